@@ -1,0 +1,74 @@
+"""Bayesian regression: the MLE, ridge, LASSO and the full posterior from one model.
+
+Examples
+--------
+>>> import bayesreg as br
+>>> model = br.Model("survived ~ age + sex", br.datasets.titanic())
+>>> list(model.sample(seed=1).coef.index)
+['Intercept', 'age', 'sex[T.male]']
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that the command line can answer before pandas is imported.
+_HOMES = {
+    "Comparison": "results.comparison",
+    "ConvergenceWarning": "errors",
+    "ElasticNet": "priors",
+    "Estimate": "results.estimate",
+    "Flat": "priors",
+    "Folds": "selection.folds",
+    "Gaussian": "priors",
+    "HalfCauchy": "priors",
+    "HalfNormal": "priors",
+    "Horseshoe": "priors",
+    "InputError": "errors",
+    "Laplace": "priors",
+    "Model": "model",
+    "Posterior": "results.posterior",
+    "Predictive": "results.predictive",
+    "Robust": "families",
+    "benchmark": "selection.benchmark",
+    "compare": "results.comparison",
+    "load": "storage",
+    "read_table": "tables",
+}
+__all__ = [*_HOMES, "datasets"]
+
+if TYPE_CHECKING:
+    from bayesreg import datasets as datasets
+    from bayesreg.errors import ConvergenceWarning as ConvergenceWarning
+    from bayesreg.errors import InputError as InputError
+    from bayesreg.families import Robust as Robust
+    from bayesreg.model import Model as Model
+    from bayesreg.priors import ElasticNet as ElasticNet
+    from bayesreg.priors import Flat as Flat
+    from bayesreg.priors import Gaussian as Gaussian
+    from bayesreg.priors import HalfCauchy as HalfCauchy
+    from bayesreg.priors import HalfNormal as HalfNormal
+    from bayesreg.priors import Horseshoe as Horseshoe
+    from bayesreg.priors import Laplace as Laplace
+    from bayesreg.results.comparison import Comparison as Comparison
+    from bayesreg.results.comparison import compare as compare
+    from bayesreg.results.estimate import Estimate as Estimate
+    from bayesreg.results.posterior import Posterior as Posterior
+    from bayesreg.results.predictive import Predictive as Predictive
+    from bayesreg.selection.benchmark import benchmark as benchmark
+    from bayesreg.selection.folds import Folds as Folds
+    from bayesreg.storage import load as load
+    from bayesreg.tables import read_table as read_table
+
+
+def __getattr__(name: str) -> Any:
+    if name == "datasets":
+        return import_module("bayesreg.datasets")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bayesreg' has no attribute {name!r}")
+    return getattr(import_module(f"bayesreg.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

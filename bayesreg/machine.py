@@ -1,0 +1,85 @@
+"""The machine's cores and memory: work on threads, and refuse what cannot fit."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import psutil
+import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls, so that it can be limited)
+from threadpoolctl import ThreadpoolController
+
+from bayesreg.errors import InputError, count
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_worker = threading.local()
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+
+
+def cores() -> int:
+    """The number of threads to use: `BAYESREG_THREADS`, or every core this process may use."""
+    if wanted := os.environ.get("BAYESREG_THREADS"):
+        return count("BAYESREG_THREADS", int(wanted) if wanted.isdecimal() else wanted)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. The last of several overlapping holders restores it."""
+    with _blas_lock:
+        _blas_limits.append(None if _blas_limits else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            if limit := _blas_limits.pop():
+                limit.restore_original_limits()
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield `work(item)` for each item, in order, using all cores.
+
+    Ctrl-C waits only for the items under way, so keep each short. A nested call runs in place.
+    """
+    items = list(items)
+    threads = min(cores(), len(items))
+    with single_threaded_blas():
+        if threads <= 1 or hasattr(_worker, "busy"):
+            yield from map(work, items)
+            return
+        pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "busy", True))
+        try:
+            yield from pool.map(work, items)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def free_memory() -> float:
+    """Bytes that this process can still claim."""
+    free = psutil.virtual_memory().available
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        cap = process.rlimit(psutil.RLIMIT_AS)[0]
+        if cap != psutil.RLIM_INFINITY:
+            free = min(free, cap - process.memory_info().vms)
+    return float(free)
+
+
+def require_memory(size: float, purpose: str, remedy: str) -> None:
+    """Refuse a request for `size` bytes that the machine cannot meet."""
+    if size > 50e6 and size > (free := free_memory()):
+        raise InputError(
+            f"{purpose} would need {size / 1e9:,.1f} GB of memory, "
+            f"and {free / 1e9:,.1f} GB are free. {remedy}"
+        )
