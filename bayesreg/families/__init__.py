@@ -1,0 +1,38 @@
+"""Distributions of the outcome. A new family is one file here and one entry in `FAMILIES`."""
+
+from bayesreg.errors import unknown
+from bayesreg.families.family import Family, Parameters
+from bayesreg.families.linear import Linear
+from bayesreg.families.logistic import Binomial, Logistic
+from bayesreg.families.multinomial import Multinomial
+from bayesreg.families.one_vs_all import OneVsAll
+from bayesreg.families.poisson import Poisson
+from bayesreg.families.robust import Robust
+
+__all__ = [
+    "FAMILIES",
+    "Binomial",
+    "Family",
+    "Linear",
+    "Logistic",
+    "Multinomial",
+    "OneVsAll",
+    "Parameters",
+    "Poisson",
+    "Robust",
+    "family_named",
+]
+
+FAMILIES: dict[str, type[Family]] = {
+    family.name: family
+    for family in (Linear, Logistic, Binomial, Multinomial, OneVsAll, Poisson, Robust)
+}
+
+
+def family_named(family: str | Family) -> Family:
+    """Look a family up by its name; an instance passes through."""
+    if isinstance(family, Family):
+        return family
+    if not isinstance(family, str) or family not in FAMILIES:
+        raise unknown("family", family, FAMILIES)
+    return FAMILIES[family]()
