@@ -1,0 +1,243 @@
+"""The model that users write. Each method hands over to the layer that does the work."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+from bayesreg.design.design import Design
+from bayesreg.design.from_arrays import design_from_arrays
+from bayesreg.errors import InputError
+from bayesreg.families import Family
+from bayesreg.priors import Flat, Gaussian, PenaltyPrior, Prior
+from bayesreg.problem import Problem, Settings
+from bayesreg.problem.settings import column_factors
+
+if TYPE_CHECKING:
+    from bayesreg.results.cross_validation import CrossValidation
+    from bayesreg.results.estimate import Estimate
+    from bayesreg.results.path import Path
+    from bayesreg.results.posterior import Posterior
+    from bayesreg.selection.stability import Stability
+
+
+class Model:
+    """A regression model with a prior."""
+
+    _problem: Problem
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        family: str | Family | None = None,
+        prior: Prior | None = None,
+        sigma: Any = None,
+        intercept: Any = None,
+        standardize: bool = True,
+        weights: Any = None,
+        offset: Any = None,
+        penalty_factors: Any = None,
+        event: Any = None,
+        folds: Any = 10,
+        cv_seed: int = 0,
+        *,
+        trials: Any = None,
+        functions: Mapping[str, Callable[..., Any]] | None = None,
+    ) -> None:
+        from bayesreg.design.from_formula import design_from_formula
+
+        design = design_from_formula(
+            formula,
+            data,
+            family=family,
+            weights=weights,
+            offset=offset,
+            trials=trials,
+            event=event,
+            functions=functions,
+        )
+        folds = _checked(folds, design, data)
+        self._pose(design, prior, sigma, intercept, standardize, penalty_factors, folds, cv_seed)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        X: Any,
+        y: Any,
+        family: str | Family | None = None,
+        prior: Prior | None = None,
+        sigma: Any = None,
+        intercept: Any = None,
+        standardize: bool = True,
+        weights: Any = None,
+        offset: Any = None,
+        penalty_factors: Any = None,
+        event: Any = None,
+        folds: Any = 10,
+        cv_seed: int = 0,
+        *,
+        trials: Any = None,
+    ) -> Self:
+        """Build a model from a matrix and an outcome. `intercept=False` omits the intercept."""
+        design = design_from_arrays(
+            X,
+            y,
+            family=family,
+            intercept=intercept is not False,
+            weights=weights,
+            offset=offset,
+            trials=trials,
+            event=event,
+        )
+        model = cls.__new__(cls)
+        intercept = None if isinstance(intercept, bool) else intercept
+        folds = _checked(folds, design, None)
+        model._pose(design, prior, sigma, intercept, standardize, penalty_factors, folds, cv_seed)
+        return model
+
+    def _pose(
+        self,
+        design: Design,
+        prior: Prior | None,
+        sigma: Any,
+        intercept: Any,
+        standardize: bool,
+        penalty_factors: Any,
+        folds: Any,
+        cv_seed: int,
+    ) -> None:
+        settings = Settings(
+            Gaussian() if prior is None else prior,
+            sigma,
+            Flat() if intercept is None else intercept,
+            standardize,
+            column_factors(penalty_factors, design.encoder),
+            cv_seed,
+        )
+        self._problem = Problem(design, settings, folds)
+
+    @property
+    def problem(self) -> Problem:
+        """The checked data and settings, as the engines take them."""
+        return self._problem
+
+    def with_prior(self, prior: Prior) -> Self:
+        """The same model with another prior on the slopes."""
+        other = type(self).__new__(type(self))
+        other._problem = self._problem.with_prior(prior)
+        return other
+
+    def mle(
+        self,
+        solver: str = "auto",
+        *,
+        firth: bool = False,
+        learning_rate: float | None = None,
+        max_iter: int | None = None,
+    ) -> "Estimate":
+        """The maximum-likelihood estimate."""
+        from bayesreg.fitting.mle import fit_mle
+
+        options = {"learning_rate": learning_rate, "max_iter": max_iter}
+        return self._fit(fit_mle, solver=solver, firth=firth, **options)
+
+    def map(
+        self,
+        solver: str = "auto",
+        *,
+        learning_rate: float | None = None,
+        max_iter: int | None = None,
+    ) -> "Estimate":
+        """The posterior mode."""
+        return self._fit(_map, solver=solver, learning_rate=learning_rate, max_iter=max_iter)
+
+    def sample(
+        self,
+        draws: int | None = None,
+        chains: int | None = None,
+        seed: int | None = None,
+        engine: str = "auto",
+        *,
+        progress: bool = True,
+    ) -> "Posterior":
+        """Draw from the posterior."""
+        options = {"draws": draws, "chains": chains, "seed": seed, "progress": progress}
+        return self._fit(_sample, engine=engine, **options)
+
+    def path(self, lams: Any = None) -> "Path":
+        """The MAP estimates along a grid of lambdas."""
+        from bayesreg.fitting.path import fit_path
+
+        return fit_path(self._problem, lams)
+
+    def cv(
+        self, folds: Any = None, lams: Any = None, score: str | None = None
+    ) -> "CrossValidation":
+        """Cross-validate lambda."""
+        from bayesreg.selection.cross_validation import cross_validate
+
+        return cross_validate(self._problem, folds, lams, score)
+
+    def stability(self, repeats: int = 20, resamples: int = 100) -> "Stability":
+        """How often each predictor is chosen."""
+        from bayesreg.selection.stability import stability
+
+        return stability(self._problem, repeats, resamples)
+
+    def best_subset(self, criterion: str = "bic", max_size: int | None = None) -> "Estimate":
+        """The MLE of the best subset of terms."""
+        from bayesreg.selection.best_subset import fit_best_subset
+
+        return self._fit(fit_best_subset, criterion=criterion, max_size=max_size)
+
+    def unit_weights(self, threshold: float | None = None) -> "Estimate":
+        """A baseline whose standardised slopes are +1, -1 or 0, times one common factor."""
+        from bayesreg.selection.unit_weights import fit_unit_weights
+
+        return self._fit(fit_unit_weights, threshold=threshold)
+
+    def _fit(self, method: Callable[..., Any], **options: Any) -> Any:
+        procedure = partial(_repeat, method, self._problem.prior, options)
+        return replace(method(self._problem, **options), procedure=procedure)
+
+
+def _checked(folds: Any, design: Design, data: Any) -> Any:
+    if type(folds) is int and folds >= 2:
+        return folds
+    from bayesreg.selection.folds import checked_folds
+
+    return checked_folds(folds, design, data)
+
+
+def _repeat(method: Callable[..., Any], prior: Prior, options: Any, problem: Problem) -> Any:
+    return method(problem.with_prior(prior), **options)
+
+
+def _map(problem: Problem, **options: Any) -> "Estimate":
+    from bayesreg.fitting.map import fit_map
+
+    problem, rule = _tuned(problem, unset="cv")
+    return replace(fit_map(problem, **options), tuned_by=rule)
+
+
+def _sample(problem: Problem, **options: Any) -> "Posterior":
+    from bayesreg.fitting.posterior import fit_posterior
+
+    problem, rule = _tuned(problem, unset=None)
+    return replace(fit_posterior(problem, **options), tuned_by=rule)
+
+
+def _tuned(problem: Problem, unset: str | None) -> tuple[Problem, str | None]:
+    """Cross-validate lambda if the prior asks for it; `unset` is the rule where it is silent."""
+    prior = problem.prior
+    if not isinstance(prior, PenaltyPrior):
+        return problem, None
+    rule = unset if prior.learned else prior.lam
+    if not isinstance(rule, str):
+        if isinstance(prior.l1_ratio, tuple):
+            raise InputError("choosing among several l1_ratio values needs lam='cv' or 'cv-1se'.")
+        return problem, None
+    from bayesreg.selection.cross_validation import tune
+
+    return tune(problem, rule), rule

@@ -1,0 +1,1 @@
+"""Optimisers: functions from a `Problem` to arrays."""

@@ -1,0 +1,141 @@
+"""Between the user's units and the standardised ones."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from bayesreg.arrays import Array
+from bayesreg.design.rows import Block
+from bayesreg.problem.centred_sparse import CentredSparse
+
+
+@dataclass(frozen=True, eq=False)
+class StandardRows:
+    """Rows as the engines see them.
+
+    Attributes
+    ----------
+    Z : (rows, width)
+        The intercept's ones, if any, then the standardised predictors: an array, or `CentredSparse`.
+    y, weights : (rows,)
+        The outcome for one trial, and weight times trials.
+    offset : (rows,)
+        Zero if the model has none, or if it was taken from y.
+    outputs
+        Linear predictors for each row. Coefficients are flat, (outputs * width,), output by output.
+    """
+
+    Z: Any
+    y: Array
+    weights: Array
+    offset: Array
+    outputs: int = 1
+
+    @property
+    def sparse(self) -> bool:
+        return isinstance(self.Z, CentredSparse)
+
+    @property
+    def dense(self) -> Array:
+        """Z as an array; refused if a sparse Z would not fit in memory."""
+        return self.Z.toarray() if self.sparse else self.Z
+
+    def eta(self, coefs: Array) -> Array:
+        """(..., outputs, rows) linear predictors from (..., outputs * width) coefficients."""
+        coefs2d = coefs.reshape(int(np.prod(coefs.shape[:-1])) * self.outputs, self.Z.shape[1])
+        eta = (self.Z @ coefs2d.T).T if self.sparse else coefs2d @ self.Z.T
+        if self.offset.any():
+            eta += self.offset
+        return eta.reshape(*coefs.shape[:-1], self.outputs, len(self.y))
+
+    def cross(self, score: Array) -> Array:
+        """Z' W score, flat."""
+        return ((score * self.weights) @ self.Z).ravel()
+
+    def gram(self, information: Array | float = 1.0) -> Array:
+        """Z' W diag(information) Z, or its blocks for (outputs, outputs, rows) information."""
+        if isinstance(information, np.ndarray) and information.ndim == 3:
+            # Classes compete, so the entries off the diagonal are never positive.
+            classes = range(self.outputs)
+            lower = [[self.gram(np.abs(information[k, m])) for m in range(k + 1)] for k in classes]
+            return np.block(
+                [
+                    [lower[k][k] if k == m else -lower[max(k, m)][min(k, m)] for m in classes]
+                    for k in classes
+                ]
+            )
+        if self.sparse:
+            return self.Z.gram(self.weights * information)
+        root = self.Z * np.sqrt(self.weights * information)[:, None]
+        return root.T @ root
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """z = (x - centre) / scale for the columns in use, and y less `y_centre`.
+
+    Attributes
+    ----------
+    used : (columns,) of bool
+        A constant column is not used: it says nothing, and its coefficient is 0.
+    centre, scale : (columns in use,)
+    """
+
+    intercept: bool
+    used: Array
+    centre: Array
+    scale: Array
+    y_centre: float
+    additive: bool  # y = eta + noise, so the offset can be taken from y
+    outputs: int
+
+    @property
+    def width(self) -> int:
+        """Coefficients in one linear predictor."""
+        return self.intercept + self.scale.size
+
+    @property
+    def positions(self) -> Array:
+        """Where each standardised coefficient stands among the original ones."""
+        present = np.r_[np.ones(int(self.intercept), bool), self.used]
+        return np.flatnonzero(np.tile(present, self.outputs))
+
+    def standardise(self, block: Block) -> StandardRows:
+        X, first = block.X if self.used.all() else block.X[:, self.used], int(self.intercept)
+        Z: Any
+        if scipy.sparse.issparse(X):
+            Z = CentredSparse.standardising(X, self.centre, self.scale, self.intercept)
+        else:
+            Z = np.empty((len(block), self.width))
+            Z[:, :first] = 1
+            np.subtract(X, self.centre, out=Z[:, first:])
+            Z *= np.r_[np.ones(first), 1 / self.scale]
+        y = block.response - self.y_centre
+        offset = np.zeros(len(block)) if block.offset is None else block.offset
+        if self.additive:
+            y, offset = y - offset, np.zeros(len(block))
+        return StandardRows(Z, y, np.array(block.exposure), offset, self.outputs)
+
+    def to_original(self, coefs: Array, shift: bool = True) -> Array:
+        """Convert (..., outputs * width) coefficients; with `shift=False`, their differences."""
+        lead, first = coefs.shape[:-1], int(self.intercept)
+        coefs = coefs.reshape(*lead, self.outputs, self.width) / np.r_[np.ones(first), self.scale]
+        if self.intercept:
+            coefs[..., 0] += shift * self.y_centre - coefs[..., 1:] @ self.centre
+        coefs = coefs.reshape(*lead, self.outputs * self.width)
+        if self.used.all():
+            return coefs
+        original = np.zeros((*lead, self.outputs * (first + self.used.size)))
+        original[..., self.positions] = coefs
+        return original
+
+    def to_standard(self, original: Array) -> Array:
+        """The inverse of `to_original`."""
+        lead = original.shape[:-1]
+        coefs = original[..., self.positions].reshape(*lead, self.outputs, self.width)
+        if self.intercept:
+            coefs[..., 0] += coefs[..., 1:] @ self.centre - self.y_centre
+        coefs[..., self.intercept :] *= self.scale
+        return coefs.reshape(*lead, self.outputs * self.width)

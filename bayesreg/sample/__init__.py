@@ -1,0 +1,1 @@
+"""Samplers: functions from a `Problem` to arrays of draws."""

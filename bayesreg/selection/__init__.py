@@ -1,0 +1,1 @@
+"""Choosing lambda, predictors and procedures."""
