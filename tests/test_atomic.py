@@ -1,0 +1,36 @@
+import errno
+
+import pytest
+
+from bayesreg import InputError
+from bayesreg.atomic import replacing
+
+
+@pytest.mark.parametrize(
+    ("fault", "raised"),
+    [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(errno.ENOSPC, "full"), InputError)],
+)
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, fault, raised):
+    path = tmp_path / "fit.nc"
+    path.write_text("old")
+    with pytest.raises(raised), replacing(path) as draft:
+        draft.write_text("half")
+        raise fault
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_text() == "old"
+
+
+def test_a_private_file_stays_private_and_a_link_stays_a_link(tmp_path):
+    path, link = tmp_path / "fit.nc", tmp_path / "latest.nc"
+    path.touch(mode=0o600)
+    link.symlink_to(path)
+    with replacing(link) as draft:
+        draft.write_text("new")
+    assert link.is_symlink()
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("", "is a folder"), ("no/fit.nc", "no folder")])
+def test_an_impossible_path_is_refused_before_the_work(tmp_path, name, cause):
+    with pytest.raises(InputError, match=cause), replacing(tmp_path / name):
+        pytest.fail("the block ran")
