@@ -110,6 +110,14 @@ class Family(ABC):
     def pymc_distribution(self, pm: Any, at: Parameters) -> tuple[Any, dict[str, Any]]:
         """PyMC's class for this distribution, and its arguments."""
 
+    def variance(self, at: Parameters) -> Array | float:
+        """The variance of y. Under a canonical link, that is the information."""
+        return at.trials * self.derivatives(np.zeros(()), at.eta)[1]
+
+    def fitted_log_density(self, y: Array, at: Parameters) -> Array:
+        """Each row's term in the likelihood that the engines see."""
+        return self.log_density(y, at)
+
     def observed(self, y: Array) -> Array:
         """y in the form that PyMC's distribution takes."""
         return y if self.has_sigma else y.astype(int)

@@ -36,7 +36,9 @@ class Logistic(Family):
     equation = "y ~ Bernoulli(1 / (1 + exp(-eta)))"
 
     def mean(self, eta: Array) -> Array:
-        return expit(eta)
+        # NumPy's exp uses vector instructions, which makes this three times as fast as `expit`.
+        with np.errstate(over="ignore"):
+            return 1 / (1 + np.exp(-eta))
 
     def link(self, mean: Array) -> Array:
         return logit(mean)

@@ -34,6 +34,9 @@ class OneVsAll(Multinomial):
         score, information = Logistic().derivatives(self.indicators(y), eta)
         return score, np.eye(self.classes)[:, :, None] * information
 
+    def fitted_log_density(self, y: Array, at: Parameters) -> Array:
+        return Logistic().log_density(self.indicators(y), at).sum(axis=-2)
+
     def observed(self, y: Array) -> Array:
         return self.indicators(y).astype(int)
 

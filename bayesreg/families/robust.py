@@ -65,6 +65,9 @@ class Robust(Linear):
     def pymc_distribution(self, pm: Any, at: Parameters) -> tuple[Any, dict[str, Any]]:
         return pm.StudentT, {"nu": self.df, "mu": at.eta, "sigma": at.sigma}
 
+    def variance(self, at: Parameters) -> Array | float:
+        return at.sigma**2 * (self.df / (self.df - 2) if self.df > 2 else math.inf)
+
     def fit_sigma(self, residual: Array, weights: Array) -> tuple[float, float]:
         squares, n = residual**2, weights.sum()
         variance = weights @ squares / n
