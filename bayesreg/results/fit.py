@@ -1,21 +1,30 @@
 """What every fitted model has and does."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
 from bayesreg.design.encoder import Encoder
-from bayesreg.errors import InputError
+from bayesreg.errors import InputError, listing
 from bayesreg.families import Family
 from bayesreg.problem import Problem, Settings
+from bayesreg.results.display import Displayed, Page, amount
+from bayesreg.results.mixture import Draws
+from bayesreg.results.prediction import lazy_table, prediction_table
+from bayesreg.results.predictive import Predictive
+from bayesreg.results.uncertainty import Uncertainty, checked_share, equal_tailed
+
+FEW_ROWS = 10  # for each predictor
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit(ABC):
+class Fit(Displayed):
     """A fitted model.
 
     Attributes
@@ -71,6 +80,34 @@ class Fit(ABC):
         A point estimate is a single draw, with 0 for an aliased coefficient.
         """
 
+    def uncertainty(self) -> Uncertainty | None:
+        """The covariance of an estimate that has a valid one."""
+        return None
+
+    def components(self) -> Draws:
+        """The parameter vectors that predictions average over."""
+        return Draws(self.encoder, *self.parameter_draws())
+
+    def probes(self) -> Draws:
+        """The parameter vectors at which to compute something that needs an interval."""
+        draws, uncertainty = self.components(), self.uncertainty()
+        if uncertainty is None:
+            return draws
+        coefs = uncertainty.probes(draws.coefs[0])
+        return Draws(self.encoder, coefs, np.repeat(draws.sigmas, len(coefs)))
+
+    def summarise(self, probed: Array, level: float) -> dict[str, Array]:
+        """The estimate of something computed at the `probes`, with what uncertainty the fit has."""
+        if (uncertainty := self.uncertainty()) is not None:
+            estimate, error = probed[0], uncertainty.error(probed)
+            lower, upper = uncertainty.around(estimate, error, level)
+        elif len(probed) > 1:
+            estimate, error = probed.mean(axis=0), probed.std(axis=0, ddof=1)
+            lower, upper = equal_tailed(probed, level)
+        else:
+            return {"estimate": probed[0]}
+        return {"estimate": estimate, "se": error, "lower": lower, "upper": upper}
+
     def training(self, purpose: str) -> Problem:
         """The training rows, for a purpose that needs them."""
         if self.problem is None:
@@ -79,3 +116,165 @@ class Fit(ABC):
                 "Pass them with br.load(path, data=...), or save with fit.save(path, rows=True)."
             )
         return self.problem
+
+    def predict(
+        self,
+        new: Any,
+        level: float = 0.95,
+        *,
+        threshold: float | None = None,
+        offset: Any = None,
+        trials: Any = None,
+    ) -> pd.DataFrame:
+        """Predict new rows, with equal-tailed intervals.
+
+        Parameters
+        ----------
+        new
+            A table with the predictors, or a matrix for a model from arrays. A Dask frame gives a
+            Dask frame. A row that lacks a predictor gives NaN.
+        level
+            The probability of each interval.
+        threshold
+            With two classes, the label is the event where its probability is above this (0.5).
+        offset, trials
+            For a model that was given these as arrays.
+
+        Returns
+        -------
+        DataFrame
+            With the index of `new`: `mean`, `mean_lower` and `mean_upper`; `lower` and `upper`
+            for a new observation of a number or count; `label` for classes. More than two classes
+            have `mean[class]` and so on. Bounds that the fit cannot give are left out.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> titanic = br.datasets.titanic()
+        >>> br.Model("survived ~ sex", titanic).mle().predict(titanic.head(2)).round(2)
+           mean  mean_lower  mean_upper  label
+        0  0.19        0.17        0.22      0
+        1  0.73        0.69        0.77      1
+        """
+        level = checked_share("level", level)
+        cut = 0.5 if threshold is None else self._checked_threshold(threshold)
+        if hasattr(new, "map_partitions"):
+            if offset is not None or trials is not None:
+                raise InputError("a Dask frame must hold its offset and trials as columns.")
+            return lazy_table(self, new, level=level, threshold=threshold)
+        rows = self.encoder.encode(new, offset=offset, trials=trials)
+        return prediction_table(self, rows, level, cut)
+
+    def predictive(self, new: Any, *, offset: Any = None, trials: Any = None) -> Predictive:
+        """The distribution of y in new rows: p(y | x, data), or an estimate's plug-in one.
+
+        The arguments are those of `predict`.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> titanic = br.datasets.titanic()
+        >>> br.Model("survived ~ sex", titanic).mle().predictive(titanic.head(2)).mode()
+        array([0, 1])
+        """
+        if hasattr(new, "map_partitions"):
+            raise InputError(
+                "predictive() needs its rows in memory. For a Dask frame use predict(), "
+                "or pass frame.compute()."
+            )
+        draws = self.components()
+        if not (draws.sigmas > 0).all():
+            raise InputError(
+                "this fit passes through every training row, so it has no sigma and no predictive "
+                "distribution. Use predict() for the mean, or sample() with a prior."
+            )
+        return Predictive(draws, self.encoder.encode(new, offset=offset, trials=trials))
+
+    def decision_boundary(self, threshold: float = 0.5) -> pd.Series:
+        """The coefficients c for which a row is labelled as the event where c'x + offset > 0.
+
+        The threshold is folded into "Intercept". A posterior gives the plane of its mean
+        coefficients; `predict` averages over the draws, and can differ close to that plane.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> plane = br.Model("survived ~ fare", br.datasets.titanic()).mle().decision_boundary()
+        >>> round(-plane["Intercept"] / plane["fare"])  # the fare at which survival is even
+        71
+        """
+        cut = self.family.link(np.array(self._checked_threshold(threshold)))
+        coef = self.parameter_draws()[0].mean(axis=0)
+        plane = coef if self.encoder.intercept else np.r_[0.0, coef]
+        plane[0] -= cut
+        return pd.Series(plane, ["Intercept", *self.encoder.columns])
+
+    def _checked_threshold(self, threshold: Any) -> float:
+        if self.family.outcome != "binary":
+            raise InputError(
+                "a threshold or decision boundary needs an outcome with two classes, "
+                f"and this fit's family is {self.family.name}."
+            )
+        return checked_share("threshold", threshold)
+
+    def page(self) -> Page:
+        table = self.coef.to_frame("estimate")
+        return Page(type(self).__name__, self.facts(), {"": table}, self.remarks())
+
+    def facts(self) -> dict[str, str]:
+        """The lines that open every printed fit: the model, its event class and its rows."""
+        outcome, predictors = self.encoder.outcome, len(self.encoder.columns)
+        facts = {"Model": f"{self.encoder.formula}  ({self.family.name})"}
+        if outcome.classes is not None and self.family.outputs == 1:
+            other, event = outcome.classes
+            facts["Event"] = f"{outcome.name} = {event} (against {other})"
+        elif outcome.classes is not None:
+            facts["Classes"] = listing(outcome.classes)
+        rows = f"{amount(self.n)} used, {self.dropped:,} dropped for missing values"
+        each = (
+            f", {self.n / predictors:,.{1 if self.n >= predictors else 2}f}" if predictors else ""
+        )
+        label = "Trials" if self.family.outcome == "successes" else "Rows"
+        return facts | {label: rows + (each and f"{each} for each predictor")}
+
+    def prior_in_words(self) -> str:
+        """The prior on the slopes, and how its lambda was chosen."""
+        prior = self.settings.prior
+        words = repr(prior) + ("" if self.settings.standardize else " on the raw predictors")
+        if self.tuned_by is not None:
+            rule = "one-standard-error" if self.tuned_by == "cv-1se" else "minimum"
+            return f"{words}, lambda chosen by cross-validation ({rule} rule)"
+        if getattr(prior, "learned", False):
+            return f"{words}, lambda learned from the data and integrated out"
+        if getattr(prior, "estimator", "MLE") == "MLE":
+            return words
+        return f"{words}, {'scale' if getattr(prior, 'lam', None) is None else 'lambda'} as given"
+
+    def remarks(self) -> tuple[str, ...]:
+        """The notes to print: the fit's own, and one if the rows are few for the predictors."""
+        few = (
+            f"There are fewer than {FEW_ROWS} rows for each predictor. Without a prior such a fit "
+            "overfits, and with one the single coefficients depend on it."
+        )
+        return self.notes + (few,) * (self.n < FEW_ROWS * len(self.encoder.columns))
+
+    def save(self, path: str | PathLike[str], rows: bool = False) -> None:
+        """Write the fit to one netCDF file, which `br.load` reads.
+
+        The training rows may be private, so they are stored only with `rows=True`.
+        """
+        from bayesreg.storage import save
+
+        save(self, path, rows=rows)
+
+    def report(self, path: str | PathLike[str]) -> Any:
+        """Write a self-contained HTML report on the fit."""
+        from bayesreg.report import write_report
+
+        return write_report(self, path)
+
+    def diagnostics(self) -> Any:
+        """Check whether the fit can be trusted, as the report does."""
+        from bayesreg.report import diagnose
+
+        return diagnose(self)

@@ -1,0 +1,200 @@
+"""Leave-one-out cross-validation of a posterior, by importance sampling from its own draws."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array
+from bayesreg.errors import InputError, count
+from bayesreg.results import psis
+from bayesreg.results.display import Displayed, Page, amount, number
+from bayesreg.results.forecast import LOG_DENSITY, as_forecast, record, refit_records
+from bayesreg.results.mixture import Part
+from bayesreg.results.scores import SCORES, Forecast, score_table, standard_error
+
+if TYPE_CHECKING:
+    from bayesreg.results.posterior import Posterior
+
+OPTIMISTIC = (
+    "Lambda was cross-validated on these same rows, so each row had a say in its own prediction "
+    "and the score is optimistic. br.compare chooses lambda afresh without the rows it scores."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Loo(Displayed):
+    """How well a posterior predicts each row when it has not seen that row.
+
+    Attributes
+    ----------
+    pointwise
+        For each training row: `elpd`, its log predictive density; `p_loo`, how much seeing the row
+        raises that; `pareto_k`; and `refitted`, whether it comes from an exact refit.
+    forecast
+        The leave-one-out means, beside the outcomes and their weights.
+    reliable_k
+        Importance sampling fails for a row whose Pareto k is above this.
+    optimistic
+        Whether lambda was tuned on the same rows, which flatters the score.
+    converged
+        Whether the posterior passed its convergence check.
+    """
+
+    pointwise: pd.DataFrame
+    forecast: Forecast
+    reliable_k: float
+    optimistic: bool
+    converged: bool
+
+    @property
+    def n(self) -> float:
+        """The rows, or the sum of their weights."""
+        return float(self.forecast.weights.sum())
+
+    @property
+    def elpd(self) -> float:
+        """The sum of the log predictive densities. Higher is better."""
+        return float(self.forecast.weights @ self.pointwise["elpd"].to_numpy())
+
+    @property
+    def se(self) -> float:
+        """The standard error of `elpd`."""
+        influence = SCORES["log_score"].with_influence(self.forecast)[1]
+        return self.n * standard_error(influence, self.forecast.weights)
+
+    @property
+    def p_loo(self) -> float:
+        """The effective number of parameters."""
+        return float(self.forecast.weights @ self.pointwise["p_loo"].to_numpy())
+
+    @property
+    def pareto_k(self) -> pd.Series:
+        return self.pointwise["pareto_k"]
+
+    @property
+    def bad(self) -> pd.Index:
+        """The rows whose estimate is unreliable and was not refitted."""
+        rows = self.pointwise
+        return rows.index[(rows["pareto_k"] > self.reliable_k) & ~rows["refitted"]]
+
+    @property
+    def r2(self) -> float:
+        """1 - var(y - leave-one-out mean) / var(y); NaN for more than two classes."""
+        rows = self.forecast
+        if rows.family.outputs > 1 or np.ptp(rows.y) == 0:
+            return np.nan
+        errors = rows.y - rows.mean * (1 if rows.trials is None else rows.trials)
+        error, total = (np.cov(x, aweights=rows.weights, ddof=0) for x in (errors, rows.y))
+        return float(1 - error / total)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """The leave-one-out scores, with their standard errors."""
+        row = score_table({"": self.forecast}).iloc[0]
+        names = [name for name in SCORES if pd.notna(row.get(name))]
+        errors = [row[f"{name}_se"] for name in names]
+        return pd.DataFrame({"estimate": row[names], "se": errors})
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Every reason to doubt the score."""
+        unreliable = (
+            f"Pareto k is above {self.reliable_k:.2g} for {len(self.bad):,} of the rows, so their "
+            "scores are unreliable and probably too good. Pass refit=True to refit without each."
+        )
+        stuck = "The posterior did not converge, so these figures cannot be trusted."
+        reasons = {
+            OPTIMISTIC: self.optimistic,
+            unreliable: len(self.bad),
+            stuck: not self.converged,
+        }
+        return tuple(note for note, holds in reasons.items() if holds)
+
+    def page(self) -> Page:
+        facts = {
+            "Rows": amount(self.n),
+            "elpd": f"{number(self.elpd, 5)} (se {number(self.se, 3)})",
+            "p_loo": number(self.p_loo, 3),
+            "R-squared": number(self.r2, 3),
+            "Pareto k": f"at most {self.pareto_k.max():.2f}; {len(self.bad):,} rows unreliable, "
+            f"{self.pointwise['refitted'].sum():,} refitted",
+        }
+        title = "Leave-one-out cross-validation (PSIS)" + ", OPTIMISTIC" * self.optimistic
+        shown = {name: fact for name, fact in facts.items() if fact != "NA"}
+        return Page(title, shown, {"Mean over the rows": self.scores}, self.notes)
+
+
+def leave_one_out(post: "Posterior", refit: bool | int = False, level: float | None = None) -> Loo:
+    """As `Posterior.loo`. With a `level`, the forecast also says which rows are covered."""
+    most = None if refit is True else 0 if refit is False else count("refit", refit, low=0)
+    rows = post.training("Leave-one-out cross-validation").design.as_new_rows()
+    joined = post.components().collect(rows.block, partial(_weigh, _efficiency(post), level))
+    k, seen, fields = joined[0], joined[1], joined[2:]
+    limit = psis.reliable_k(len(post.components()))
+    worst = np.argsort(-k)[: np.count_nonzero(k > limit)][:most]
+    if worst.size:
+        for row, exact in refit_records(post, worst[:, None], level):
+            fields[:, row] = exact
+    elpd, refitted = fields[LOG_DENSITY], np.isin(np.arange(len(k)), worst)
+    table = {"elpd": elpd, "p_loo": seen - elpd, "pareto_k": k, "refitted": refitted}
+    return Loo(
+        pd.DataFrame(table, rows.index),
+        as_forecast(post.family, rows.block, fields),
+        limit,
+        optimistic=post.tuned_by is not None,
+        converged=post.converged,
+    )
+
+
+def weighted_parts(post: "Posterior", work: Callable[[Part, Array], Array]) -> Array:
+    """Join `work(part, pareto_k)` over the training rows, under leave-one-out weights."""
+    block = post.training("Leave-one-out cross-validation").design.rows.collect()
+    efficiency = _efficiency(post)
+    return post.components().collect(block, lambda part: work(*_left_out(part, efficiency)[:2]))
+
+
+def loo_pit(post: "Posterior", seed: int = 0) -> Array:
+    """Each training y's place in its leave-one-out distribution: uniform if the model is right.
+
+    A discrete y gets a random place within its own step of the cdf.
+    """
+
+    def step(part: Part, _: Array) -> Array:
+        mixture, y = part.mixture, part.rows.y
+        reached = mixture.cdf(y)
+        height = 0 * reached if post.family.has_sigma else np.exp(mixture.log_density(y))
+        return np.array([reached, height])
+
+    reached, height = weighted_parts(post, step)
+    return np.clip(reached - height * np.random.default_rng(seed).random(len(height)), 0, 1)
+
+
+def _efficiency(post: "Posterior") -> float:
+    """The mean effective sample size for each draw, which sets the length of the Pareto tail."""
+    draws = len(post.components())
+    if draws < psis.FEWEST_DRAWS:
+        raise InputError(
+            f"leave-one-out needs at least {psis.FEWEST_DRAWS} draws, and the posterior has "
+            f"{draws}. Sample with the default number."
+        )
+    sizes = post.convergence["ess_mean"].dropna()
+    return float(sizes.mean()) / draws if len(sizes) else 1.0
+
+
+def _left_out(part: Part, efficiency: float) -> tuple[Part, Array, Array]:
+    """The part without one unit of each row's weight, its Pareto k, and its log densities."""
+    family, at, rows = part.mixture.family, part.mixture.at, part.rows
+    logs = family.log_density(rows.y, at)
+    fitted = family.fitted_log_density(rows.y, at) if family.outputs > 1 else logs
+    weights, k = psis.smooth(fitted * -np.minimum(rows.weights, 1), efficiency)
+    return part._replace(mixture=replace(part.mixture, weights=weights)), k, logs
+
+
+def _weigh(efficiency: float, level: float | None, part: Part) -> Array:
+    left_out, k, logs = _left_out(part, efficiency)
+    fields = record(left_out.mixture, part.rows.y, level, logs)
+    return np.vstack([k, part.mixture.log_average(logs), fields])

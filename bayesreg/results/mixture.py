@@ -1,0 +1,171 @@
+"""The distribution of y in a block of rows: the family's, mixed over the parameter draws."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import scipy.sparse
+
+from bayesreg.arrays import Array
+from bayesreg.design.encoder import Encoder
+from bayesreg.design.rows import Block
+from bayesreg.families import Family, Parameters
+from bayesreg.machine import in_threads, require_memory
+
+Result = TypeVar("Result")
+
+BLOCK_CELLS = 100_000  # rows times draws; such a block stays in the processor's cache
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """One component for each draw. Arrays are (draws, rows), or (draws, classes, rows).
+
+    Attributes
+    ----------
+    weights : (draws, rows) or (draws, 1), or None
+        Of the components, summing to one for each row. None means equal weights.
+    """
+
+    family: Family
+    at: Parameters
+    weights: Array | None = None
+
+    @property
+    def has_interval(self) -> bool:
+        """Whether y is an amount, for which an interval says something."""
+        return self.family.outcome not in ("binary", "classes")
+
+    def average(self, values: Array) -> Array:
+        """The mean over the draws."""
+        if self.weights is None:
+            return values.mean(axis=0)
+        return np.einsum("s...r,sr->...r", values, self.weights)
+
+    @cached_property
+    def means(self) -> Array:
+        """Each component's mean, for one trial."""
+        return self.family.mean(self.at.eta)
+
+    def mean(self) -> Array:
+        """The mean for one trial, or each class's probability."""
+        return self.average(self.means)
+
+    def variance(self) -> Array:
+        """The variance of y: that within the components, plus that between them."""
+        between = ((self.means - self.mean()) * self.at.trials) ** 2
+        return self.average(between + self.family.variance(self.at))
+
+    def cdf(self, y: Array) -> Array:
+        return self.average(self.family.cdf(y, self.at))
+
+    def log_density(self, y: Array) -> Array:
+        return self.log_average(self.family.log_density(y, self.at))
+
+    def log_average(self, logs: Array) -> Array:
+        """The log of the mean of exp(logs)."""
+        terms = logs + (-np.log(len(logs)) if self.weights is None else np.log(self.weights))
+        top = np.nan_to_num(terms.max(axis=0), neginf=0.0)
+        terms -= top
+        return top + np.log(np.exp(terms, out=terms).sum(axis=0))
+
+
+class Part(NamedTuple):
+    """Some rows of a block, with their place in it and their distribution."""
+
+    place: slice
+    rows: Block
+    mixture: Mixture
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Parameter vectors, ready to meet rows.
+
+    Attributes
+    ----------
+    coefs : (draws, coefficients)
+        In the units of the data, ordered as `encoder.labels`.
+    sigmas : (draws,)
+    """
+
+    encoder: Encoder
+    coefs: Array
+    sigmas: Array
+
+    def __len__(self) -> int:
+        return len(self.coefs)
+
+    @property
+    def family(self) -> Family:
+        return self.encoder.outcome.family
+
+    @cached_property
+    def table(self) -> Array:
+        """(coefficients of one output, outputs * draws)."""
+        shape = len(self), self.family.outputs, len(self.encoder.names)
+        by_output = self.coefs.reshape(shape).swapaxes(0, 1)
+        return by_output.reshape(shape[0] * shape[1], shape[2]).T
+
+    @cached_property
+    def _contiguous_slopes(self) -> Array:
+        """SciPy's sparse product would make this copy again for every block."""
+        require_memory(self.coefs.nbytes, "Predicting sparse rows", "Use fewer draws.")
+        return np.ascontiguousarray(self.table[int(self.encoder.intercept) :])
+
+    def by_draw(self, product: Array) -> Array:
+        """View (rows, outputs * draws) as the family takes it; the draws stay adjacent."""
+        if self.family.outputs == 1:
+            return product.T
+        return product.reshape(len(product), self.family.outputs, len(self)).T
+
+    def product(self, rows: Block) -> Array:
+        """The linear predictors without the offset."""
+        first = int(self.encoder.intercept)
+        sparse = scipy.sparse.issparse(rows.X)
+        product = rows.X @ (self._contiguous_slopes if sparse else self.table[first:])
+        if first:
+            product += self.table[0]
+        return self.by_draw(product)
+
+    def mixture(self, rows: Block) -> Mixture:
+        """The distribution of these rows, which must be few."""
+        eta = self.product(rows)
+        if rows.offset is not None:
+            eta += rows.offset
+        trials = 1.0 if rows.trials is None else rows.trials
+        return Mixture(self.family, Parameters(eta, self.sigmas[:, None], trials))
+
+    def collect(self, block: Block, work: Callable[[Part], Array], cells: int = 0) -> Array:
+        """Join `work`'s (..., rows) results for all rows, visiting a few rows at a time.
+
+        `cells` is how many numbers `work` holds for each row, if that is more than the draws.
+        """
+        joined = np.empty(0)
+        for place, result in self.visit(block, lambda part: (part.place, work(part)), cells):
+            if place.start == 0:
+                size = result.itemsize * np.prod(result.shape[:-1], dtype=float) * len(block)
+                require_memory(size, "The result", "Ask for fewer rows or draws at a time.")
+                joined = np.empty((*result.shape[:-1], len(block)), result.dtype)
+            joined[..., place] = result
+        return joined
+
+    def visit(
+        self, block: Block, work: Callable[[Part], Result], cells: int = 0
+    ) -> Iterator[Result]:
+        """Yield `work`'s result for a few rows at a time, in order, using all cores."""
+        cells = max(len(self) * self.family.outputs, cells)
+        # With many columns, more rows at once spread the cost of reading the coefficients.
+        for_product = min(block.X.shape[1] // 4, 10 * BLOCK_CELLS // cells)
+        size = max(BLOCK_CELLS // cells, for_product, 1)
+
+        def one(start: int) -> Result:
+            place = slice(start, start + size)
+            rows = block.take(place)
+            # A density of zero or an infinite mean is an answer, not an accident.
+            with np.errstate(all="ignore"):
+                return work(Part(place, rows, self.mixture(rows)))
+
+        return in_threads(one, range(0, max(len(block), 1), size))

@@ -1,0 +1,106 @@
+"""The table that `predict` returns."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit, ndtri
+
+from bayesreg.arrays import Array
+from bayesreg.design.encoder import NewRows, Outcome
+from bayesreg.families import Parameters
+from bayesreg.results.mixture import Draws, Mixture, Part
+from bayesreg.results.predictive import as_labels, for_all_rows
+from bayesreg.results.quantiles import quantiles
+from bayesreg.results.uncertainty import Uncertainty, equal_tailed, tails
+
+if TYPE_CHECKING:
+    from bayesreg.results.fit import Fit
+
+_COLUMNS = ("mean", "mean_lower", "mean_upper", "lower", "upper")
+_NORMAL_NODES = ndtri(np.arange(0.5, 64) / 64)[:, None]
+_NORMAL_NODES /= _NORMAL_NODES.std()
+
+
+def prediction_table(fit: "Fit", rows: NewRows, level: float, threshold: float) -> pd.DataFrame:
+    """The means with the bounds that the fit can give, and the labels of classes."""
+    outcome = fit.encoder.outcome
+    values = for_all_rows(_means_and_bounds(fit, rows, level), rows.complete)
+    columns = dict(zip(_COLUMNS, values, strict=False))
+    if outcome.family.outputs > 1:
+        columns = {
+            f"{name}[{label}]": column[k]
+            for name, column in columns.items()
+            for k, label in enumerate(outcome.classes or ())
+        }
+    if outcome.classes is not None:
+        columns["label"] = _labels(outcome, values[0], threshold)
+    if rows.block.trials is not None:
+        columns["successes"] = values[0] * for_all_rows(rows.block.trials, rows.complete)
+    return pd.DataFrame(columns, rows.index)
+
+
+def lazy_table(fit: "Fit", frame: Any, **options: Any) -> Any:
+    """The predictions for a Dask frame, as a Dask frame."""
+    # The workers need no training rows.
+    predict = partial(_partition_table, replace(fit, problem=None, procedure=None), **options)
+    return frame.map_partitions(predict, meta=predict(frame._meta))
+
+
+def _partition_table(fit: "Fit", partition: pd.DataFrame, **options: Any) -> pd.DataFrame:
+    table, classes = fit.predict(partition, **options), fit.encoder.outcome.classes
+    # A nullable type is the same in the partitions with and without missing rows.
+    return table if classes is None else table.astype({"label": pd.array(list(classes)).dtype})
+
+
+def _labels(outcome: Outcome, mean: Array, threshold: float) -> Array:
+    if outcome.family.outputs > 1:
+        codes, missing = mean.argmax(axis=0), np.isnan(mean[0])
+    else:
+        codes, missing = mean > threshold, np.isnan(mean)
+    return as_labels(np.where(missing, np.nan, codes), outcome.classes)
+
+
+def _means_and_bounds(fit: "Fit", rows: NewRows, level: float) -> Array:
+    """(columns, rows) or (columns, classes, rows), in the order of `_COLUMNS`."""
+    draws, uncertainty = fit.components(), fit.uncertainty()
+    if len(draws) > 1:
+        return draws.collect(rows.block, partial(_from_draws, level))
+    if uncertainty is None:
+        return draws.collect(rows.block, lambda part: part.mixture.mean()[None])
+    if fit.family.outputs > 1:
+        return fit.probes().collect(rows.block, partial(_for_classes, uncertainty, level))
+    root = Draws(fit.encoder, uncertainty.root.T, np.ones(0))
+    cells = len(root) if fit.family.quadratic or fit.encoder.outcome.classes else len(root) + 64
+    return draws.collect(rows.block, partial(_from_errors, uncertainty, root, level), cells)
+
+
+def _from_draws(level: float, part: Part) -> Array:
+    mixture = part.mixture
+    new = quantiles(mixture, tails(level)) if mixture.has_interval else ()
+    return np.array([mixture.mean(), *equal_tailed(mixture.means, level), *new])
+
+
+def _from_errors(uncertainty: Uncertainty, root: Draws, level: float, part: Part) -> Array:
+    """Intervals for eta, carried through the link."""
+    family, (eta, sigma, trials) = part.mixture.family, part.mixture.at
+    deviations = root.product(part.rows).T
+    error = np.sqrt(np.vecdot(deviations, deviations))
+    columns = [*family.mean(eta), *family.mean(uncertainty.around(eta[0], error, level))]
+    if not np.all(sigma > 0):
+        return np.array(columns)
+    if family.quadratic:
+        columns.extend(uncertainty.around(eta[0], np.hypot(error, np.ravel(sigma)), level))
+    elif part.mixture.has_interval:
+        at = Parameters(eta + error * _NORMAL_NODES, sigma * np.ones_like(_NORMAL_NODES), trials)
+        columns.extend(quantiles(Mixture(family, at), tails(level)))
+    return np.array(columns)
+
+
+def _for_classes(uncertainty: Uncertainty, level: float, part: Part) -> Array:
+    """The delta method on each class's log odds, which keeps the bounds between 0 and 1."""
+    odds = logit(np.clip(part.mixture.means, 1e-300, 1 - 1e-16))
+    bounds = expit(uncertainty.around(odds[0], uncertainty.error(odds), level))
+    return np.array([part.mixture.means[0], *bounds])

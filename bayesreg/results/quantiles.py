@@ -1,0 +1,173 @@
+"""Quantiles and modes of a mixture with equal weights, in few passes over its components."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from bayesreg.arrays import Array
+from bayesreg.families import Family, Parameters
+from bayesreg.results.mixture import Mixture
+
+_KNOTS = 8192
+_STRATA = 32
+_LARGEST_COUNT = 2.0**52
+
+
+def quantiles(mixture: Mixture, shares: tuple[float, ...]) -> Array:
+    """(shares, rows): the least y at which the cdf reaches each share."""
+    if mixture.family.has_sigma:
+        return _continuous_quantiles(mixture, shares)
+    few = _condensed(mixture)
+    return np.array([_count_quantile(few, share) for share in shares])
+
+
+def mode(mixture: Mixture) -> Array:
+    """(rows,): the most probable y."""
+    if mixture.family.outputs > 1:
+        return 1.0 * mixture.mean().argmax(axis=0)
+    if mixture.family.outcome == "binary":
+        return 1.0 * (mixture.mean() > 0.5)
+    if mixture.family.has_sigma:
+        return _continuous_mode(mixture)
+    few = _condensed(mixture)
+    return _first_count(
+        lambda y: (
+            (y >= few.at.trials) & (few.family.outcome == "successes")
+            | ~(few.log_density(y + 1) > few.log_density(y))
+        ),
+        few.mean() * few.at.trials,
+    )
+
+
+@cache
+def _error_table(family: Family) -> tuple[Array, Array]:
+    """The cdf of a standardised error z at even steps of z / (1 + |z|), and its increments.
+
+    Reading it is many times quicker than the special functions, and right to seven digits.
+    """
+    squeezed = np.linspace(-1, 1, 2 * _KNOTS + 1)[1:-1]
+    inner = family.cdf(squeezed / (1 - np.abs(squeezed)), Parameters(np.zeros(1)))
+    cdf = np.r_[0, inner, 1]
+    return cdf, np.diff(cdf, append=1)
+
+
+def _cdf_and_density(family: Family, y: Array, eta: Array, precision: Array) -> tuple[Array, Array]:
+    """Of the mixture at y. eta is (rows, draws), and `precision` is 1 / sigma."""
+    cdf, increments = _error_table(family)
+    z = y[:, None] - eta
+    z *= precision
+    squeeze = np.abs(z)
+    squeeze += 1
+    np.reciprocal(squeeze, out=squeeze)
+    z *= squeeze
+    z *= _KNOTS
+    z += _KNOTS
+    knot = z.astype(np.intp)
+    z -= knot
+    increment = increments.take(knot, mode="clip")
+    total = cdf.take(knot, mode="clip").sum(axis=1) + np.vecdot(increment, z)
+    squeeze *= squeeze
+    squeeze *= increment
+    return total / len(precision), squeeze @ precision * (_KNOTS / len(precision))
+
+
+def _continuous_quantiles(mixture: Mixture, shares: tuple[float, ...]) -> Array:
+    family, eta, sigmas = mixture.family, mixture.at.eta.T, np.ravel(mixture.at.sigma)
+    errors = [_error_quantile(family, share) for share in shares]
+    if len(sigmas) == 1:
+        return eta[:, 0] + sigmas * np.array(errors)[:, None]
+    centre = eta.mean(axis=1)
+    eta = eta - centre[:, None]
+    spread = np.sqrt(np.vecdot(eta, eta) / len(sigmas) + np.mean(sigmas**2))
+    starts = zip(shares, errors, strict=True)
+    return centre + np.array(
+        [_newton(family, share, error * spread, spread, eta, 1 / sigmas) for share, error in starts]
+    )
+
+
+@cache
+def _error_quantile(family: Family, share: float) -> float:
+    low, high = -1.0, 1.0
+    for _ in range(53):
+        middle = (low + high) / 2
+        z = np.array(middle / (1 - abs(middle)))
+        below = family.cdf(z, Parameters(np.zeros(()))) < share
+        low, high = (middle, high) if below else (low, middle)
+    return float(z)
+
+
+def _newton(
+    family: Family, share: float, y: Array, spread: Array, eta: Array, precision: Array
+) -> Array:
+    """Solve cdf(y) = share from a close start, bisecting wherever Newton's step strays."""
+    low, high = np.full((2, len(y)), [[-np.inf], [np.inf]])
+    rows = np.arange(len(y))
+    for attempt in range(100):
+        cdf, density = _cdf_and_density(family, y[rows], eta, precision)
+        low[rows] = np.where(cdf < share, y[rows], low[rows])
+        high[rows] = np.where(cdf < share, high[rows], y[rows])
+        reach = spread[rows] * 2.0**attempt
+        ahead = y[rows] + np.clip(np.nan_to_num((share - cdf) / density), -reach, reach)
+        inside = (low[rows] <= ahead) & (ahead <= high[rows])
+        y[rows] = np.where(inside, ahead, (low[rows] + high[rows]) / 2)
+        # The step just taken leaves about the square of the relative error before it.
+        far = (np.abs(cdf - share) > 0.004 * min(share, 1 - share)) | ~inside
+        far &= high[rows] - low[rows] > 1e-9 * spread[rows]
+        if not far.any():
+            break
+        rows, eta = rows[far], eta[far]
+    return y
+
+
+def _continuous_mode(mixture: Mixture) -> Array:
+    """Climb from the mean by fitting parabolas to the log density."""
+    y = mixture.mean()
+    spread = np.sqrt(mixture.at.eta.var(axis=0) + np.mean(np.square(mixture.at.sigma)))
+    gap = spread / 50
+    for _ in range(30 * (len(mixture.at.eta) > 1)):
+        left, middle, right = (mixture.log_density(y + side * gap) for side in (-1, 0, 1))
+        bend = np.maximum(2 * middle - left - right, 1e-4)
+        step = np.clip(gap * (right - left) / (2 * bend), -spread / 4, spread / 4)
+        y = y + step
+        if not (np.abs(step) > 3e-3 * spread).any():
+            break
+    return y
+
+
+def _condensed(mixture: Mixture) -> Mixture:
+    """Nearly the same mixture with few components, since a count's cdf is dear.
+
+    The sorted draws of eta are cut into strata, and each becomes two points with its mean and sd.
+    """
+    draws = len(mixture.at.eta)
+    if draws <= 2 * _STRATA:
+        return mixture
+    centre = mixture.at.eta.mean(axis=0)
+    ordered = np.sort((mixture.at.eta - centre).T)
+    starts = np.unique(np.r_[0, (draws * ndtr(np.linspace(-3.3, 3.3, _STRATA))).astype(int)])
+    sizes = np.diff(starts, append=draws)
+    mean = np.add.reduceat(ordered, starts, axis=1) / sizes
+    sd = np.sqrt(np.maximum(np.add.reduceat(ordered**2, starts, axis=1) / sizes - mean**2, 0))
+    at = Parameters(centre + np.hstack([mean - sd, mean + sd]).T, 1.0, mixture.at.trials)
+    return Mixture(mixture.family, at, np.tile(sizes / (2 * draws), 2)[:, None])
+
+
+def _count_quantile(mixture: Mixture, share: float) -> Array:
+    guess = mixture.mean() * mixture.at.trials + ndtri(share) * np.sqrt(mixture.variance())
+    return _first_count(lambda y: ~(mixture.cdf(y) < share), guess)
+
+
+def _first_count(reached: Callable[[Array], Array], guess: Array) -> Array:
+    """The least count that has `reached`: widen the steps from a guess, then bisect."""
+    low, high = np.full(guess.shape, -1.0), np.full(guess.shape, _LARGEST_COUNT)
+    y, step = np.round(np.nan_to_num(guess)), 1.0
+    while (high - low > 1).any():
+        y = np.clip(y, low + 1, np.maximum(high - 1, low + 1))
+        there = reached(y) | (y >= high)
+        low, high = np.where(there, low, y), np.where(there, y, high)
+        middle = np.floor((low + high) / 2)
+        y = np.where(there, np.maximum(y - step, middle), np.minimum(y + step, middle))
+        step *= 2
+    return high

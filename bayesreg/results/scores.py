@@ -1,0 +1,213 @@
+"""How good predictions were: every score, once, with its standard error."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array
+from bayesreg.errors import InputError, listing, unknown
+from bayesreg.families import Family
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """What was predicted for some rows, beside what happened.
+
+    The predictions may have leading axes, such as one for lambda; scores keep them.
+
+    Attributes
+    ----------
+    y, weights : (rows,)
+        The outcome in the family's numbers, and the frequency weights.
+    mean : (..., rows), or (..., classes, rows)
+        The predicted mean for one trial.
+    trials : (rows,) or None
+    log_density : (..., rows) or None
+        The log of the predictive density at y.
+    covered : (..., rows) or None
+        Whether y fell inside the predictive interval.
+    interval : (2, rows) or None
+        The ends of that interval.
+    """
+
+    family: Family
+    y: Array
+    weights: Array
+    mean: Array
+    trials: Array | None = None
+    log_density: Array | None = None
+    covered: Array | None = None
+    interval: Array | None = None
+
+    @property
+    def exposure(self) -> Array:
+        """Each row's weight times its trials."""
+        return self.weights if self.trials is None else self.weights * self.trials
+
+    @property
+    def response(self) -> Array:
+        """The outcome for one trial."""
+        return self.y if self.trials is None else self.y / self.trials
+
+
+def _squared_error(forecast: Forecast) -> Array:
+    return (forecast.response - forecast.mean) ** 2
+
+
+def _correct(forecast: Forecast) -> Array:
+    if forecast.family.outputs > 1:
+        return 1.0 * (forecast.mean.argmax(axis=-2) == forecast.y)
+    return np.where(forecast.mean > 0.5, forecast.response, 1 - forecast.response)
+
+
+def _brier(forecast: Forecast) -> Array:
+    if forecast.family.outputs > 1:
+        happened = forecast.y == np.arange(forecast.family.outputs)[:, None]
+        return ((forecast.mean - happened) ** 2).sum(axis=-2)
+    return _squared_error(forecast) + forecast.response * (1 - forecast.response)
+
+
+def _concordance(forecast: Forecast) -> Array:
+    """Row values whose mean is the AUC and whose spread gives DeLong's standard error."""
+    share, exposure = forecast.response, forecast.exposure
+    events, others = exposure * share, exposure * (1 - share)
+    if not (events.any() and others.any()):
+        return np.full(forecast.mean.shape, np.nan)
+    prevalence = events.sum() / exposure.sum()
+
+    def linearised(mean: Array) -> Array:
+        rank = np.unique(mean, return_inverse=True)[1]
+        beats, beaten = _share_below(rank, others), 1 - _share_below(rank, events)
+        auc = events @ beats / events.sum()
+        pull = share * (beats - auc) / prevalence + (1 - share) * (beaten - auc) / (1 - prevalence)
+        return auc + pull
+
+    return np.apply_along_axis(linearised, -1, forecast.mean)
+
+
+def _share_below(rank: Array, weights: Array) -> Array:
+    """For each row, the share of the weight that ranks lower; a tie counts half."""
+    tied = np.bincount(rank, weights)
+    return (np.cumsum(tied) - tied / 2)[rank] / tied.sum()
+
+
+@dataclass(frozen=True)
+class Score:
+    """A weighted mean of one value for each row.
+
+    Attributes
+    ----------
+    outcomes
+        The kinds of outcome (`Family.outcome`) that it suits.
+    sign
+        1 if higher is better, -1 if lower is, 0 if neither.
+    per_trial
+        Whether a row counts once for each of its trials.
+    root
+        Whether the square root of the mean is reported.
+    """
+
+    name: str
+    pointwise: Callable[[Forecast], Any]
+    outcomes: tuple[str, ...]
+    sign: int
+    per_trial: bool = True
+    root: bool = False
+
+    def value(self, forecast: Forecast) -> Any:
+        """The score, with the forecast's leading axes."""
+        return self._total(self.pointwise(forecast), forecast)
+
+    def with_influence(self, forecast: Forecast) -> tuple[float, Array]:
+        """The score, and how far one more copy of each row would move it."""
+        values, weights = 1.0 * self.pointwise(forecast), self._weights(forecast)
+        score = float(self._total(values, forecast))
+        with np.errstate(invalid="ignore"):
+            deviations = (values - score**2) / (2 * score) if self.root else values - score
+        return score, deviations * (weights / forecast.weights / weights.sum())
+
+    def _weights(self, forecast: Forecast) -> Array:
+        return forecast.exposure if self.per_trial else forecast.weights
+
+    def _total(self, values: Array, forecast: Forecast) -> Any:
+        weights = self._weights(forecast)
+        mean = values @ weights / weights.sum()
+        # A fit that gave no prediction has no score, though a comparison with NaN has a value.
+        axes = (-1, -2) if forecast.family.outputs > 1 else -1
+        mean = np.where(np.isnan(forecast.mean).any(axis=axes), np.nan, mean)[()]
+        return np.sqrt(mean) if self.root else mean
+
+
+_AMOUNTS = ("number", "count")
+_EVENTS = ("binary", "successes")
+_LABELS = (*_EVENTS, "classes")
+SCORES = {
+    score.name: score
+    for score in (
+        Score("log_score", lambda f: f.log_density, _AMOUNTS + _LABELS, 1, per_trial=False),
+        Score("rmse", _squared_error, _AMOUNTS, -1, root=True),
+        Score("mse", _squared_error, _AMOUNTS + _EVENTS, -1),
+        Score("mae", lambda f: np.abs(f.response - f.mean), _AMOUNTS + _EVENTS, -1),
+        Score("accuracy", _correct, _LABELS, 1),
+        Score("misclassification", lambda f: 1 - _correct(f), _LABELS, -1),
+        Score("brier", _brier, _LABELS, -1),
+        Score("auc", _concordance, _EVENTS, 1),
+        Score("coverage", lambda f: f.covered, (*_AMOUNTS, "successes"), 0, per_trial=False),
+    )
+}
+USUAL = ("log_score", "rmse", "accuracy", "brier", "auc", "coverage")
+
+
+def score_named(name: str, family: Family) -> Score:
+    """Look up a score, and refuse one that does not suit the family."""
+    if not isinstance(name, str) or name not in SCORES:
+        raise unknown("score", name, SCORES)
+    if family.outcome not in SCORES[name].outcomes:
+        suited = [other for other, score in SCORES.items() if family.outcome in score.outcomes]
+        raise InputError(
+            f"the score {name!r} does not suit the {family.name} family. "
+            f"Choose from: {listing(suited)}."
+        )
+    return SCORES[name]
+
+
+def standard_error(influence: Array, weights: Array) -> float:
+    """Of a score, or of a paired difference, from each row's influence on it."""
+    n = weights.sum()
+    return math.sqrt(weights @ influence**2 * n / (n - 1)) if n > 1 else math.nan
+
+
+def score_table(forecasts: Mapping[Any, Forecast], baseline: Any = None) -> pd.DataFrame:
+    """The usual scores of several forecasts of the same rows, one row for each forecast.
+
+    Each score comes with `_se`, and with `_diff` and `_diff_se` for its paired difference from
+    `baseline` (by default the first forecast). A score that a forecast cannot give is NaN.
+    """
+    first = forecasts[next(iter(forecasts)) if baseline is None else baseline]
+    table: dict[Any, dict[str, float]] = {name: {} for name in forecasts}
+    for score in (SCORES[name] for name in USUAL):
+        if all(forecast.family.outcome not in score.outcomes for forecast in forecasts.values()):
+            continue
+        base, base_influence = _measured(score, first)
+        for name, forecast in forecasts.items():
+            is_base = forecast is first
+            value, influence = (base, base_influence) if is_base else _measured(score, forecast)
+            table[name] |= {
+                score.name: value,
+                f"{score.name}_se": standard_error(influence, first.weights),
+                f"{score.name}_diff": value - base,
+                f"{score.name}_diff_se": standard_error(influence - base_influence, first.weights),
+            }
+    return pd.DataFrame.from_dict(table, orient="index")
+
+
+def _measured(score: Score, forecast: Forecast) -> tuple[float, Array]:
+    lacking = {"log_score": forecast.log_density, "coverage": forecast.covered}
+    if lacking.get(score.name, True) is None:
+        return math.nan, np.full(len(forecast.y), np.nan)
+    value, influence = score.with_influence(forecast)
+    return value, influence if math.isfinite(value) else np.full(len(influence), np.nan)

@@ -1,0 +1,72 @@
+"""Intervals, from posterior draws or from an estimate's covariance."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from bayesreg.arrays import Array
+from bayesreg.errors import InputError, number
+
+_STEP = 0.005  # in standard errors: small against the link's bend, large against rounding
+
+
+def checked_share(name: str, value: Any) -> float:
+    """Return a level or a threshold, or refuse it."""
+    if not 0 < number(name, value) < 1:
+        raise InputError(f"{name} must lie between 0 and 1, such as 0.9, not {value!r}.")
+    return float(value)
+
+
+def tails(level: float) -> tuple[float, float]:
+    """The probabilities at the ends of an equal-tailed interval."""
+    tail = (1 - checked_share("level", level)) / 2
+    return tail, 1 - tail
+
+
+def equal_tailed(draws: Array, level: float) -> Array:
+    """(2, ...) interval over the first axis, as `np.quantile` gives it.
+
+    NumPy selects one rank with vector instructions, but several at once ten times slower.
+    """
+    draws = np.moveaxis(draws, 0, -1).copy()
+    last, bounds = draws.shape[-1] - 1, []
+    for share in tails(level):
+        rank = math.ceil(share * last)
+        draws.partition(rank)
+        above = draws[..., rank].copy()
+        below = draws[..., : max(rank, 1)].max(axis=-1)
+        bounds.append(above - (rank - share * last) * (above - below))
+    return np.array(bounds)
+
+
+class Uncertainty(NamedTuple):
+    """The sampling distribution of an estimate.
+
+    Attributes
+    ----------
+    root : (coefficients, rank)
+        The covariance is root @ root.T, in the units of the data, with zero rows for aliased
+        terms. Unlike the covariance, it keeps its digits when a predictor is far from zero.
+    df
+        The degrees of freedom of t intervals; infinite for normal ones.
+    """
+
+    root: Array
+    df: float = math.inf
+
+    def around(self, centre: Array, error: Array, level: float) -> Array:
+        """(2, ...) interval from standard errors."""
+        upper = tails(level)[1]
+        half = error * (ndtri(upper) if math.isinf(self.df) else stdtrit(self.df, upper))
+        return np.array([centre - half, centre + half])
+
+    def probes(self, coef: Array) -> Array:
+        """The estimate, then a small step from it each way along every column of the root."""
+        return np.vstack([coef, coef + _STEP * self.root.T, coef - _STEP * self.root.T])
+
+    def error(self, probed: Array) -> Array:
+        """The delta method's standard error of something that was computed at the `probes`."""
+        ahead, behind = np.split(probed[1:], 2)
+        return np.linalg.norm(ahead - behind, axis=0) / (2 * _STEP)
