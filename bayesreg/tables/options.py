@@ -1,0 +1,68 @@
+"""What the user settles about a file, and what the reader tells in return."""
+
+import codecs
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from bayesreg.errors import InputError, count
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `read_table`, checked."""
+
+    sep: str | None
+    decimal: str | None
+    encoding: str | None
+    header: int | None
+    missing: Any
+    sheet: str | None
+    labels: bool
+
+    def __post_init__(self) -> None:
+        one_character = isinstance(self.sep, str) and len(self.sep) == 1 and self.sep.isascii()
+        if self.sep is not None and (not one_character or self.sep in '"\r\n\0'):
+            raise InputError(f"sep must be one character, such as ';', not {self.sep!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.header is not None:
+            count("header", self.header)
+        if self.encoding is not None:
+            try:
+                codecs.lookup(self.encoding)
+            except (LookupError, TypeError):
+                raise InputError(f"unknown encoding {self.encoding!r}. Try 'utf-8'.") from None
+
+    def tokens(self, column: str) -> list[str] | None:
+        """What the user calls missing in a column, or None to leave it to the defaults."""
+        given = self.missing.get(column) if isinstance(self.missing, Mapping) else self.missing
+        if given is None:
+            return None
+        several = isinstance(given, Iterable) and not isinstance(given, str)
+        return [str(token).strip() for token in (given if several else [given])]
+
+
+class ByColumn(dict[str, Any]):
+    """A record for `DataFrame.attrs`, which pandas would otherwise copy at every column access."""
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The tokens taken as missing, and sentences on what was done. "" is the whole table."""
+
+    missing: ByColumn = field(default_factory=ByColumn)
+    notes: ByColumn = field(default_factory=ByColumn)
+
+    def note(self, column: str, text: str) -> None:
+        start = self.notes.get(column, f"Column {column!r}:" if column else "")
+        self.notes[column] = f"{start} {text}".strip()
+
+    def took_as_missing(self, column: str, counts: Mapping[str, int]) -> None:
+        if counts:
+            self.missing[column] = dict(counts)
+        if written := [f"{token!r} ({n:,})" for token, n in counts.items() if token]:
+            self.note(column, f"read as missing: {', '.join(written)}.")
