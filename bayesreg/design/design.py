@@ -1,12 +1,16 @@
 """The checked training data of one model."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 
 from bayesreg.arrays import Array
 from bayesreg.design.encoder import Encoder, NewRows
+from bayesreg.design.extras import refuse_no_rows
+from bayesreg.design.frames import as_frame
 from bayesreg.design.rows import Block, Rows
+from bayesreg.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +40,25 @@ class Design:
     @property
     def learns_transforms(self) -> bool:
         """Whether X depends on the rows as a whole, through `poly`, `bs`, `scale` and the like."""
-        return False
+        return self.encoder.learns_transforms and self.table is not None
+
+    @property
+    def partitioned(self) -> bool:
+        """Whether the rows stay in a Dask frame, to be read on every pass."""
+        return self.kept is None
 
     def split(self, train: Array) -> tuple["Design", Block]:
         """Part the rows by a mask: a design learned from `train` alone, and the rest encoded by it.
 
         The columns stay the same, even if a level does not occur in `train`.
         """
-        block = self.rows.collect()
+        block, encoder = self.rows.collect(), self.encoder
+        if self.learns_transforms:
+            encoder, X = encoder.relearn(self.table, train, block.weights)
+            block = replace(block, X=X)
         index = None if self.index is None else self.index[train]
         table = None if self.table is None else self.table[train]
-        inner = replace(self, rows=block.take(train), kept=train, index=index, table=table)
+        inner = Design(block.take(train), encoder, train, index, self.dropped, self.notes, table)
         return inner, block.take(~train)
 
     def as_new_rows(self) -> NewRows:
@@ -54,3 +66,21 @@ class Design:
         block = self.rows.collect()
         index = pd.RangeIndex(len(block)) if self.index is None else self.index
         return NewRows(block, block.weights > 0, index)
+
+
+def design_from_encoder(encoder: Encoder, data: Any, y: Any = None, **extras: Any) -> Design:
+    """The training rows of a saved fit, read by its own levels and transforms.
+
+    A model of arrays takes X and y, or the pair as `data`. `extras` are as in `Encoder.encode`.
+    """
+    if isinstance(data, tuple) and len(data) == 2 and y is None:
+        data, y = data
+    if "weights" in encoder.sources and extras.get("weights") is None:
+        column = encoder.sources["weights"]
+        if column is None or column not in as_frame(data):
+            lacking = "pass weights= too" if column is None else f"add the column {column!r}"
+            raise InputError(f"the model was fitted with weights, so {lacking}.")
+    new = encoder.encode(data, y, outcome=True, **extras)
+    refuse_no_rows(len(new.block), len(new.index))
+    index = new.index[new.complete]
+    return Design(new.block, encoder, new.complete, index, new.dropped, table=new.table)

@@ -5,28 +5,64 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
-from bayesreg.arrays import Array
+from bayesreg.design.columns import is_categorical
 from bayesreg.design.design import Design
-from bayesreg.design.encoder import Encoder, NewRows, Outcome
-from bayesreg.design.rows import Block
-from bayesreg.families import Family, family_named
+from bayesreg.design.encoder import Encoder, NewRows
+from bayesreg.design.extras import (
+    checked_block,
+    new_extras,
+    read_extra,
+    refuse_no_rows,
+    usable_rows,
+)
+from bayesreg.design.frames import as_column, as_frame, is_table, positions
+from bayesreg.design.limits import within_limit
+from bayesreg.design.numeric_matrix import missing_rows, numeric_matrix
+from bayesreg.design.outcome import chosen_family, learn_outcome, read_outcome
+from bayesreg.errors import InputError
+from bayesreg.families import Family
 
 
 @dataclass(frozen=True, eq=False)
 class ArrayEncoder(Encoder):
+    """Reads a matrix by position, and a table by name if the training columns were `named`."""
+
+    named: bool = False
+
     @property
     def formula(self) -> str:
-        return f"y ~ {len(self.columns)} columns"
+        count = len(self.columns)
+        return f"{self.outcome.name} ~ {count:,} column{'s' * (count != 1)}"
 
     def encode(self, new: Any, y: Any = None, *, outcome: bool = False, **extras: Any) -> NewRows:
-        X = np.asarray(new, float)
-        y = self.encode_outcome(y) if outcome else np.full(len(X), np.nan)
-        block = Block(X, y, np.ones(len(X)), extras.get("offset"), extras.get("trials"))
-        return NewRows(block, np.ones(len(X), bool), pd.RangeIndex(len(X)))
-
-    def encode_outcome(self, y: Any) -> Array:
-        return np.asarray(y, float)
+        frame = as_frame(new) if is_table(new) else None
+        if isinstance(new, pd.Series) and self.named and self.columns[0] in new.index:
+            frame = as_frame(new)
+        if frame is not None and (self.named or set(self.columns) <= set(frame.columns)):
+            new = frame.take(positions(frame, self.columns), axis=1)
+            if outcome and y is None and self.outcome.name in frame:
+                y = frame[self.outcome.name]
+        X, index = numeric_matrix(new, len(self.columns))
+        if X.shape[1] != len(self.columns):
+            raise InputError(
+                f"X has {X.shape[1]:,} columns, but the model was fitted on {len(self.columns):,}."
+            )
+        if outcome and y is None:
+            raise InputError("the model was built from arrays, so pass the outcome as y=.")
+        missing = missing_rows(X, self.columns, index)
+        numbers = self.outcome.encode(as_column(y, self.outcome.name, index)) if outcome else None
+        given = new_extras(self.sources, extras, index, outcome)
+        kept, dropped = usable_rows(
+            missing if numbers is None else missing | np.isnan(numbers), given
+        )
+        given = {role: values[kept] for role, values in given.items()}
+        numbers = None if numbers is None else numbers[kept]
+        block = checked_block(
+            X if kept.all() else X[kept], numbers, given, self.outcome, index[kept]
+        )
+        return NewRows(block, kept, index, dropped)
 
 
 def design_from_arrays(
@@ -40,15 +76,58 @@ def design_from_arrays(
     trials: Any = None,
     event: Any = None,
 ) -> Design:
-    X, y = np.array(X, float, order="C"), np.array(y, float)
-    labels = tuple(np.unique(y))
-    guess = "binomial" if trials is not None else "logistic" if len(labels) == 2 else "linear"
-    chosen = family_named(family or guess)
-    if chosen.outcome == "classes":
-        chosen = type(chosen)(len(labels))
-    outcome = Outcome("y", chosen, labels if chosen.outcome in ("binary", "classes") else None)
-    columns = tuple(f"x{j}" for j in range(X.shape[1]))
-    encoder = ArrayEncoder(outcome, intercept, columns, {c: (j,) for j, c in enumerate(columns)})
-    extras = (None if v is None else np.array(v, float) for v in (offset, trials))
-    block = Block(X, y, np.ones(len(y)) if weights is None else np.array(weights, float), *extras)
-    return Design(block, encoder, np.ones(len(y), bool), pd.RangeIndex(len(y)))
+    """Check and copy an array, a SciPy sparse matrix or a table of numbers, and its outcome.
+
+    Examples
+    --------
+    >>> design = design_from_arrays([[1, 5], [2, None], [3, 4]], ["no", "no", "yes"])
+    >>> design.encoder.names, design.encoder.outcome.classes, design.dropped
+    (('Intercept', 'x0', 'x1'), ('no', 'yes'), 1)
+    """
+    chosen = chosen_family(family, event, trials is not None)
+    X, names = _named(X)
+    matrix, index = numeric_matrix(X)
+    columns = names or tuple([f"x{j}" for j in range(matrix.shape[1])])
+    name = y.name if isinstance(getattr(y, "name", None), str) and y.name else "y"
+    # Only a table has labelled rows that y could contradict.
+    labelled = isinstance(X, pd.DataFrame | pd.Series)
+    column = read_outcome(as_column(y if labelled else _unlabelled(y), name, index))
+    given = {"weights": weights, "offset": offset, "trials": trials}
+    extras = {
+        role: read_extra(role, values if labelled else _unlabelled(values), index)
+        for role, values in given.items()
+        if values is not None
+    }
+    missing = missing_rows(matrix, columns, index) | np.asarray(column.array.isna())
+    kept, dropped = usable_rows(missing, extras)
+    refuse_no_rows(kept.sum(), len(kept))
+    if not kept.all():
+        matrix, column, index = matrix[kept], column[kept], index[kept]
+        extras = {role: values[kept] for role, values in extras.items()}
+    outcome = learn_outcome(column, chosen, event)
+    terms = {column: (j,) for j, column in enumerate(columns)}
+    encoder = ArrayEncoder(outcome, intercept, columns, terms, dict.fromkeys(extras), bool(names))
+    block = checked_block(matrix, outcome.encode(column), extras, outcome, index)
+    return Design(block, encoder, kept, index, dropped)
+
+
+def _named(X: Any) -> tuple[Any, tuple[str, ...]]:
+    """X with the names of its columns, if it has any."""
+    if isinstance(X, pd.Series) and isinstance(X.name, str):
+        X = X.to_frame()
+    if scipy.sparse.issparse(X):
+        within_limit("columns", X.shape[-1], "X", "Drop the empty ones.")
+    if not is_table(X):
+        return X, ()
+    frame = as_frame(X)
+    dtypes = frame.dtypes
+    if any(map(is_categorical, set(dtypes))):
+        name = frame.columns[dtypes.map(is_categorical).to_numpy(bool)][0]
+        raise InputError(
+            f"column {name!r} is categorical. Use br.Model(formula, data) for factors."
+        )
+    return frame, tuple(frame.columns.tolist())
+
+
+def _unlabelled(values: Any) -> Any:
+    return values.reset_index(drop=True) if isinstance(values, pd.Series | pd.DataFrame) else values

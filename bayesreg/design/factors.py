@@ -1,0 +1,123 @@
+"""What the rows show about a formula's factors: their levels, or the columns of their bases."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.design import columns
+from bayesreg.design.contrasts import ordered_levels
+from bayesreg.design.evaluation import Scope
+from bayesreg.design.expression import Expression, Factor, call_to, called, quoted
+from bayesreg.design.formula import Formula
+from bayesreg.design.layout import Layout, Values, refuse_undefined
+from bayesreg.design.limits import within_limit
+from bayesreg.design.numeric_matrix import odd_columns
+from bayesreg.design.variables import refuse_swept_factor, swept_in
+from bayesreg.errors import InputError, listing
+
+
+@dataclass(frozen=True, eq=False)
+class FactorSurvey:
+    """The factors in some complete rows. Surveys of several partitions add up.
+
+    Attributes
+    ----------
+    counts
+        For each categorical factor, the rows at each level. A level that is only declared has none.
+    fields
+        For each factor with several columns of numbers, their names.
+    """
+
+    rows: int
+    counts: dict[Factor, dict[Any, int]]
+    fields: dict[Factor, tuple[str, ...]]
+
+    @classmethod
+    def of(cls, parsed: Formula, scope: Scope) -> tuple["FactorSurvey", Values]:
+        """The survey, and the value of every factor that is more than a plain term of numbers."""
+        odd = set(odd_columns(scope.table))
+        factors = (
+            f
+            for term in parsed.terms
+            for f in term
+            if len(term) > 1 or type(f) is not str or f in odd
+        )
+        values = {factor: scope.value(factor) for factor in dict.fromkeys(factors)}
+        counts, fields = {}, {}
+        for factor, value in values.items():
+            if call_to("C", factor):
+                scope_column = value if value.ndim == 1 else scope.column(factor)
+                counts[factor] = _counts(factor, scope_column)
+            elif value.ndim == 2:
+                fields[factor] = tuple(value.columns)
+            elif columns.is_date(value.dtype):
+                _refuse_dates(factor, factor in parsed.swept)
+            elif not columns.is_numeric(value.dtype):
+                counts[factor] = _counts(factor, value)
+        return cls(len(scope.table), counts, fields), values
+
+    def layout(self, parsed: Formula) -> tuple[Layout, tuple[str, ...]]:
+        """The plan of X, and notes on the levels that are left out."""
+        levels, notes = {}, []
+        for factor, counts in self.counts.items():
+            observed = [level for level, count in counts.items() if count]
+            if isinstance(factor, str) and factor in parsed.swept:
+                refuse_swept_factor(factor, len(observed), self.rows)
+            within_limit("levels of a factor", len(observed), str(factor), "Is it an ID?")
+            levels[factor] = ordered_levels(factor, observed)
+            if len(observed) == 1:
+                notes.append(f"{factor} has the single level {observed[0]!r}, and so no contrast.")
+            elif unused := [level for level, count in counts.items() if not count]:
+                notes.append(
+                    f"Levels of {factor} left out because no row has them: {listing(unused)}."
+                )
+        return Layout.of(parsed.terms, parsed.intercept, levels, self.fields), tuple(notes)
+
+
+def _counts(factor: Factor, column: pd.Series) -> dict[Any, int]:
+    labels = columns.as_levels(column)
+    refuse_undefined(factor, labels.array.codes, column.index)
+    return dict.fromkeys(labels.cat.categories, 0) | columns.level_counts(labels)
+
+
+def _refuse_dates(factor: Factor, swept: bool) -> None:
+    if swept:
+        raise swept_in(str(factor), "holds dates")
+    name = quoted(factor) if isinstance(factor, str) else factor
+    raise InputError(
+        f"{name} holds dates or durations. Turn them into a number, such as the days since some "
+        f"start, or write C({name}) for one level each."
+    )
+
+
+def refuse_borrowing(scope: Scope, values: Values) -> None:
+    """Refuse a user's function whose value in one row depends on the other rows.
+
+    It would centre or rank new rows among themselves, and so predict wrongly without a sign.
+    """
+    count = min(len(scope.table) // 2, 50)
+    few = replace(scope, table=scope.table.iloc[:count])
+    for factor, value in values.items():
+        if (
+            count
+            and isinstance(factor, Expression)
+            and any(called(c) in scope.functions for c in factor.calls)
+        ):
+            whole, alone = np.asarray(value.iloc[:count]), np.asarray(few.value(factor))
+            if whole.dtype.kind == alone.dtype.kind == "f" and whole.shape == alone.shape:
+                same = np.allclose(
+                    whole,
+                    alone,
+                    1e-6,
+                    1e-9 * np.nan_to_num(np.abs(whole)).max(initial=0),
+                    equal_nan=True,
+                )
+            else:
+                same = np.array_equal(whole, alone)
+            if not same:
+                raise InputError(
+                    f"{factor} gives a row another value when the other rows change, so it cannot "
+                    "predict new rows. Fix its centres or knots in the function, or use scale() or bs()."
+                )

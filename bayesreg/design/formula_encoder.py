@@ -1,0 +1,180 @@
+"""Reads new rows by a formula, with the levels and transforms that training learned."""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array
+from bayesreg.design.columns import as_numbers
+from bayesreg.design.encoder import Encoder, NewRows
+from bayesreg.design.evaluation import Functions, Scope
+from bayesreg.design.expression import Expression, Factor, subject, variables_in, variables_of
+from bayesreg.design.extras import checked_block, new_extras, usable_rows
+from bayesreg.design.formula import Formula
+from bayesreg.design.frames import as_column, as_frame, select
+from bayesreg.design.layout import Layout, term_label
+from bayesreg.design.numeric_matrix import empty_matrix
+from bayesreg.design.outcome import Outcome
+from bayesreg.design.variables import Kind, read_new_columns
+
+
+@dataclass(frozen=True, eq=False)
+class FormulaEncoder(Encoder):
+    """An encoder that matches columns by name. Build it with `FormulaEncoder.of`.
+
+    Attributes
+    ----------
+    kinds
+        How the columns that are not numbers are read.
+    states
+        What each call of a transform has learned, by its text.
+    functions
+        The user's own functions that the formula calls.
+    """
+
+    parsed: Formula
+    layout: Layout
+    kinds: Mapping[str, Kind]
+    states: Mapping[str, dict[str, Any]]
+    functions: Functions
+
+    @classmethod
+    def of(
+        cls, parsed: Formula, outcome: Outcome, layout: Layout, **learned: Any
+    ) -> "FormulaEncoder":
+        parsed = replace(parsed, swept=())
+        return cls(
+            outcome,
+            parsed.intercept,
+            layout.columns,
+            layout.terms,
+            parsed=parsed,
+            layout=layout,
+            **learned,
+        )
+
+    @property
+    def formula(self) -> str:
+        return self.parsed.text
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.parsed.variables
+
+    @property
+    def levels(self) -> dict[str, tuple[Any, ...]]:
+        about = ((subject(factor), levels) for factor, levels in self.layout.levels.items())
+        return {name: levels for name, levels in about if isinstance(name, str)}
+
+    @cached_property
+    def term_variables(self) -> dict[str, tuple[str, ...]]:
+        labelled = ((term_label(term), term) for term in self.parsed.terms)
+        return {label: variables_in(term) for label, term in labelled if label in self.terms}
+
+    @cached_property
+    def contains(self) -> dict[str, tuple[str, ...]]:
+        labels = {frozenset(term): term_label(term) for term in self.parsed.terms}
+        labels = {key: label for key, label in labels.items() if label in self.terms}
+
+        def within(term: tuple[Factor, ...]) -> tuple[str, ...]:
+            parts = (frozenset(c) for size in range(1, len(term)) for c in combinations(term, size))
+            return tuple(labels[part] for part in parts if part in labels)
+
+        return {
+            term_label(t): within(t)
+            for t in self.parsed.terms
+            if len(t) > 1 and frozenset(t) in labels
+        }
+
+    @property
+    def learns_transforms(self) -> bool:
+        return any(self.states.get(key) for key in self._predictor_calls)
+
+    @property
+    def _predictor_calls(self) -> set[str]:
+        expressions = (f for f in self.layout.factors if isinstance(f, Expression))
+        return {ast.unparse(call) for factor in expressions for call in factor.calls}
+
+    def relearn(self, table: pd.DataFrame, train: Array, weights: Array) -> tuple[Encoder, Any]:
+        scope = Scope(table[train], self.functions, weights=weights[train])
+        for factor in self.layout.factors:
+            scope.value(factor)
+        encoder = replace(self, states={**self.states, **scope.states})
+        return encoder, encoder.matrix(table)
+
+    def scope(self, table: pd.DataFrame) -> Scope:
+        return Scope(table, self.functions, dict(self.states))
+
+    def matrix(self, table: pd.DataFrame) -> Any:
+        """X for complete rows whose columns have been read."""
+        if not len(table):
+            return empty_matrix(0, len(self.columns))
+        scope = self.scope(table)
+        return self.layout.matrix(table, {f: scope.value(f) for f in self.layout.factors})
+
+    def encode(self, new: Any, y: Any = None, *, outcome: bool = False, **extras: Any) -> NewRows:
+        frame, parsed = as_frame(new), self.parsed
+        own_y = outcome and y is None
+        found = self._extra_columns(frame, extras, outcome)
+        needed = [*self.variables, *variables_in([*parsed.offsets, *[parsed.outcome] * own_y])]
+        table = select(frame, [*needed, *variables_in(found.values())])
+        table = read_new_columns(table, self.kinds, skip=parsed.outcome)
+        given = extras | {
+            role: as_numbers(self.scope(table).column(f)) for role, f in found.items()
+        }
+        given = new_extras(self.sources, given, table.index, outcome)
+        spare = set(variables_in(found.values())).difference(needed)
+        missing = incomplete(table.drop(columns=list(spare)) if spare else table)
+        numbers = None
+        if outcome and (y is not None or isinstance(parsed.outcome, str)):
+            labels = table[parsed.outcome] if y is None else as_column(y, "y", table.index)
+            numbers = self.outcome.encode(labels)
+            missing |= np.isnan(numbers)
+        kept, dropped = usable_rows(missing, given)
+        if not kept.all():
+            table, given = table[kept], {role: values[kept] for role, values in given.items()}
+            numbers = None if numbers is None else numbers[kept]
+        scope = self.scope(table)
+        if outcome and numbers is None:
+            numbers = (
+                self.outcome.encode(scope.column(parsed.outcome)) if len(table) else np.empty(0)
+            )
+        given = with_offsets(given, parsed.offsets, scope)
+        block = checked_block(self.matrix(table), numbers, given, self.outcome, table.index)
+        return NewRows(block, kept, frame.index, dropped, table)
+
+    def _extra_columns(
+        self, frame: pd.DataFrame, given: Mapping[str, Any], outcome: bool
+    ) -> dict[str, Factor]:
+        """The extras to be read from the table: those it has, and those it must have."""
+        named = {role: name for role, name in given.items() if isinstance(name, str)}
+        sources = {role: source for role, source in self.sources.items() if given.get(role) is None}
+        needed = {"offset", "trials"} if outcome else {"offset"}
+        return named | {
+            role: source
+            for role, source in sources.items()
+            if source is not None
+            and (outcome or role != "weights")
+            and (role in needed or all(name in frame for name in variables_of(source)))
+        }
+
+
+def incomplete(table: pd.DataFrame) -> Array:
+    """Which rows have a missing value."""
+    return np.array(table.isna().to_numpy(bool).any(axis=1))
+
+
+def with_offsets(
+    extras: dict[str, Array], offsets: tuple[Factor, ...], scope: Scope
+) -> dict[str, Array]:
+    """The extras, with the formula's own `offset()` terms added to the offset."""
+    if not offsets:
+        return extras
+    total = sum(map(scope.numbers, offsets)) if len(scope.table) else np.empty(0)
+    return extras | {"offset": extras.get("offset", 0.0) + total}

@@ -1,0 +1,126 @@
+"""The containers that users bring, as pandas tables and columns."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array
+from bayesreg.errors import InputError, listing, unknown
+
+
+def is_partitioned(data: Any) -> bool:
+    """Whether this is a Dask DataFrame. Asking does not import Dask."""
+    return isinstance(data, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ()))
+
+
+def is_table(data: Any) -> bool:
+    """Whether the data have named columns."""
+    named = isinstance(data, np.ndarray) and data.dtype.names is not None
+    return named or isinstance(data, Mapping) or hasattr(data, "columns")
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """Read a pandas, Polars or Arrow table, a dict of columns, records or one row.
+
+    Column names become text. The caller's table is left as it is.
+
+    Examples
+    --------
+    >>> as_frame({"age": 30, "sex": "female"}).shape
+    (1, 2)
+    """
+    frame = data if isinstance(data, pd.DataFrame) else _converted(data)
+    if frame.columns.inferred_type == "string":
+        return frame
+    return frame.rename(columns=str) if frame.columns.nlevels == 1 else _refuse_header()
+
+
+def _refuse_header() -> pd.DataFrame:
+    raise InputError("the table has several header rows. Give each column one name.")
+
+
+def _converted(data: Any) -> pd.DataFrame:
+    if is_partitioned(data):
+        raise InputError("this needs a table in memory. Call .compute() on the Dask frame first.")
+    if isinstance(data, pd.Series):
+        return data.to_frame().T.infer_objects()
+    if is_table(data) and hasattr(data, "to_pandas"):
+        return data.to_pandas()
+    records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
+    if not (records or is_table(data)):
+        raise InputError(
+            f"data must be a table with named columns, not {type(data).__name__}. "
+            "Read a file with br.read_table(path); for a matrix use Model.from_arrays."
+        )
+    one_row = isinstance(data, Mapping) and all(map(pd.api.types.is_scalar, data.values()))
+    try:
+        return pd.DataFrame([data] if one_row else data)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"the data do not form a table: {error}.") from None
+
+
+def positions(frame: pd.DataFrame, names: Iterable[str]) -> Array:
+    """Where these columns stand in the frame; an absent or repeated name is refused."""
+    names, columns = list(names), frame.columns.tolist()
+    places = dict(zip(columns, range(len(columns)), strict=True))
+    if len(places) < len(columns):
+        repeated = sorted(set(frame.columns[frame.columns.duplicated()]).intersection(names))
+        if repeated:
+            raise InputError(
+                f"several columns are called {listing(map(repr, repeated))}. Rename them."
+            )
+    try:
+        return np.array([places[name] for name in names], int)
+    except KeyError as error:
+        raise unknown("column", error.args[0], columns) from None
+
+
+def select(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """These columns in the frame's own order, in which pandas need not copy them."""
+    return frame.take(np.unique(positions(frame, names)), axis=1)
+
+
+def as_column(values: Any, name: str, index: pd.Index | None = None) -> pd.Series:
+    """One value for each row of `index`, matched by position."""
+    if is_table(values) and not isinstance(values, Mapping):
+        frame = as_frame(values)
+        values = frame.iloc[:, 0] if frame.shape[1] == 1 else frame.to_numpy()
+    elif hasattr(values, "to_pandas"):
+        values = values.to_pandas().array
+    if not isinstance(values, pd.Series | pd.api.extensions.ExtensionArray):
+        values = _vector(values, name)
+    if index is not None and len(values) != len(index):
+        raise InputError(
+            f"{name} has {len(values):,} values, but the data have {len(index):,} rows."
+        )
+    if index is not None and isinstance(values, pd.Series):
+        _refuse_reordered(values.index, index, name)
+        values = values.array
+    return pd.Series(values, index, name=name, copy=False)
+
+
+def _vector(values: Any, name: str) -> Array:
+    vector = np.array(values, object) if isinstance(values, list | tuple) else np.asanyarray(values)
+    if vector.shape[1:] not in ((), (1,)) or vector.ndim == 0:
+        raise InputError(
+            f"{name} must have one value for each row, but has the shape {vector.shape}."
+        )
+    return vector.astype(str).ravel() if vector.dtype.kind == "S" else vector.ravel()
+
+
+def _refuse_reordered(given: pd.Index, index: pd.Index, name: str) -> None:
+    if not given.equals(index) and given.isin(index).all() and index.isin(given).all():
+        raise InputError(
+            f"{name} has the rows of the data in another order. "
+            "Align it with .loc[data.index], or pass .to_numpy() to match by position."
+        )
+
+
+def name_rows(index: pd.Index, chosen: Array) -> str:
+    """The rows in a mask, for a message."""
+    count = int(chosen.sum())
+    rest = f" and {count - 5:,} more" if count > 5 else ""
+    return f"row{'s' * (count > 1)} {listing(index[chosen][:5])}{rest}"

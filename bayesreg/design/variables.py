@@ -1,0 +1,108 @@
+"""Reads the columns that a formula uses: which are numbers, which are labels, and what is amiss."""
+
+import re
+from collections.abc import Collection, Container, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.design import columns
+from bayesreg.design.expression import quoted
+from bayesreg.design.numeric_matrix import odd_columns
+from bayesreg.design.outcome import refuse_case_variants
+from bayesreg.errors import InputError
+
+# How a column that is not numbers is read: "text", "date", or the levels of an ordered factor.
+Kind = str | tuple[str, ...]
+
+_DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d{1,2}([./-])\d{1,2}\2\d{2,4}|\d{4}/\d\d?/\d\d?)([ T]\d.*)?")
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|rownames|unnamed: 0)|.*[a-z](Id|ID)")
+
+
+def read_training_columns(
+    table: pd.DataFrame, in_c: Container[str], swept: Container[str], skip: Any
+) -> pd.DataFrame:
+    """The table with every column as numbers, dates or a tidy categorical."""
+    table = table.copy(deep=False)
+    for name in odd_columns(table):
+        if name != skip:
+            table[name] = _read(table[name], name in in_c, name in swept)
+    return table
+
+
+def _read(column: pd.Series, in_c: bool, swept: bool) -> Any:
+    name = str(column.name)
+    if columns.is_date(column.dtype):
+        return column
+    if column.dtype.kind == "c":
+        return columns.as_numbers(column)
+    labels = columns.as_levels(column)
+    if columns.is_categorical(column.dtype) or in_c:
+        return labels
+    return (
+        columns.as_numbers(labels)
+        if reads_as_numbers(name, columns.level_counts(labels), swept)
+        else labels
+    )
+
+
+def reads_as_numbers(name: str, counts: Mapping[Any, int], swept: bool) -> bool:
+    """Whether cells of text stand for numbers. Refuses those that make no sound factor either."""
+    first = [str(label) for label, _ in zip(counts, range(100), strict=False)]
+    if swept and first and all(map(_DATE.fullmatch, first)):
+        raise swept_in(name, "holds dates")
+    if columns.mostly_numbers(counts) or not counts:
+        return True
+    refuse_case_variants(name, counts, f"C({quoted(name)})")
+    return False
+
+
+def kinds_of(table: pd.DataFrame, skip: Any) -> dict[str, Kind]:
+    """How each column that `read_training_columns` did not make numbers must be read again."""
+    kinds: dict[str, Kind] = {}
+    for name in odd_columns(table):
+        column = table[name]
+        if columns.is_date(column.dtype):
+            kinds[name] = "date"
+        elif name != skip and columns.holds_text(column):
+            kinds[name] = tuple(column.cat.categories) if column.cat.ordered else "text"
+    return kinds
+
+
+def read_new_columns(table: pd.DataFrame, kinds: Mapping[str, Kind], skip: Any) -> pd.DataFrame:
+    """The table with every column as it was read in training."""
+    table = table.copy(deep=False)
+    for name in dict.fromkeys([*odd_columns(table), *(name for name in kinds if name in table)]):
+        kind, column = kinds.get(name), table[name]
+        if isinstance(kind, tuple):
+            codes = columns.level_codes(column, kind, f"column {name!r}")
+            table[name] = pd.Categorical.from_codes(codes, pd.Index(kind, object), ordered=True)
+        elif kind == "text":
+            table[name] = columns.as_levels(column, text=True).cat.as_unordered()
+        elif kind is None and name != skip:
+            table[name] = columns.as_numbers(column)
+    return table
+
+
+def refuse_swept_factor(name: str, levels: int, rows: int) -> None:
+    """Refuse a factor that `.` brought in if most of its levels have a single row."""
+    if levels > max(rows / 2, 12) or levels == rows > 4:
+        raise swept_in(name, f"looks like an ID: it has {levels:,} labels in {rows:,} rows")
+
+
+def refuse_swept_numbering(table: pd.DataFrame, swept: Collection[str]) -> None:
+    """Refuse whole numbers that `.` brought in if they have the name of an ID and never repeat."""
+    names = [name for name in table.columns.tolist() if "d" in name or "D" in name or "am" in name]
+    for name in filter(_ID_NAME.fullmatch, names):
+        if name in swept and len(table) > 4 and columns.is_numeric(table[name].dtype):
+            numbers = columns.as_numbers(table[name])
+            if (numbers == np.round(numbers)).all() and table[name].is_unique:
+                raise swept_in(name, "looks like an ID: every row has its own number")
+
+
+def swept_in(name: str, reason: str) -> InputError:
+    return InputError(
+        f"the `.` in the formula takes in column {name!r}, which {reason}. "
+        f"Leave it out with `. - {quoted(name)}`, or name it in the formula if it is meant."
+    )
