@@ -41,7 +41,7 @@ class Block(Rows):
     weights : (rows,)
         Frequency weights, above zero.
     offset, trials : (rows,) or None
-    folds : (rows,) of int, or None
+    fold : (rows,) of int, or None
         The fold of each row, during a cross-validation.
     """
 
@@ -50,7 +50,7 @@ class Block(Rows):
     weights: Array
     offset: Array | None = None
     trials: Array | None = None
-    folds: Array | None = None
+    fold: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
