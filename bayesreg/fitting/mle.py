@@ -1,0 +1,154 @@
+"""The maximum-likelihood estimate, with its standard errors."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.errors import InputError, listing
+from bayesreg.fitting.estimate import make_estimate
+from bayesreg.fitting.solvers import GRADIENT_SOLVERS, check_solver, descend, objective
+from bayesreg.optimize.maximum_likelihood import Likelihood
+from bayesreg.optimize.newton import Ascent
+from bayesreg.optimize.separation import has_maximum, separation
+from bayesreg.problem import Problem
+from bayesreg.results.estimate import Estimate
+
+REMEDY = "Use map() or sample() with a proper prior, or Firth's correction: mle(firth=True)."
+
+
+class Solution(NamedTuple):
+    """The coefficients of the independent columns, with the rows of their covariance's root."""
+
+    coef: Array
+    root: Array
+    sigma: float | None = None
+    iterations: int | None = None
+
+
+def fit_mle(
+    problem: Problem,
+    solver: str = "auto",
+    firth: bool = False,
+    learning_rate: float | None = None,
+    max_iter: int | None = None,
+) -> Estimate:
+    """Maximise the likelihood. The priors play no part, but a known sigma is kept."""
+    _check(problem, solver, firth, learning_rate, max_iter)
+    likelihood, family = Likelihood(problem, bool(firth)), problem.family
+    solution = _least_squares(likelihood, solver) if family.quadratic else _newton(likelihood)
+    coef = solution.coef
+    details: dict[str, Any] = {"iterations": solution.iterations}
+    if solver in GRADIENT_SOLVERS:
+        cost = objective(likelihood.kept, solution.sigma or 1.0)
+        coef, details = descend(likelihood.kept, cost, solver, learning_rate, max_iter, coef)
+    estimate = make_estimate(
+        problem,
+        spread_out(likelihood, coef, np.nan),
+        method="Firth" if firth else "MLE",
+        lam=0.0,
+        df=likelihood.columns.kept.sum() * (family.outputs - family.symmetric),
+        sigma=solution.sigma,
+        **details,
+    )
+    if "notes" not in details:  # only a solver that has stopped short leaves one
+        estimate = _with_covariance(estimate, likelihood, solution.root)
+    return _with_aliases(estimate, likelihood)
+
+
+def _check(problem: Problem, solver: str, firth: Any, learning_rate: Any, max_iter: Any) -> None:
+    check_solver(solver, learning_rate, max_iter, "pinv")
+    name = problem.family.name
+    if not isinstance(firth, bool | np.bool_):
+        raise InputError(f"firth must be True or False, not {firth!r}.")
+    if firth and problem.family.has_sigma:
+        raise InputError(f"Firth's correction is for classes and counts, not the {name} family.")
+    if firth and solver != "auto":
+        raise InputError("Firth's correction has its own solver. Leave solver out.")
+    if solver == "pinv" and not problem.family.quadratic:
+        raise InputError(
+            f"the pseudo-inverse solves least squares, and the {name} family has no closed form. "
+            "Leave solver out."
+        )
+
+
+def _least_squares(likelihood: Likelihood, solver: str) -> Solution:
+    coef, summed = likelihood.least_squares(), likelihood.problem.least_squares
+    if solver == "pinv":
+        coef = np.linalg.pinv(summed.root[:, likelihood.columns.kept], rtol=0) @ summed.target
+    return Solution(coef, likelihood.columns.inverse.T)
+
+
+def _newton(likelihood: Likelihood) -> Solution:
+    ascent = checked_climb(likelihood)
+    coef, sigma = likelihood.coef(ascent.coef), likelihood.sigma(ascent.coef)
+    return Solution(coef, likelihood.covariance_root(ascent) / sigma, sigma, ascent.iterations)
+
+
+def checked_climb(likelihood: Likelihood) -> Ascent:
+    """The top of the likelihood, or a refusal that says why it has none."""
+    ascent = likelihood.climb()
+    doubtful = not likelihood.firth and not has_maximum(likelihood.working, ascent)
+    if doubtful and (found := separation(likelihood.kept, likelihood.coef(ascent.coef))):
+        raise InputError(f"{found} {REMEDY}")
+    if not ascent.converged:
+        raise InputError(
+            f"the likelihood is too flat to find its maximum in {ascent.iterations} steps. "
+            "Use fewer terms, or map() or sample() with a proper prior."
+        )
+    return ascent
+
+
+def spread_out(likelihood: Likelihood, coefs: Array, fill: float) -> Array:
+    """Put `fill` in the places of the aliased coefficients, along the last axis."""
+    problem = likelihood.problem
+    everything = np.full((*coefs.shape[:-1], problem.size), fill)
+    everything[..., np.tile(likelihood.columns.kept, problem.family.outputs)] = coefs
+    return everything
+
+
+def _with_covariance(estimate: Estimate, likelihood: Likelihood, root: Array) -> Estimate:
+    """Scale the root, which is for sigma = 1, and turn it into the units of the data."""
+    if estimate.estimates_sigma and estimate.df_residual <= 0:
+        note = "There are as many coefficients as rows: the fit is exact, and sigma is unknown."
+        return replace(estimate, notes=(*estimate.notes, note))
+    sigma = 1.0 if estimate.sigma is None else estimate.sigma
+    if estimate.estimates_sigma and not estimate.family.quadratic:
+        sigma *= math.sqrt(estimate.n / estimate.df_residual)  # as least squares does
+    original = likelihood.kept.scaling.to_original(sigma * root, shift=False)
+    return replace(estimate, covariance_root=np.ascontiguousarray(original.T))
+
+
+def _with_aliases(estimate: Estimate, likelihood: Likelihood) -> Estimate:
+    """Give no estimate to the aliased columns, the constant ones included, and explain each."""
+    estimable = np.zeros(estimate.values.size, bool)
+    estimable[likelihood.kept.scaling.positions] = True
+    if estimable.all():
+        return estimate
+    aliases = _aliases(likelihood)
+    reasons = (
+        f"{name} ({f'a combination of {listing(parts, 4)}' if parts else 'zero in every row'})"
+        for name, parts in aliases.items()
+    )
+    note = f"Aliased, so without an estimate, and taken as 0 in predictions: {listing(reasons, 5)}."
+    values = np.where(estimable, estimate.values, np.nan)
+    return replace(estimate, values=values, aliases=aliases, notes=(*estimate.notes, note))
+
+
+def _aliases(likelihood: Likelihood) -> dict[str, tuple[str, ...]]:
+    problem, scaling, kept = likelihood.problem, likelihood.problem.scaling, likelihood.columns.kept
+    columns, first = np.array(problem.design.encoder.columns, object), int(scaling.intercept)
+    means = problem.moments[0].mean
+    found = {j: ("Intercept",) * bool(means[j]) for j in np.flatnonzero(~scaling.used)}
+    names = np.r_[["Intercept"] * first, columns[scaling.used]][kept]
+    origins = np.r_[np.zeros(first), scaling.centre / scaling.scale]
+    relations = likelihood.columns.relations.copy()
+    # Centring hides the intercept's share.
+    relations[:first] += origins[~kept] - origins[kept] @ relations
+    relations[:first] /= 1 + np.abs(origins[~kept])
+    lost = np.flatnonzero(scaling.used)[~kept[first:]]
+    for j, relation in zip(lost, np.abs(relations.T), strict=True):
+        found[j] = tuple(names[relation > 1e-7])
+    return {columns[j]: found[j] for j in sorted(found)}

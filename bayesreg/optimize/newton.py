@@ -1,0 +1,145 @@
+"""Newton's method with step halving. Each step costs one pass over the rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from bayesreg.arrays import Array
+from bayesreg.design.rows import Block
+from bayesreg.machine import require_memory
+from bayesreg.problem import Curvature, Problem
+from bayesreg.problem.views import on_rows
+
+MAX_STEPS = 200
+ROWS_FOR_A_START = 100  # for each coefficient
+
+
+class Ascent(NamedTuple):
+    """Where Newton's method stopped. `curvature` is from just before the last, tiny `step`."""
+
+    coef: Array
+    curvature: Curvature
+    converged: bool
+    step: Array
+    iterations: int
+
+
+def maximize(
+    problem: Problem,
+    precision: Array | float = 0.0,
+    loc: Array | float = 0.0,
+    start: Array | None = None,
+    sigma: float = 1.0,
+) -> tuple[Array, Curvature, bool]:
+    """Maximise log-likelihood - sum(precision * (b - loc)^2) / 2 at a fixed sigma.
+
+    Returns the standardised coefficients, the curvature of the likelihood alone there, and
+    whether the search converged.
+    """
+    start = first_guess(problem, precision, loc, sigma) if start is None else start
+    return ascend(problem, partial(problem.curvature, sigma=sigma), start, precision, loc)[:3]
+
+
+def ascend(
+    problem: Problem,
+    evaluate: Callable[[Array], Curvature],
+    start: Array,
+    precision: Array | float = 0.0,
+    loc: Array | float = 0.0,
+    *,
+    basis: Array | None = None,
+    max_steps: int = MAX_STEPS,
+    tolerance: float = 1e-14,
+) -> Ascent:
+    """Maximise what `evaluate` measures, less a quadratic penalty.
+
+    `start` holds the coefficients, then any further parameter. Steps stay in the span of `basis`.
+    """
+    require_memory(40 * start.size**2, "Newton's method", "Use a Laplace prior's map().")
+    precision = np.broadcast_to(precision, start.shape)
+    added = np.diag(precision)
+    if problem.family.symmetric:
+        added += problem.n * shared_shifts(problem, precision == 0)
+
+    def measure(coef: Array) -> tuple[Curvature, float, Array]:
+        at, pull = evaluate(coef), precision * (coef - loc)
+        return at, at.value - pull @ (coef - loc) / 2, at.gradient - pull
+
+    coef, (at, value, gradient) = start, measure(start)
+    for iteration in range(1, max_steps + 1):
+        step = _newton_step(at.information + added, gradient, basis)
+        gain = gradient @ step  # the squared distance to the top, in standard errors
+        if gain <= tolerance * min(problem.n, 1):
+            return Ascent(coef + step, at, True, step, iteration)
+        for share in 0.5 ** np.arange(50):
+            with np.errstate(over="ignore", invalid="ignore"):
+                trial = measure(coef + share * step)
+            # Near the top, rounding hides a change of value, but the slope shows an overshoot.
+            if trial[1] >= value - 1e-11 * (abs(value) + 1) and trial[2] @ step >= -0.6 * gain:
+                break
+        else:
+            break
+        coef, (at, value, gradient) = coef + share * step, trial
+    return Ascent(coef, at, bool(gain < 1e-9), step, iteration)
+
+
+def shared_shifts(problem: Problem, free: Array | bool = True) -> Array:
+    """Project onto the moves that a symmetric family cannot see: all classes shifted alike.
+
+    Added to the information, this makes it invertible and keeps each sum over classes fixed.
+    """
+    outputs = problem.family.outputs
+    columns = np.broadcast_to(free, problem.size)[: problem.scaling.width]
+    return np.kron(np.full((outputs, outputs), 1 / outputs), np.diag(columns))
+
+
+def invertible(problem: Problem, information: Array) -> Array:
+    """The information, with the directions that a symmetric family cannot see pinned down."""
+    if not problem.family.symmetric:
+        return information
+    return information + problem.n * shared_shifts(problem)
+
+
+def _newton_step(information: Array, gradient: Array, basis: Array | None) -> Array:
+    if basis is not None:
+        return basis @ _newton_step(basis.T @ information @ basis, gradient @ basis, None)
+    if not gradient.size:
+        return gradient
+    _, step, failed = scipy.linalg.lapack.dposv(information, gradient)
+    return np.linalg.lstsq(information, gradient)[0] if failed else step
+
+
+def null_start(problem: Problem) -> Array:
+    """No slopes, and the intercepts that match the outcome's mean."""
+    family, start = problem.family, np.zeros((problem.family.outputs, problem.scaling.width))
+    if problem.scaling.intercept and not family.has_sigma and family.outputs == 1:
+        offset = sum(problem.design.rows.map(_total_offset)) / problem.n
+        with np.errstate(divide="ignore"):
+            start[0, 0] = np.clip(family.link(problem.moments[1].mean)[0], -30, 300) - offset
+    return start.ravel()
+
+
+def _total_offset(block: Block) -> float:
+    return 0.0 if block.offset is None else float(block.exposure @ block.offset)
+
+
+def first_guess(
+    problem: Problem, precision: Array | float = 0.0, loc: Array | float = 0.0, sigma: float = 1.0
+) -> Array:
+    """The null model, or for many rows the fit to a few of them, which saves half the passes."""
+    start, rows = null_start(problem), problem.design.rows
+    if problem.family.quadratic or not isinstance(rows, Block):
+        return start
+    wanted = max(ROWS_FOR_A_START * problem.size, 3000)
+    if len(rows) < 6 * wanted:
+        return start
+    sample = rows.take(np.sort(np.random.default_rng(0).integers(len(rows), size=wanted)))
+    sample = replace(sample, weights=sample.weights * (len(rows) / wanted))
+    evaluate = partial(on_rows(problem, sample).curvature, sigma=sigma)
+    # Rare events or levels can separate the sample; the fit then runs out of steps.
+    rough = ascend(problem, evaluate, start, precision, loc, max_steps=10, tolerance=1e-4)
+    return rough.coef if rough.converged else start

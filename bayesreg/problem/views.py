@@ -1,0 +1,67 @@
+"""The same rows through fewer columns, or through combinations of the columns."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.design.rows import Block
+from bayesreg.problem.problem import Problem
+from bayesreg.problem.scaling import Scaling, StandardRows
+
+
+def narrowed(problem: Problem, keep: Array) -> Problem:
+    """The problem with only the standardised columns in the (width,) mask, intercept included."""
+    if keep.all():
+        return problem
+    scaling = problem.scaling
+    slopes, used = keep[int(scaling.intercept) :], scaling.used.copy()
+    used[used] = slopes
+    fewer = replace(
+        scaling,
+        intercept=scaling.intercept and bool(keep[0]),
+        used=used,
+        centre=scaling.centre[slopes],
+        scale=scaling.scale[slopes],
+    )
+    return _with_scaling(problem, fewer)
+
+
+def term_columns(problem: Problem) -> dict[str, Array]:
+    """The positions of each term's standardised columns; none for a term that does not vary."""
+    scaling = problem.scaling
+    places = np.cumsum(scaling.used) - 1 + scaling.intercept
+    return {
+        term: np.array([places[j] for j in columns if scaling.used[j]], int)
+        for term, columns in problem.design.encoder.terms.items()
+    }
+
+
+def intercept_only(problem: Problem) -> Problem:
+    """The null model: no slopes."""
+    return narrowed(problem, np.arange(problem.scaling.width) < problem.scaling.intercept)
+
+
+def rotated(problem: Problem, basis: Array) -> Problem:
+    """The problem whose passes see Z @ basis for Z. The basis is (width, width)."""
+    return _with_scaling(problem, _Rotated(**vars(problem.scaling), basis=basis))
+
+
+def on_rows(problem: Problem, block: Block) -> Problem:
+    """The problem on other rows, scaled as the original ones."""
+    return _with_scaling(problem, problem.scaling, design=replace(problem.design, rows=block))
+
+
+@dataclass(frozen=True, eq=False)
+class _Rotated(Scaling):
+    basis: Array
+
+    def standardise(self, block: Block) -> StandardRows:
+        rows = super().standardise(block)
+        return replace(rows, Z=rows.dense @ self.basis)
+
+
+def _with_scaling(problem: Problem, scaling: Scaling, **changes: object) -> Problem:
+    other = replace(problem, **changes)  # type: ignore[arg-type]
+    vars(other).update(moments=problem.moments, scaling=scaling)
+    return other

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
+
+import bayesreg as br
+from bayesreg.optimize.newton import maximize
+from tests.benchmarks.workloads import make
+
+
+@pytest.mark.parametrize("family", ["logistic", "multinomial"])
+def test_newton_with_a_precision_matches_scikit_learn(family):
+    X, y = make(f"small-{family}")[:2]
+    problem = br.Model.from_arrays(X, y, family).problem
+    coef, _, converged = maximize(problem, 4 * problem.slope_factors(2))
+    peer = LogisticRegression(C=1 / 4, solver="newton-cg", tol=1e-12).fit(X, y)
+    assert converged
+    assert_allclose(coef, np.c_[peer.intercept_, peer.coef_].ravel(), atol=1e-7)
+
+
+def test_newton_gives_the_normal_posterior_mean_around_a_prior_centre():
+    X, y = make("medium-linear", columns=10)[:2]
+    problem = br.Model.from_arrays(X, y, intercept=False).problem
+    coef = maximize(problem, 30.0, loc=0.5, sigma=2.0)[0]
+    assert_allclose(coef, np.linalg.solve(X.T @ X / 4 + 30 * np.eye(10), X.T @ y / 4 + 15))
+
+
+def test_newton_recovers_from_a_start_deep_in_the_tail():
+    X, y = make("small-logistic")[:2]
+    problem = br.Model.from_arrays(X, y).problem
+    assert_allclose(maximize(problem, start=np.full(6, -8.0))[0], maximize(problem)[0], atol=1e-9)
