@@ -1,7 +1,7 @@
 """What every fitted model has and does."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -11,11 +11,15 @@ import pandas as pd
 
 from bayesreg.arrays import Array
 from bayesreg.design.encoder import Encoder
+from bayesreg.design.frames import is_partitioned
 from bayesreg.errors import InputError, listing
 from bayesreg.families import Family
+from bayesreg.priors import Flat, PenaltyPrior
 from bayesreg.problem import Problem, Settings
+from bayesreg.results import effects
 from bayesreg.results.display import Displayed, Page, amount
 from bayesreg.results.mixture import Draws
+from bayesreg.results.population import Population, idle_offset
 from bayesreg.results.prediction import lazy_table, prediction_table
 from bayesreg.results.predictive import Predictive
 from bayesreg.results.uncertainty import Uncertainty, checked_share, equal_tailed
@@ -158,7 +162,7 @@ class Fit(Displayed):
         """
         level = checked_share("level", level)
         cut = 0.5 if threshold is None else self._checked_threshold(threshold)
-        if hasattr(new, "map_partitions"):
+        if is_partitioned(new):
             if offset is not None or trials is not None:
                 raise InputError("a Dask frame must hold its offset and trials as columns.")
             return lazy_table(self, new, level=level, threshold=threshold)
@@ -177,7 +181,7 @@ class Fit(Displayed):
         >>> br.Model("survived ~ sex", titanic).mle().predictive(titanic.head(2)).mode()
         array([0, 1])
         """
-        if hasattr(new, "map_partitions"):
+        if is_partitioned(new):
             raise InputError(
                 "predictive() needs its rows in memory. For a Dask frame use predict(), "
                 "or pass frame.compute()."
@@ -208,6 +212,89 @@ class Fit(Displayed):
         plane = coef if self.encoder.intercept else np.r_[0.0, coef]
         plane[0] -= cut
         return pd.Series(plane, ["Intercept", *self.encoder.columns])
+
+    def predict_along(
+        self,
+        name: str,
+        values: Any = None,
+        *,
+        by: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        data: Any = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """`predict` along one predictor, with the others at their median or commonest level.
+
+        Parameters
+        ----------
+        values
+            Of that predictor; by default its range, or its levels. They form the result's index.
+        by
+            A second predictor, for one curve at each of its levels or quartiles.
+        at
+            Values for other columns. `.attrs["at"]` of the result has all that were held fixed.
+        data
+            Rows that give the range and the typical values, in place of the training rows.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.Model("survived ~ age + sex", br.datasets.titanic()).mle()
+        >>> fit.predict_along("age", [10, 60], at={"sex": "female"})["mean"].round(2).to_dict()
+        {10: 0.77, 60: 0.73}
+        """
+        rows = Population.of(self, data, **idle_offset(self.encoder))
+        return effects.predict_along(self, rows, name, values, by, at or {}, level)
+
+    def contrasts(
+        self,
+        name: str,
+        levels: Any = None,
+        *,
+        pairwise: bool = False,
+        data: Any = None,
+        offset: Any = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """How the mean of y differs if every row has one level of a predictor, not another.
+
+        Parameters
+        ----------
+        levels
+            The levels or numbers to compare, the reference first; by default all.
+        pairwise
+            Compare every pair, and not only each level with the reference.
+        data, offset
+            The rows to average over, in place of the training rows.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.Model("survived ~ sex", br.datasets.titanic()).mle()
+        >>> fit.contrasts("sex")["estimate"].round(2).to_dict()
+        {('sex', 'male vs female'): -0.54}
+        """
+        rows = Population.of(self, data, offset)
+        return effects.contrasts(self, rows, name, levels, pairwise, checked_share("level", level))
+
+    def marginal_effects(
+        self, names: Any = None, *, data: Any = None, offset: Any = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """The average marginal effect of these predictors, or of all, on the mean of y.
+
+        A number gets the slope, averaged over the rows, through every term that uses it. A factor,
+        a number with two values, or one that enters in steps gets its `contrasts`. The columns are
+        `estimate`, and `se`, `lower` and `upper` where the fit has them.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.Model("survived ~ age + sex", br.datasets.titanic()).mle()
+        >>> fit.marginal_effects()["estimate"].round(4).to_dict()
+        {('age', 'slope'): -0.0007, ('sex', 'male vs female'): -0.5462}
+        """
+        rows = Population.of(self, data, offset)
+        return effects.marginal_effects(self, rows, names, checked_share("level", level))
 
     def _checked_threshold(self, threshold: Any) -> float:
         if self.family.outcome != "binary":
@@ -244,11 +331,12 @@ class Fit(Displayed):
         if self.tuned_by is not None:
             rule = "one-standard-error" if self.tuned_by == "cv-1se" else "minimum"
             return f"{words}, lambda chosen by cross-validation ({rule} rule)"
-        if getattr(prior, "learned", False):
+        if not isinstance(prior, PenaltyPrior):
+            return f"{words}, global scale learned from the data"
+        if prior.learned:
             return f"{words}, lambda learned from the data and integrated out"
-        if getattr(prior, "estimator", "MLE") == "MLE":
-            return words
-        return f"{words}, {'scale' if getattr(prior, 'lam', None) is None else 'lambda'} as given"
+        given = "scale" if prior.lam is None else "lambda"
+        return words if isinstance(prior, Flat) else f"{words}, {given} as given"
 
     def remarks(self) -> tuple[str, ...]:
         """The notes to print: the fit's own, and one if the rows are few for the predictors."""

@@ -134,7 +134,7 @@ class Posterior(Drawn):
         >>> import bayesreg as br
         >>> post = br.Model("progression ~ bmi + bp", br.datasets.diabetes()).sample(seed=1)
         >>> post.r2().round(1).to_dict()
-        {'estimate': 0.4, 'se': 0.0, 'lower': 0.3, 'upper': 0.5}
+        {'mean': 0.4, 'sd': 0.0, 'lower': 0.3, 'upper': 0.5}
         """
         level = checked_share("level", level)
         if self.family.outputs > 1:
@@ -151,7 +151,8 @@ class Posterior(Drawn):
 
         mean, square, noise = sum(self.components().visit(block, sums), np.zeros((3, 1)))
         explained = square - mean**2
-        return pd.Series(self.summarise(explained / (explained + noise), level), dtype=float)
+        r2 = self.summarise(explained / (explained + noise), level)
+        return pd.Series(r2, dtype=float).rename({"estimate": "mean", "se": "sd"})
 
     def to_arviz(self, log_likelihood: bool = False, predictive: bool = False) -> Any:
         """The draws as the installed ArviZ takes them: a `DataTree`, or an `InferenceData`.

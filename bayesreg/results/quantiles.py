@@ -109,12 +109,11 @@ def _newton(
         low[rows] = np.where(cdf < share, y[rows], low[rows])
         high[rows] = np.where(cdf < share, high[rows], y[rows])
         reach = spread[rows] * 2.0**attempt
-        ahead = y[rows] + np.clip(np.nan_to_num((share - cdf) / density), -reach, reach)
-        inside = (low[rows] <= ahead) & (ahead <= high[rows])
-        y[rows] = np.where(inside, ahead, (low[rows] + high[rows]) / 2)
-        # The step just taken leaves about the square of the relative error before it.
-        far = (np.abs(cdf - share) > 0.004 * min(share, 1 - share)) | ~inside
-        far &= high[rows] - low[rows] > 1e-9 * spread[rows]
+        step = np.clip(np.nan_to_num((share - cdf) / density), -reach, reach)
+        inside = (low[rows] <= y[rows] + step) & (y[rows] + step <= high[rows])
+        y[rows] = np.where(inside, y[rows] + step, (low[rows] + high[rows]) / 2)
+        # A step of this size, in sigmas, leaves an error of about its square.
+        far = np.minimum(np.abs(step), high[rows] - low[rows]) > 0.003 / precision.mean()
         if not far.any():
             break
         rows, eta = rows[far], eta[far]

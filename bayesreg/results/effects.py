@@ -1,0 +1,196 @@
+"""What a predictor does to the mean of y, on the scale of y."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations, product
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array
+from bayesreg.design.rows import Block
+from bayesreg.errors import InputError
+from bayesreg.results.display import percent
+from bayesreg.results.mixture import Draws, Part
+from bayesreg.results.population import Population, dense, idle_offset
+
+if TYPE_CHECKING:
+    from bayesreg.results.fit import Fit
+
+GRID_POINTS = 100
+FEW_VALUES = 10  # a number with no more distinct values than this is shown at just those
+MOST_LEVELS = 200
+_NUDGE = 1e-5
+
+
+class Tangent(NamedTuple):
+    """How some columns of X change with a variable: (rows, columns), or None for one to one."""
+
+    columns: Array
+    rates: Array | None = None
+
+
+def predict_along(
+    fit: "Fit",
+    rows: Population,
+    name: str,
+    values: Any,
+    by: str | None,
+    at: Mapping[str, Any],
+    level: float,
+) -> pd.DataFrame:
+    """As `Fit.predict_along`."""
+    axes = {name: _grid(rows, name) if values is None else list(np.ravel(values))}
+    if by is not None:
+        if by == name:
+            raise InputError(f"by must name another predictor than {name!r}.")
+        levels = _levels(rows, by) if _has_few_values(rows, by) else _quartiles(rows, by)
+        axes = {by: list(np.ravel(at[by])) if by in at else levels} | axes
+    grid = pd.DataFrame(product(*axes.values()), columns=list(axes))
+    held = {key: value for key, value in rows.typical(at).items() if key not in axes}
+    new = pd.DataFrame(held | dict(grid.items()))
+    table = fit.predict(new, level, **idle_offset(fit.encoder))
+    table.index = grid.set_index(list(axes)).index
+    table.attrs["at"] = held
+    return table
+
+
+def contrasts(
+    fit: "Fit", rows: Population, name: str, levels: Any, pairwise: bool, level: float
+) -> pd.DataFrame:
+    """As `Fit.contrasts`."""
+    rows.values(name)
+    levels = _levels(rows, name) if levels is None else list(levels)
+    if len(levels) < 2:
+        raise InputError(f"a contrast needs two values of {name!r}. Pass them as levels=.")
+    return _table(fit, _differences(fit.probes(), rows, name, levels, pairwise), level)
+
+
+def marginal_effects(fit: "Fit", rows: Population, names: Any, level: float) -> pd.DataFrame:
+    """As `Fit.marginal_effects`."""
+    names = fit.encoder.variables if names is None else [names] if isinstance(names, str) else names
+    if not len(names):
+        raise InputError("there is no predictor whose effect could be computed.")
+    probes, tangents = fit.probes(), {name: _tangent(rows, name) for name in names}
+    slopes = _slopes(probes, rows, {k: t for k, t in tangents.items() if t is not None})
+    effects: dict[tuple[str, str], Array] = {}
+    for name in names:
+        if name in slopes:
+            effects[name, "slope"] = slopes[name]
+            continue
+        levels = _levels(rows, name) if _has_few_values(rows, name) else _quartiles(rows, name)[::2]
+        effects |= _differences(probes, rows, name, levels, pairwise=False)
+    return _table(fit, effects, level)
+
+
+def _has_few_values(rows: Population, name: str) -> bool:
+    return name in rows.encoder.levels or len(rows.levels(name)) <= FEW_VALUES
+
+
+def _levels(rows: Population, name: str) -> list[Any]:
+    levels = rows.levels(name)
+    if len(levels) > (MOST_LEVELS if name in rows.encoder.levels else FEW_VALUES):
+        raise InputError(
+            f"{name!r} has {len(levels):,} distinct values, too many to compare them all. "
+            f"Choose some with contrasts({name!r}, levels=[...]), or name other predictors."
+        )
+    return levels
+
+
+def _quartiles(rows: Population, name: str) -> list[Any]:
+    shares = [0.25, 0.5, 0.75]
+    values = rows.values(name).astype(float)
+    return np.quantile(values, shares, weights=rows.shares, method="inverted_cdf").tolist()
+
+
+def _grid(rows: Population, name: str) -> list[Any]:
+    values = rows.values(name)
+    if _has_few_values(rows, name):
+        return rows.levels(name)
+    return np.linspace(float(values.min()), float(values.max()), GRID_POINTS).tolist()
+
+
+def _average(probes: Draws, block: Block, shares: Array) -> Array:
+    """(probes, outputs): the mean of y, averaged over the rows."""
+    if probes.family.has_sigma:
+        block, shares = _middle_row(block, shares), np.ones(1)
+    parts = probes.visit(block, lambda part: part.mixture.means @ shares[part.place])
+    return np.reshape(sum(parts), (len(probes), -1))
+
+
+def _middle_row(block: Block, shares: Array) -> Block:
+    """Where y is eta plus noise, the average row stands for all of them."""
+    return Block((shares @ block.X)[None], np.zeros(1), np.ones(1))
+
+
+def _differences(
+    probes: Draws, rows: Population, name: str, levels: Sequence[Any], pairwise: bool
+) -> dict[tuple[str, str], Array]:
+    means = [_average(probes, rows.with_values(name, value), rows.shares) for value in levels]
+    texts = [f"{value:.10g}" if isinstance(value, float) else str(value) for value in levels]
+    pairs = (pair for pair in combinations(range(len(levels)), 2) if pairwise or pair[0] == 0)
+    return {(name, f"{texts[j]} vs {texts[i]}"): means[j] - means[i] for i, j in pairs}
+
+
+def _tangent(rows: Population, name: str) -> Tangent | None:
+    """None for a variable that has levels, two values, or only steps such as I(x > 1)."""
+    values = rows.values(name)
+    if name in rows.encoder.levels or len(rows.levels(name)) == 2:
+        return None
+    if (column := rows.own_column(name)) is not None:
+        return Tangent(np.array([column]))
+    x = values.astype(float)
+    # The step is relative near zero, for log(x), and stays within the range of a spline's knots.
+    step = np.maximum(_NUDGE * np.minimum(x.std(), np.where(x, np.abs(x), np.inf)), 1e-12 * abs(x))
+    (columns, near), (wider, far) = (_secant(rows, name, x, size * step) for size in (1, 4))
+    jumps = (
+        not np.array_equal(columns, wider) or (abs(near - far) > abs(near).max(axis=0) / 2).any()
+    )
+    return None if jumps or not columns.size else Tangent(columns, near)
+
+
+def _secant(rows: Population, name: str, x: Array, step: Array) -> tuple[Array, Array]:
+    """The columns of X that move with a variable, and their rates."""
+    below, above = np.maximum(x - step, x.min()), np.minimum(x + step, x.max())
+    change = rows.with_values(name, above).X - rows.with_values(name, below).X
+    columns = np.flatnonzero(abs(change).sum(axis=0))
+    return columns, dense(change[:, columns]) / (above - below)[:, None]
+
+
+def _slopes(probes: Draws, rows: Population, tangents: Mapping[str, Tangent]) -> dict[str, Array]:
+    """Each variable's (probes, outputs) average derivative of the mean, in one pass for all."""
+    if not tangents:
+        return {}
+    family, block = probes.family, rows.block
+    own = [tangent.rates for tangent in tangents.values() if tangent.rates is not None]
+    rates = np.column_stack([np.ones(len(block)), *own]) * rows.shares[:, None]
+    if family.has_sigma:
+        gains = np.broadcast_to(rates.sum(axis=0), (1, len(probes), 1, rates.shape[1]))
+    else:
+        gains = np.asarray(sum(probes.visit(block, lambda part: _gains(part, rates[part.place]))))
+    first, start, slopes = int(probes.encoder.intercept), 1, {}
+    coefs = probes.coefs.reshape(len(probes), family.outputs, -1)[..., first:]
+    for name, (columns, own_rates) in tangents.items():
+        places = [0] if own_rates is None else start + np.arange(len(columns))
+        start += 0 if own_rates is None else len(columns)
+        slopes[name] = np.einsum("mskc,smc->sk", gains[..., places], coefs[..., columns])
+    return slopes
+
+
+def _gains(part: Part, rates: Array) -> Array:
+    """(outputs, probes, outputs, rates): how each eta moves each mean, summed with the rates."""
+    family, eta = part.mixture.family, part.mixture.at.eta
+    nudges = _NUDGE * np.eye(family.outputs)[..., None]
+    gains = [(family.mean(eta + nudge) - family.mean(eta - nudge)) @ rates for nudge in nudges]
+    return np.reshape(gains, (family.outputs, len(eta), family.outputs, -1)) / (2 * _NUDGE)
+
+
+def _table(fit: "Fit", effects: Mapping[tuple[str, str], Array], level: float) -> pd.DataFrame:
+    keys: list[tuple[Any, ...]] = list(effects)
+    names = ["predictor", "change"]
+    if fit.family.outputs > 1:
+        keys = [(*key, label) for key in keys for label in fit.encoder.outcome.classes or ()]
+        names.append("class")
+    columns = fit.summarise(np.hstack(list(effects.values())), level)
+    table = pd.DataFrame(columns, pd.MultiIndex.from_tuples(keys, names=names))
+    return table.rename_axis(columns=f"{percent(level)} equal-tailed" if "se" in columns else None)

@@ -1,0 +1,120 @@
+"""The rows that effects are averaged over, and what they become when one variable is changed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from bayesreg.arrays import Array
+from bayesreg.design.encoder import Encoder
+from bayesreg.design.rows import Block
+from bayesreg.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from bayesreg.results.fit import Fit
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Encoded rows, with the raw `table` behind them if the model has a formula."""
+
+    encoder: Encoder
+    block: Block
+    table: pd.DataFrame | None
+
+    @classmethod
+    def of(cls, fit: "Fit", data: Any, offset: Any = None) -> "Population":
+        """The complete rows of `data`, or else the training rows."""
+        if data is not None:
+            new = fit.encoder.encode(data, offset=offset)
+            if not len(new.block):
+                raise InputError("no row of data has all the predictors.")
+            return cls(fit.encoder, new.block, new.table)
+        design = fit.training("An effect without data=").design
+        if design.partitioned:
+            raise InputError(
+                "the training rows are partitioned. Pass some rows in memory as data=, "
+                "such as frame.sample(frac=0.01).compute()."
+            )
+        return cls(fit.encoder, design.rows.collect(), design.table)
+
+    @property
+    def shares(self) -> Array:
+        """Each row's part in an average."""
+        return self.block.exposure / self.block.exposure.sum()
+
+    def values(self, name: str) -> Array:
+        """One variable's raw values."""
+        if name not in self.encoder.variables:
+            raise unknown("predictor", name, self.encoder.variables)
+        if self.table is not None:
+            return self.table[name].to_numpy()
+        return dense(self.block.X[:, [self.encoder.terms[name][0]]]).ravel()
+
+    def levels(self, name: str) -> list[Any]:
+        """A factor's levels, the reference first, or a number's distinct values."""
+        return list(self.encoder.levels.get(name) or np.unique(self.values(name)).tolist())
+
+    def own_column(self, name: str) -> int | None:
+        """The position of a variable that enters the model once, and as it is."""
+        if self.table is None:
+            return self.encoder.terms[name][0]
+        terms = [term for term, used in self.encoder.term_variables.items() if name in used]
+        columns = [j for term in terms for j in self.encoder.terms[term]]
+        plain = [self.encoder.columns[j] for j in columns] == [name]
+        return columns[0] if plain else None
+
+    def with_values(self, name: str, values: Any) -> Block:
+        """The rows with one variable replaced. Offsets and weights stay as they are."""
+        column = self.own_column(name)
+        if column is None:
+            assert self.table is not None
+            changed = self.table.copy(deep=False)
+            changed[name] = values
+            return replace(
+                self.block, X=self.encoder.encode(changed, **idle_offset(self.encoder)).block.X
+            )
+        change = (values - self.values(name).astype(float))[:, None]
+        unit = scipy.sparse.csr_array(([1.0], ([0], [column])), (1, self.block.X.shape[1]))
+        if scipy.sparse.issparse(self.block.X):
+            return replace(self.block, X=self.block.X + scipy.sparse.csr_array(change) @ unit)
+        X = self.block.X.copy()
+        X[:, column] = values
+        return replace(self.block, X=X)
+
+    def typical(self, at: Mapping[str, Any]) -> dict[str, Any]:
+        """One row: `at`, and otherwise each number's median and each factor's commonest level."""
+        if self.table is not None:
+            columns = self.table.drop(columns=self.encoder.outcome.name, errors="ignore")
+            row = {name: self._typical(column) for name, column in columns.items()}
+        else:
+            X, shares = self.block.X, self.shares
+            middle = shares @ X if scipy.sparse.issparse(X) else _median(X, shares)
+            row = dict(zip(self.encoder.columns, middle.tolist(), strict=True))
+        for name in at:
+            if name not in row:
+                raise unknown("name in at", name, row)
+        return row | dict(at)
+
+    def _typical(self, column: pd.Series) -> Any:
+        if column.name not in self.encoder.levels and column.dtype.kind in "iuf":
+            return _median(column.to_numpy(), self.shares).item()
+        codes, levels = pd.factorize(column)
+        return levels[np.bincount(codes, self.shares).argmax()]
+
+
+def idle_offset(encoder: Encoder) -> dict[str, float]:
+    """The argument that encoding needs if the model's offset is not a column."""
+    return {"offset": 0.0} if encoder.sources.get("offset", "") is None else {}
+
+
+def dense(X: Any) -> Array:
+    return X.toarray() if scipy.sparse.issparse(X) else X
+
+
+def _median(values: Array, shares: Array) -> Any:
+    """A value that occurs, so that a 0/1 column does not become a half."""
+    return np.quantile(values, 0.5, axis=0, weights=shares, method="inverted_cdf")

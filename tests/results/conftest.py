@@ -1,0 +1,78 @@
+"""Small problems of every family, and posteriors that need no sampler."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import bayesreg as br
+from bayesreg.families import FAMILIES
+from bayesreg.results.fit import Fit
+
+
+def simulated_table(family, rows=150, seed=0):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "x": rng.normal(size=rows),
+            "z": rng.uniform(1, 3, rows),
+            "group": rng.choice(list("abc"), rows),
+            "tries": rng.integers(1, 12, rows),
+        }
+    )
+    eta = (0.8 * table.x - 0.3 * table.z + 0.7 * (table.group == "b") + 0.4).to_numpy()
+    classes = (np.c_[eta, -eta, 0 * eta] + rng.gumbel(size=(rows, 3))).argmax(axis=1)
+    outcomes = {
+        "linear": eta + rng.normal(size=rows),
+        "robust": eta + rng.standard_t(4, rows),
+        "logistic": np.where(rng.random(rows) < expit(eta), "yes", "no"),
+        "binomial": rng.binomial(table.tries, expit(eta)),
+        "poisson": rng.poisson(np.exp(eta + 1)),
+    }
+    return table.assign(y=outcomes.get(family, np.array(["cat", "dog", "eel"])[classes]))
+
+
+def simulated_model(family, table=None, formula="y ~ x + z + group", **options):
+    table = simulated_table(family) if table is None else table
+    trials = "tries" if family == "binomial" else None
+    return br.Model(formula, table, family=family, trials=trials, **options)
+
+
+def normal_posterior(mle, draws=2000, seed=0):
+    """Draws around an MLE. For the linear family they are the exact posterior under 1 / sigma."""
+    rng = np.random.default_rng(seed)
+    root, df = mle.uncertainty()
+    stretch = np.sqrt(df / rng.chisquare(df, draws)) if mle.family.has_sigma else np.ones(draws)
+    coefs = mle.values + stretch[:, None] * rng.normal(size=(draws, root.shape[1])) @ root.T
+    parameters = {"coef": coefs.reshape(4, draws // 4, -1)}
+    if mle.family.has_sigma:
+        parameters["sigma"] = (mle.sigma * stretch).reshape(4, -1)
+    return br.Posterior(
+        **Fit.context(mle.problem),
+        draws=parameters,
+        sample_stats={},
+        engine="closed form",
+        seed=seed,
+        converged=True,
+        procedure=lambda problem: normal_posterior(mle.procedure(problem), draws, seed),
+    )
+
+
+@pytest.fixture(params=list(FAMILIES))
+def family(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def table_of():
+    return simulated_table
+
+
+@pytest.fixture(scope="session")
+def model_of():
+    return simulated_model
+
+
+@pytest.fixture(scope="session")
+def posterior_of():
+    return normal_posterior
