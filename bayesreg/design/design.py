@@ -81,6 +81,7 @@ def design_from_encoder(encoder: Encoder, data: Any, y: Any = None, **extras: An
             lacking = "pass weights= too" if column is None else f"add the column {column!r}"
             raise InputError(f"the model was fitted with weights, so {lacking}.")
     new = encoder.encode(data, y, outcome=True, **extras)
-    refuse_no_rows(len(new.block), len(new.index))
+    if not len(new.block):
+        refuse_no_rows(len(new.index))
     index = new.index[new.complete]
     return Design(new.block, encoder, new.complete, index, new.dropped, table=new.table)

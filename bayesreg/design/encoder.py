@@ -68,7 +68,8 @@ class Encoder(ABC):
         if len(set(self.names)) < len(self.names):
             repeated = [repr(name) for name, count in Counter(self.names).items() if count > 1]
             raise InputError(
-                f"several coefficients would be called {listing(repeated)}. Rename or drop the column."
+                f"several coefficients would be called {listing(repeated)}. "
+                "Rename or drop the column."
             )
 
     @property

@@ -66,6 +66,12 @@ def used_functions(factors: Iterable[Factor], functions: Functions | None) -> di
     return {name: functions[name] for name in names if name in functions}
 
 
+def learned_calls(factors: Iterable[Factor], functions: Functions) -> dict[str, ast.Call]:
+    """The calls of transforms that may learn from the rows, by their text."""
+    calls = (call for factor in factors if isinstance(factor, Expression) for call in factor.calls)
+    return {ast.unparse(c): c for c in calls if called(c) in LEARNED and called(c) not in functions}
+
+
 @dataclass(frozen=True, eq=False)
 class Scope:
     """All that an expression can see.

@@ -1,7 +1,7 @@
 """What a row carries besides its predictors and outcome: a weight, an offset and trials."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -66,13 +66,13 @@ def usable_rows(missing: Array, extras: Mapping[str, Array]) -> tuple[Array, int
     return ~(missing | idle), int((missing & ~idle).sum())
 
 
-def refuse_no_rows(kept: int, total: int, gaps: str = "") -> None:
+def refuse_no_rows(total: int, gaps: str = "") -> NoReturn:
+    """Refuse data of which no row is usable."""
     if not total:
         raise InputError("the data have no rows.")
-    if not kept:
-        raise InputError(
-            f"none of the {total:,} rows can be used: each has a missing value or no weight.{gaps}"
-        )
+    raise InputError(
+        f"none of the {total:,} rows can be used: each has a missing value or no weight.{gaps}"
+    )
 
 
 def checked_block(

@@ -58,6 +58,14 @@ class FactorSurvey:
                 counts[factor] = _counts(factor, value)
         return cls(len(scope.table), counts, fields), values
 
+    def __add__(self, other: "FactorSurvey") -> "FactorSurvey":
+        if self.fields != other.fields or self.counts.keys() != other.counts.keys():
+            raise InputError("the formula gives other columns in one partition than in another.")
+        counts = {f: merged_counts(mine, other.counts[f]) for f, mine in self.counts.items()}
+        for factor, merged in counts.items():
+            within_limit("levels of a factor", len(merged), str(factor), "Is it an ID?")
+        return FactorSurvey(self.rows + other.rows, counts, self.fields)
+
     def layout(self, parsed: Formula) -> tuple[Layout, tuple[str, ...]]:
         """The plan of X, and notes on the levels that are left out."""
         levels, notes = {}, []
@@ -74,6 +82,14 @@ class FactorSurvey:
                     f"Levels of {factor} left out because no row has them: {listing(unused)}."
                 )
         return Layout.of(parsed.terms, parsed.intercept, levels, self.fields), tuple(notes)
+
+
+def merged_counts(first: dict[Any, int], second: dict[Any, int]) -> dict[Any, int]:
+    """The rows at each level: in the order that both declare, or else sorted."""
+    levels = list(first)
+    if levels != list(second):
+        levels = sorted(first | second, key=lambda level: (isinstance(level, str), level))
+    return {level: first.get(level, 0) + second.get(level, 0) for level in levels}
 
 
 def _counts(factor: Factor, column: pd.Series) -> dict[Any, int]:
@@ -119,5 +135,6 @@ def refuse_borrowing(scope: Scope, values: Values) -> None:
             if not same:
                 raise InputError(
                     f"{factor} gives a row another value when the other rows change, so it cannot "
-                    "predict new rows. Fix its centres or knots in the function, or use scale() or bs()."
+                    "predict new rows. Fix its centres or knots in the function, "
+                    "or use scale() or bs()."
                 )

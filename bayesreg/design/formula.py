@@ -84,7 +84,8 @@ def parse_formula(text: str, columns: Sequence[str], reserved: Iterable[str] = (
     """
     if not isinstance(text, str):
         raise InputError(
-            f"formula must be text such as 'y ~ x', not {type(text).__name__}. For a matrix use Model.from_arrays."
+            f"formula must be text such as 'y ~ x', not {type(text).__name__}. "
+            "For a matrix use Model.from_arrays."
         )
     within_limit("characters in a formula", len(text), "this one", "Write `.` for all columns.")
     masked, pieces = mask(text)
@@ -189,7 +190,8 @@ class _Expansion:
                 left, right = map(self.terms, node.args[:: -1 if symbol == "in" else 1])
                 return self.combine(symbol, left, right)
         raise InputError(
-            "a formula has one ~ and no |: there are no group-level terms. Write the group as a factor."
+            "a formula has one ~ and no |: there are no group-level terms. "
+            "Write the group as a factor."
         )
 
     def combine(self, symbol: str, left: Terms, right: Terms) -> Terms:

@@ -1,6 +1,5 @@
 """Reads new rows by a formula, with the levels and transforms that training learned."""
 
-import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,8 +12,8 @@ import pandas as pd
 from bayesreg.arrays import Array
 from bayesreg.design.columns import as_numbers
 from bayesreg.design.encoder import Encoder, NewRows
-from bayesreg.design.evaluation import Functions, Scope
-from bayesreg.design.expression import Expression, Factor, subject, variables_in, variables_of
+from bayesreg.design.evaluation import Functions, Scope, learned_calls
+from bayesreg.design.expression import Factor, subject, variables_in, variables_of
 from bayesreg.design.extras import checked_block, new_extras, usable_rows
 from bayesreg.design.formula import Formula
 from bayesreg.design.frames import as_column, as_frame, select
@@ -94,12 +93,7 @@ class FormulaEncoder(Encoder):
 
     @property
     def learns_transforms(self) -> bool:
-        return any(self.states.get(key) for key in self._predictor_calls)
-
-    @property
-    def _predictor_calls(self) -> set[str]:
-        expressions = (f for f in self.layout.factors if isinstance(f, Expression))
-        return {ast.unparse(call) for factor in expressions for call in factor.calls}
+        return any(map(self.states.get, learned_calls(self.layout.factors, self.functions)))
 
     def relearn(self, table: pd.DataFrame, train: Array, weights: Array) -> tuple[Encoder, Any]:
         scope = Scope(table[train], self.functions, weights=weights[train])

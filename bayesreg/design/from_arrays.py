@@ -1,5 +1,6 @@
 """A design from a matrix and an outcome vector."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +21,7 @@ from bayesreg.design.extras import (
 from bayesreg.design.frames import as_column, as_frame, is_table, positions
 from bayesreg.design.limits import within_limit
 from bayesreg.design.numeric_matrix import missing_rows, numeric_matrix
-from bayesreg.design.outcome import chosen_family, learn_outcome, read_outcome
+from bayesreg.design.outcome import Outcome, chosen_family, learn_outcome, read_outcome
 from bayesreg.errors import InputError
 from bayesreg.families import Family
 
@@ -29,7 +30,19 @@ from bayesreg.families import Family
 class ArrayEncoder(Encoder):
     """Reads a matrix by position, and a table by name if the training columns were `named`."""
 
-    named: bool = False
+    named: bool
+
+    @classmethod
+    def of(
+        cls,
+        outcome: Outcome,
+        intercept: bool,
+        columns: tuple[str, ...],
+        extras: Iterable[str],
+        named: bool,
+    ) -> "ArrayEncoder":
+        terms = {column: (j,) for j, column in enumerate(columns)}
+        return cls(outcome, intercept, columns, terms, dict.fromkeys(extras), named)
 
     @property
     def formula(self) -> str:
@@ -100,13 +113,13 @@ def design_from_arrays(
     }
     missing = missing_rows(matrix, columns, index) | np.asarray(column.array.isna())
     kept, dropped = usable_rows(missing, extras)
-    refuse_no_rows(kept.sum(), len(kept))
+    if not kept.any():
+        refuse_no_rows(len(kept))
     if not kept.all():
         matrix, column, index = matrix[kept], column[kept], index[kept]
         extras = {role: values[kept] for role, values in extras.items()}
     outcome = learn_outcome(column, chosen, event)
-    terms = {column: (j,) for j, column in enumerate(columns)}
-    encoder = ArrayEncoder(outcome, intercept, columns, terms, dict.fromkeys(extras), bool(names))
+    encoder = ArrayEncoder.of(outcome, intercept, columns, extras, bool(names))
     block = checked_block(matrix, outcome.encode(column), extras, outcome, index)
     return Design(block, encoder, kept, index, dropped)
 

@@ -3,13 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import scipy.sparse
 
 from bayesreg.arrays import Array
 from bayesreg.machine import in_threads
+
+if TYPE_CHECKING:
+    from bayesreg.design.summary import Summary
 
 Result = TypeVar("Result")
 
@@ -18,6 +21,8 @@ BLOCK_CELLS = 250_000  # a block of this many numbers stays in the processor's c
 
 class Rows(ABC):
     """Training rows, wherever they are kept."""
+
+    summary: "Summary | None" = None  # of all rows, if it is known without a pass
 
     @abstractmethod
     def map(self, work: Callable[["Block"], Result]) -> Iterator[Result]:
@@ -41,7 +46,7 @@ class Block(Rows):
     weights : (rows,)
         Frequency weights, above zero.
     offset, trials : (rows,) or None
-    fold : (rows,) of int, or None
+    folds : (rows,) of int, or None
         The fold of each row, during a cross-validation.
     """
 
@@ -50,7 +55,7 @@ class Block(Rows):
     weights: Array
     offset: Array | None = None
     trials: Array | None = None
-    fold: Array | None = None
+    folds: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -59,13 +64,19 @@ class Block(Rows):
         """The rows at these positions."""
         return replace(self, **{k: v[rows] for k, v in vars(self).items() if v is not None})
 
-    def map(self, work: Callable[["Block"], Result]) -> Iterator[Result]:
+    def pieces(self) -> list[Self]:
+        """The rows in stretches that fit the processor's cache."""
         if scipy.sparse.issparse(self.X):
-            size = max(len(self) * 8 * BLOCK_CELLS // (self.X.nnz + 10 * len(self)), 1024)
+            size = len(self) * 8 * BLOCK_CELLS // (self.X.nnz + 10 * len(self) + 1)
         else:
-            size = max(BLOCK_CELLS // (self.X.shape[1] + 10), 1024)
-        starts = range(0, len(self), size)
-        return in_threads(lambda start: work(self.take(slice(start, start + size))), starts)
+            size = BLOCK_CELLS // (self.X.shape[1] + 10)
+        size = max(size, 1024)
+        if 0 < len(self) <= size:
+            return [self]
+        return [self.take(slice(start, start + size)) for start in range(0, len(self), size)]
+
+    def map(self, work: Callable[["Block"], Result]) -> Iterator[Result]:
+        return in_threads(work, self.pieces())
 
     def collect(self) -> "Block":
         return self

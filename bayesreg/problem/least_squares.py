@@ -25,12 +25,21 @@ class LeastSquares:
     n: float
 
     @classmethod
-    def of(cls, each_block: Callable[..., Iterator[Any]], n: float, width: int) -> "LeastSquares":
-        """Sum up the blocks that `each_block(work)` visits, in at most two passes."""
+    def of(
+        cls,
+        each_block: Callable[..., Iterator[Any]],
+        n: float,
+        width: int,
+        gram: Array | None = None,
+    ) -> "LeastSquares":
+        """Sum up the blocks that `each_block(work)` visits, in at most two passes.
+
+        The `gram` matrix of [Z y], if it is known, saves the first.
+        """
         if n <= width:
             rows = np.vstack(list(each_block(_weighted_rows)))
             return cls(rows[:, :-1].copy(), rows[:, -1].copy(), 0.0, n)
-        triangle = _safe_cholesky(reduce(np.add, each_block(_gram)))
+        triangle = _safe_cholesky(reduce(np.add, each_block(_gram)) if gram is None else gram)
         if triangle is None:
             blocks = each_block(lambda rows: _triangle(_weighted_rows(rows)))
             triangle = reduce(lambda upper, lower: _triangle(np.vstack([upper, lower])), blocks)

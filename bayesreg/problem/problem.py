@@ -12,6 +12,7 @@ import numpy as np
 from bayesreg.arrays import Array
 from bayesreg.design.design import Design
 from bayesreg.design.rows import Block, Moments
+from bayesreg.design.summary import Summary
 from bayesreg.errors import InputError, listing
 from bayesreg.families import Family
 from bayesreg.machine import require_memory
@@ -86,14 +87,9 @@ class Problem:
     @cached_property
     def moments(self) -> tuple[Moments, Moments]:
         """Of the predictors, and of the outcome (less the offset, where that is additive)."""
-        additive = self.family.has_sigma
-
-        def measure(block: Block) -> tuple[Moments, Moments]:
-            y = block.response - (block.offset if additive and block.offset is not None else 0)
-            return Moments.of(block.X, block.exposure), Moments.of(y[:, None], block.exposure)
-
-        of_x, of_y = zip(*self.design.rows.map(measure), strict=True)
-        return reduce(operator.add, of_x), reduce(operator.add, of_y)
+        rows, measure = self.design.rows, partial(Summary.of, additive=self.family.has_sigma)
+        summary = rows.summary or reduce(operator.add, rows.map(measure))
+        return summary.x, summary.y
 
     @property
     def n(self) -> float:
@@ -153,7 +149,11 @@ class Problem:
 
     @cached_property
     def least_squares(self) -> LeastSquares:
-        return LeastSquares.of(self.each_block, self.n, self.scaling.width)
+        known, gram = self.design.rows.summary, None
+        # A subclass of Scaling may do more to the rows than its fields say.
+        if known is not None and known.products is not None and type(self.scaling) is Scaling:
+            gram = self.n * self.scaling.gram(known)
+        return LeastSquares.of(self.each_block, self.n, self.scaling.width, gram)
 
     def curvature(self, coef: Array, sigma: float = 1.0) -> Curvature:
         """The likelihood around one coefficient vector, in one pass."""

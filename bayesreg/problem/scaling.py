@@ -8,6 +8,7 @@ import scipy.sparse
 
 from bayesreg.arrays import Array
 from bayesreg.design.rows import Block
+from bayesreg.design.summary import Summary
 from bayesreg.problem.centred_sparse import CentredSparse
 
 
@@ -18,7 +19,7 @@ class StandardRows:
     Attributes
     ----------
     Z : (rows, width)
-        The intercept's ones, if any, then the standardised predictors: an array, or `CentredSparse`.
+        The intercept's ones, if any, then the standardised predictors: dense or `CentredSparse`.
     y, weights : (rows,)
         The outcome for one trial, and weight times trials.
     offset : (rows,)
@@ -68,8 +69,18 @@ class StandardRows:
             )
         if self.sparse:
             return self.Z.gram(self.weights * information)
-        root = self.Z * np.sqrt(self.weights * information)[:, None]
-        return root.T @ root
+        return _weighted_gram(self.Z, self.weights * information)
+
+
+def _weighted_gram(Z: Array, weights: Array) -> Array:
+    if weights.size and (weights == weights[0]).all():
+        return weights[0] * (Z.T @ Z)
+    # A second array as large as Z would be handed back to the system and faulted in each time.
+    gram, size = np.zeros((Z.shape[1],) * 2), max(1024, 4 * Z.shape[1])
+    for start in range(0, len(Z), size):
+        root = Z[start : start + size] * np.sqrt(weights[start : start + size, None])
+        gram += root.T @ root
+    return gram
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +128,18 @@ class Scaling:
         if self.additive:
             y, offset = y - offset, np.zeros(len(block))
         return StandardRows(Z, y, np.array(block.exposure), offset, self.outputs)
+
+    def gram(self, summary: Summary) -> Array:
+        """The mean of [Z y]' [Z y] over the rows of a summary that has products."""
+        assert summary.products is not None
+        keep, first = np.append(self.used, True), int(self.intercept)
+        inverse = np.append(1 / self.scale, 1.0)
+        mean = np.ones(first + inverse.size)
+        mean[first:] = (summary.mean[keep] - np.append(self.centre, self.y_centre)) * inverse
+        gram = mean * mean[:, None]
+        products = summary.products if keep.all() else summary.products[np.ix_(keep, keep)]
+        gram[first:, first:] += products * (inverse / summary.x.weight) * inverse[:, None]
+        return gram
 
     def to_original(self, coefs: Array, shift: bool = True) -> Array:
         """Convert (..., outputs * width) coefficients; with `shift=False`, their differences."""

@@ -1,0 +1,107 @@
+"""What a formula and its arguments ask for, and the rows of a table that can serve it."""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from bayesreg.arrays import Array
+from bayesreg.design.columns import as_numbers, is_numeric, refuse_non_finite
+from bayesreg.design.evaluation import Functions, Scope, used_functions
+from bayesreg.design.expression import Factor
+from bayesreg.design.extras import read_extra, usable_rows
+from bayesreg.design.formula import Formula, parse_formula
+from bayesreg.design.formula_encoder import FormulaEncoder, incomplete
+from bayesreg.design.frames import select
+from bayesreg.design.layout import Layout
+from bayesreg.design.outcome import Outcome, chosen_family, read_outcome
+from bayesreg.design.variables import read_training_columns
+from bayesreg.errors import InputError
+from bayesreg.families import Family
+
+
+class Usable(NamedTuple):
+    """The complete rows that count for something, with `kept` and `dropped` as in a design."""
+
+    table: pd.DataFrame
+    extras: dict[str, Array]
+    kept: Array
+    dropped: int
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The checked arguments of a model. `arrays` are the extras that are not columns."""
+
+    parsed: Formula
+    family: Family | None
+    event: Any
+    sources: dict[str, Factor | None]
+    arrays: dict[str, Any]
+    functions: Functions
+
+    @classmethod
+    def of(
+        cls,
+        formula: str,
+        names: Sequence[str],
+        reserved: Iterable[str],
+        family: str | Family | None,
+        event: Any,
+        functions: Functions | None,
+        **extras: Any,
+    ) -> "Request":
+        named = {role: name for role, name in extras.items() if isinstance(name, str)}
+        arrays = {role: v for role, v in extras.items() if v is not None and role not in named}
+        sources: dict[str, Factor | None] = {**dict.fromkeys(arrays), **named}
+        parsed = parse_formula(formula, names, [*reserved, *named.values()])
+        if parsed.trials is not None:
+            if "trials" in sources:
+                raise InputError("cbind(successes, failures) gives the trials. Leave trials= out.")
+            sources["trials"] = parsed.trials
+        if parsed.outcome in parsed.variables:
+            raise InputError(
+                f"the outcome {parsed.outcome!r} is among its own predictors. Take it out."
+            )
+        chosen = chosen_family(family, event, "trials" in sources)
+        return cls(
+            parsed, chosen, event, sources, arrays, used_functions(parsed.expressions, functions)
+        )
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.parsed.columns(self.sources.values())
+
+    def usable(self, frame: pd.DataFrame, labels: Container[Any] | None = None) -> Usable:
+        """Read the columns in use. Text in `labels` (by default, in `C()`) is taken as it is."""
+        parsed, outcome = self.parsed, self.parsed.outcome
+        labels = parsed.marked if labels is None else labels
+        table = read_training_columns(
+            select(frame, self.columns), labels, parsed.swept, skip=outcome
+        )
+        if isinstance(outcome, str) and not is_numeric(table[outcome].dtype):
+            table[outcome] = read_outcome(table[outcome])
+        scope = Scope(table, self.functions)
+        extras = {
+            role: read_extra(
+                role, scope.column(source) if source else self.arrays[role], table.index
+            )
+            for role, source in self.sources.items()
+        }
+        kept, dropped = usable_rows(incomplete(table), extras)
+        if not kept.all():
+            table, extras = table[kept], {role: values[kept] for role, values in extras.items()}
+        return Usable(table, extras, kept, dropped)
+
+    def outcome_column(self, scope: Scope) -> pd.Series:
+        column = read_outcome(scope.column(self.parsed.outcome))
+        if is_numeric(column.dtype):
+            refuse_non_finite(as_numbers(column), f"the outcome {column.name!r}", column.index)
+        return column
+
+    def encoder(
+        self, outcome: Outcome, layout: Layout, kinds: Mapping[str, Any], states: Mapping[str, Any]
+    ) -> FormulaEncoder:
+        learned = {"sources": self.sources, "kinds": kinds, "states": states}
+        return FormulaEncoder.of(self.parsed, outcome, layout, functions=self.functions, **learned)
