@@ -1,10 +1,11 @@
-"""The array type, and the two ways in which functions on arrays are compiled."""
+"""The array type, and the ways in which functions on arrays are compiled."""
 
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numba
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -16,6 +17,7 @@ _OPTIONS = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},
 }
+_STEP_OPTIONS = _OPTIONS | {"cache": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -25,8 +27,12 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def step(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call. It needs no Python entry, so compiles sooner."""
-    options = _OPTIONS | {"cache": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(**options)(function)
+    return numba.njit(no_cpython_wrapper=True, **_STEP_OPTIONS)(function)
+
+
+def shared(function: Callable[..., Any]) -> Any:
+    """Leave a function to Python, where it takes arrays, and let kernels call it on numbers."""
+    return register_jitable(**_STEP_OPTIONS)(function)
 
 
 def plug_in(signature: str) -> Callable[[Callable[..., Any]], Any]:

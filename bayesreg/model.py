@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from bayesreg.results.estimate import Estimate
     from bayesreg.results.path import Path
     from bayesreg.results.posterior import Posterior
+    from bayesreg.results.prior_predictive import PriorPredictive
     from bayesreg.selection.stability import Stability
 
 
@@ -56,6 +57,7 @@ class Model:
             trials=trials,
             event=event,
             functions=functions,
+            reserved=[n for n in (folds, getattr(folds, "groups", None)) if isinstance(n, str)],
         )
         folds = _checked(folds, design, data)
         self._pose(design, prior, sigma, intercept, standardize, penalty_factors, folds, cv_seed)
@@ -164,6 +166,19 @@ class Model:
         """Draw from the posterior."""
         options = {"draws": draws, "chains": chains, "seed": seed, "progress": progress}
         return self._fit(_sample, engine=engine, **options)
+
+    def prior_predictive(self, draws: int = 1000, seed: int | None = None) -> "PriorPredictive":
+        """What the priors alone expect, before the outcomes are seen."""
+        from bayesreg.fitting.prior_predictive import fit_prior
+
+        return fit_prior(_tuned(self._problem, unset=None)[0], draws, seed)
+
+    def to_pymc(self) -> Any:
+        """The same model as a `pymc.Model`. Its variable `coef` is in the units of the data."""
+        from bayesreg.fitting.posterior import proper_target
+        from bayesreg.sample.pymc_model import pymc_model
+
+        return pymc_model(proper_target(_tuned(self._problem, unset=None)[0]))
 
     def path(self, lams: Any = None) -> "Path":
         """The MAP estimates along a grid of lambdas."""

@@ -67,7 +67,3 @@ class Horseshoe(MixturePrior):
     @plug_in("f8(f8)")
     def compiled_log_density(log_scale: Any) -> float:
         return -abs(log_scale) - math.log1p(math.exp(-2 * abs(log_scale)))
-
-    @plug_in("f8(f8)")
-    def compiled_quantile(uniform: Any) -> float:
-        return math.log(math.tan(0.5 * math.pi * uniform))

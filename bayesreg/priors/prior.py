@@ -71,12 +71,9 @@ class MixturePrior(Prior, ABC):
     ----------
     compiled_log_density
         The log density of the log of a local scale, up to a constant.
-    compiled_quantile
-        Turns a uniform draw into the log of a local scale.
     """
 
     compiled_log_density: ClassVar[Any]
-    compiled_quantile: ClassVar[Any]
 
     @property
     @abstractmethod

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesreg.arrays import Array, step
+from bayesreg.arrays import Array, shared
 from bayesreg.errors import positive
 
 
@@ -55,12 +55,10 @@ class HalfCauchy(ScalePrior):
         return self.scale * np.abs(rng.standard_cauchy(size))
 
 
+@shared
 def folded_log_density(ratio: Any, heavy_tailed: bool) -> tuple[Any, Any]:
     """The log density at value / scale, up to a constant, and its derivative in log(value)."""
     square = ratio * ratio
     if heavy_tailed:
         return -np.log1p(square), -2 * square / (1 + square)
     return -0.5 * square, -square
-
-
-compiled_folded_log_density = step(folded_log_density)

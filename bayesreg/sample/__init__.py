@@ -1,1 +1,1 @@
-"""Samplers: functions from a `Problem` to arrays of draws."""
+"""Samplers: from a problem to draws. `run` picks the engine and checks its convergence."""

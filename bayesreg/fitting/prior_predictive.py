@@ -1,0 +1,18 @@
+"""From a problem to a `PriorPredictive`."""
+
+import numpy as np
+
+from bayesreg.errors import count
+from bayesreg.fitting.posterior import checked_seed, require_room
+from bayesreg.problem import Problem
+from bayesreg.results.fit import Fit
+from bayesreg.results.prior_predictive import PriorPredictive
+from bayesreg.sample.prior_draws import draw_prior
+
+
+def fit_prior(problem: Problem, draws: int, seed: int | None) -> PriorPredictive:
+    """Draw from the prior of a problem whose lambda, if it has one, is a number."""
+    draws, seed = count("draws", draws), checked_seed(seed)
+    require_room(problem, draws)
+    named, notes = draw_prior(problem, draws, np.random.default_rng(seed))
+    return PriorPredictive(**Fit.context(problem, *notes), draws=named, seed=seed)

@@ -1,0 +1,92 @@
+"""What the run loop asks of an engine, and how Markov chains share the threads."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.machine import in_threads
+from bayesreg.sample.target import Draws, Target
+
+Progress = Callable[[int], object]  # is told of each number of iterations that all chains have made
+
+
+class Output(NamedTuple):
+    """(chain, draw, ...) draws, and the sampler's statistics under ArviZ's names."""
+
+    draws: Draws
+    stats: dict[str, Array]
+
+
+class Engine(ABC):
+    """Chains that are ready to draw from a target.
+
+    Attributes
+    ----------
+    name
+        The method, in words.
+    most_thinning
+        How many iterations for each draw are worth trying before giving up.
+    """
+
+    name: str
+    chains: int
+    first_thinning: ClassVar[int] = 1
+    most_thinning: ClassVar[int]
+
+    @abstractmethod
+    def draw(self, count: int, thin: int, progress: Progress) -> Output:
+        """Advance each chain by `count * thin` iterations, and keep every `thin`-th."""
+
+    def retune(self, output: Output, progress: Progress) -> None:  # noqa: B027
+        """Learn from draws that mixed badly."""
+
+
+class Chains(Engine):
+    """Groups of Markov chains, each with its own generator, so that threads change no draw."""
+
+    STATS: ClassVar[tuple[str, ...]]
+    target: Target
+    groups: list[slice]
+    _pace = 0.0  # seconds for each iteration, once that is known
+
+    @abstractmethod
+    def _advance(
+        self, group: int, first: int, last: int, thin: int, tune: bool, out: Array
+    ) -> None:
+        """Make these iterations. `out` is (chain, draw, coefficients + u + w + `STATS`)."""
+
+    def draw(self, count: int, thin: int, progress: Progress, tune: bool = False) -> Output:
+        size = self.target.size
+        out = np.empty((self.chains, count, size + 2 + len(self.STATS)))
+        for first, last in self._segments(count * thin):
+            list(
+                in_threads(
+                    lambda k, a=first, b=last: self._advance(
+                        k, a, b, thin, tune, out[self.groups[k]]
+                    ),  # type: ignore[misc]
+                    range(len(self.groups)),
+                )
+            )
+            progress(last - first)
+        u, w, *stats = np.moveaxis(out[..., size:], -1, 0).copy()
+        return Output(Draws(out[..., :size], u, w), dict(zip(self.STATS, stats, strict=True)))
+
+    def _segments(self, iterations: int) -> Iterator[tuple[int, int]]:
+        """Stretches of about a fifth of a second, between which Ctrl-C is heard."""
+        first = 0
+        while first < iterations:
+            length = math.ceil(0.2 / self._pace) if self._pace else 2
+            last, start = min(first + length, iterations), time.perf_counter()
+            yield first, last
+            self._pace = (time.perf_counter() - start) / (last - first)
+            first = last
+
+
+def pooled(draws: Draws) -> Draws:
+    """All chains as one."""
+    return Draws(draws.coef.reshape(draws.u.size, -1), draws.u.ravel(), draws.w.ravel())

@@ -1,0 +1,84 @@
+"""Any likelihood near a point, as a least-squares problem."""
+
+import math
+
+import numpy as np
+import scipy.linalg
+
+from bayesreg.arrays import Array
+from bayesreg.machine import require_memory
+from bayesreg.problem import LeastSquares
+from bayesreg.sample.target import Target
+
+MOST_POINTS = 32  # over which the curvature is averaged
+
+
+def expand(target: Target, points: Array, u: float) -> tuple[float, LeastSquares]:
+    """The likelihood's stand-in near (points, size) coefficients, and its value at the first.
+
+    Several points, which need the rows in memory, give the mean of their curvatures.
+    """
+    if target.squares is not None:
+        return math.nan, target.squares
+    sigma, centre = math.exp(u), points.mean(axis=0)
+    wide = target.row_count * target.family.outputs < target.size
+    if len(points) == 1 and not wide:
+        value, gradient, information = target.problem.curvature(centre, sigma)
+    else:
+        value = float(target.log_likelihood(points[:1], np.array([u]))[0])
+        score, curvature = mean_derivatives(target, points, sigma)
+        if wide:
+            root, step = _row_roots(target, score, curvature)
+            squares = LeastSquares(
+                sigma * root, sigma * (root @ centre + step), 0, target.problem.n
+            )
+            return value, squares
+        gradient, information = target.rows.cross(score), target.rows.gram(curvature)
+    root = _triangle(information)
+    step = scipy.linalg.solve_triangular(root, gradient, trans="T", check_finite=False)
+    n, misfit = _match_sigma(target, centre, u)
+    residual = sigma**2 * max(misfit - step @ step, misfit / 100)
+    return value, LeastSquares(sigma * root, sigma * (root @ centre + step), residual, n)
+
+
+def mean_derivatives(target: Target, points: Array, sigma: float) -> tuple[Array, Array]:
+    """Each row's score and information, averaged over some of the points."""
+    rows, chosen = target.rows, points[:: math.ceil(len(points) / MOST_POINTS)]
+    score, curvature = 0.0, 0.0
+    for point in chosen:
+        eta = rows.eta(point)
+        slope, bend = target.family.derivatives(rows.y, eta if len(eta) > 1 else eta[0], sigma)
+        score, curvature = score + slope, curvature + bend
+    return np.asarray(score) / len(chosen), np.asarray(curvature) / len(chosen)
+
+
+def _row_roots(target: Target, score: Array, curvature: Array) -> tuple[Array, Array]:
+    """For wide data: the rows weighted by the root of their information, and Newton's residual."""
+    rows, outputs = target.rows, target.family.outputs
+    require_memory(40 * len(rows.y) * outputs * target.size, "Sampling", "Use map().")
+    values, vectors = np.linalg.eigh(curvature.reshape(outputs, outputs, -1).T)
+    roots = np.sqrt(np.maximum(values, 1e-10) * rows.weights[:, None])
+    root = np.einsum("im,ikm,ij->imkj", roots, vectors, rows.dense).reshape(roots.size, -1)
+    step = np.einsum("ikm,ki->im", vectors, score.reshape(outputs, -1) * rows.weights) / roots
+    return root, step.ravel()
+
+
+def _triangle(information: Array) -> Array:
+    """A Cholesky factor, of a matrix that may be singular."""
+    ridge = 1e-14 * np.diag(np.diag(information) + 1e-6 * information.max(initial=1e-200))
+    for boost in 100.0 ** np.arange(8):
+        root, failed = scipy.linalg.lapack.dpotrf(information + boost * ridge)
+        if not failed:
+            break
+    return root
+
+
+def _match_sigma(target: Target, point: Array, u: float) -> tuple[float, float]:
+    """The n and RSS / sigma^2 with which normal errors would say the same about sigma."""
+    n, h = target.problem.n, 0.01
+    if not target.scales.free_sigma:
+        return n, n
+    below, at, above = target.log_likelihood(np.tile(point, (3, 1)), u + h * np.arange(-1, 2))
+    slope, bend = (above - below) / (2 * h), (2 * at - above - below) / h**2
+    n = min(max(bend / 2 - slope, n / 4), n)
+    return n, max(n + slope, n / 1000)

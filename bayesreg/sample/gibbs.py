@@ -1,0 +1,77 @@
+"""Gibbs sampling for the horseshoe and other scale mixtures of normals."""
+
+import math
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.sample import mixture_moves
+from bayesreg.sample.approximation import Approximation
+from bayesreg.sample.engine import Chains, Output, Progress, pooled
+from bayesreg.sample.expansion import expand
+from bayesreg.sample.mixture_moves import Chain, Setting
+from bayesreg.sample.target import Target
+
+WARM_UP = (100, 200)
+
+
+class Gibbs(Chains):
+    """Each chain starts from a draw of the normal approximation, and has a thread to itself."""
+
+    name = "Gibbs"
+    STATS = mixture_moves.STATS
+    first_thinning = 2
+    most_thinning = 256
+
+    def __init__(
+        self,
+        target: Target,
+        approximation: Approximation,
+        chains: int,
+        rng: np.random.Generator,
+        progress: Progress,
+    ) -> None:
+        assert target.mixture is not None
+        self.target, self.chains, normal = target, chains, approximation.normal
+        self.groups, self.generators = [slice(k, k + 1) for k in range(chains)], rng.spawn(chains)
+        self.plug_ins = target.family.compiled_derivatives(), target.mixture.compiled_log_density()
+        self.columns = np.array(target.rows.dense.T, order="C")
+        u, w = np.full(chains, normal.u), np.full(chains, normal.w)
+        starts = normal.coefficients(normal.noise(rng, chains), u, w)[0]
+        self.states = [
+            self._start(coef, normal.u, normal.w + rng.normal(-1, 0.5)) for coef in starts
+        ]
+        self._set(normal.centre[None], normal.u)
+        for length in WARM_UP:
+            self.retune(self.draw(length, 1, progress, tune=True), progress)
+
+    def _start(self, coef: Array, u: float, w: float) -> Chain:
+        size = np.abs(coef) * self.target.penalty.l1
+        return Chain(
+            coef.copy(), np.log(size + math.exp(w)), np.array([u, w]), np.array([0.3, -1.0])
+        )
+
+    def retune(self, output: Output, progress: Progress) -> None:
+        late = pooled(type(output.draws)(*(part[:, part.shape[1] // 2 :] for part in output.draws)))
+        self._set(late.coef, float(np.median(late.u)))
+
+    def _set(self, points: Array, u: float) -> None:
+        """Take the likelihood's curvature from around these points."""
+        target, rows, penalty = self.target, self.target.rows, self.target.penalty
+        root = np.array(expand(target, points, u)[1].root.T, order="C")
+        information = np.square(root).sum(axis=1) + 1e-200
+        log_noise = np.log(np.where(penalty.shrunk, penalty.l1, 1)) - np.log(information) / 2
+        y, weights, offset = (np.array(part, float) for part in (rows.y, rows.weights, rows.offset))
+        self.setting = Setting(
+            *(self.columns, y, weights, offset, rows.outputs, float(target.family.constant)),
+            *(root, log_noise, penalty.l1**2, penalty.fixed, penalty.loc),
+            *(float(target.slab), target.scales),
+        )
+
+    def _advance(
+        self, group: int, first: int, last: int, thin: int, tune: bool, out: Array
+    ) -> None:
+        chain, rng = self.states[group], self.generators[group]
+        mixture_moves.iterate(
+            *self.plug_ins, self.setting, chain, rng, (first, last, thin, tune), out[0]
+        )

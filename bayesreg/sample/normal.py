@@ -1,0 +1,208 @@
+"""A normal approximation of the coefficients that is known for all values of the two scales.
+
+Along its directions, the data and the prior are both uncorrelated. If sigma changes the data's
+precision by a factor a, and the slopes' scale changes the prior's by c, then along one of them
+
+    precision = a * data + c * prior,    mean = pull * (a - c) / precision,
+
+with data + prior = 1 and the mean measured from `centre`.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse.linalg
+
+from bayesreg.arrays import Array
+from bayesreg.problem import LeastSquares
+from bayesreg.sample.expansion import mean_derivatives
+from bayesreg.sample.target import Target
+
+
+class Normal(NamedTuple):
+    """coef = centre + q[:r] @ basis + q[r:] * rest, for independent normal coordinates q.
+
+    Wide data determine few directions, and `rest` adds the prior's spread in all the others.
+    Huge data get no directions, only the `rest`.
+
+    Attributes
+    ----------
+    basis, dual : (r, size)
+        `dual` recovers q[:r] from the coefficients.
+    rest : (size,) or empty
+    overlap : (r, size) or empty
+        The orthonormal directions of the rest that `basis` covers. q[r:] is free of them.
+    data, prior, pull : (r + rest,)
+    misfit : (r,), residual, n
+        What the marginal likelihood of the scales needs.
+    u, w
+        The scales at which a = c = 1.
+    """
+
+    centre: Array
+    basis: Array
+    dual: Array
+    rest: Array
+    overlap: Array
+    data: Array
+    prior: Array
+    pull: Array
+    misfit: Array
+    residual: float
+    n: float
+    u: float
+    w: float
+
+    @property
+    def sd(self) -> Array:
+        variance = np.square(self.basis).sum(axis=0)
+        if self.rest.size:
+            variance += self.rest**2 * np.maximum(1 - np.square(self.overlap).sum(axis=0), 0)
+        return np.sqrt(variance)
+
+    def moments(self, u: Array, w: Array) -> tuple[Array, Array]:
+        """The mean and sd of q for each pair of scales."""
+        a, c = np.exp(-2 * (u[:, None] - self.u)), np.exp(-2 * (w[:, None] - self.w))
+        variance = 1 / (a * self.data + c * self.prior)
+        return self.pull * (a - c) * variance, np.sqrt(variance)
+
+    def noise(self, rng: np.random.Generator, count: int) -> Array:
+        """Standard normal coordinates."""
+        z = rng.standard_normal((count, self.data.size))
+        if self.overlap.size:
+            rest = z[:, len(self.basis) :]
+            rest -= rest @ self.overlap.T @ self.overlap
+        return z
+
+    def coefficients(self, z: Array, u: Array, w: Array) -> tuple[Array, Array]:
+        """The coefficients at standardised coordinates z, and the log of that map's Jacobian."""
+        (mean, sd), r = self.moments(u, w), len(self.basis)
+        q = mean + sd * z
+        coef = self.centre + q[:, :r] @ self.basis
+        if self.rest.size:
+            coef += q[:, r:] * self.rest
+        return coef, np.log(sd).sum(axis=1) - len(self.overlap) * (w - self.w)
+
+    def coordinates(self, coef: Array, u: Array, w: Array) -> Array:
+        """The inverse of `coefficients`."""
+        gap = coef - self.centre
+        q = gap @ self.dual.T
+        if self.rest.size:
+            q = np.c_[q, (gap - q @ self.basis) / np.where(self.rest > 0, self.rest, np.inf)]
+        mean, sd = self.moments(u, w)
+        return (q - mean) / sd
+
+    def total_misfit(self, ratio: Array) -> Array:
+        """The penalised RSS over exp(self.u)^2, for each ratio = w - u."""
+        r, balance = self.misfit.size, np.exp(2 * (ratio[:, None] - self.w + self.u))
+        return self.residual + (1 / (self.prior[:r] + balance * self.data[:r])) @ self.misfit
+
+    def log_marginal(self, u: Array, w: Array) -> Array:
+        """The log-likelihood of the scales, with the coefficients integrated out."""
+        r, balance = self.misfit.size, np.exp(2 * (w - u - self.w + self.u))
+        shrunk = self.prior[:r] > 0
+        volume = np.log(self.prior[:r][shrunk] + balance[:, None] * self.data[:r][shrunk])
+        misfit = self.total_misfit(w - u) * np.exp(-2 * (u - self.u))
+        return -(self.n - r + shrunk.sum()) * u - (volume.sum(axis=1) + misfit) / 2
+
+    def moved_to(self, u: float, w: float) -> "Normal":
+        """The same approximation, described from other scales."""
+        (mean,), (sd,) = self.moments(np.array([u]), np.array([w]))
+        a, c, r = math.exp(-2 * (u - self.u)), math.exp(-2 * (w - self.w)), len(self.basis)
+        shift = mean[:r] @ self.basis + (mean[r:] * self.rest if self.rest.size else 0)
+        return self._replace(
+            centre=self.centre + shift,
+            basis=self.basis * sd[:r, None],
+            dual=self.dual / sd[:r, None],
+            rest=self.rest * sd[r:],
+            data=a * self.data * sd**2,
+            prior=c * self.prior * sd**2,
+            pull=self.pull * a * c * sd**3,
+            misfit=self.misfit * a * c * sd[:r] ** 2,
+            residual=self.residual * a,
+            u=u,
+            w=w,
+        )
+
+
+def decomposed(
+    target: Target, squares: LeastSquares, precision: Array, u: float, w: float
+) -> Normal:
+    """From one SVD, for a normal prior with this precision on each shrunk coefficient."""
+    penalty, size, sigma = target.penalty, target.size, math.exp(u)
+    shrunk, anchored = penalty.shrunk, np.flatnonzero(penalty.fixed)
+    anchors = (anchored[:, None] == np.arange(size)) * np.sqrt(penalty.fixed)
+    root = np.vstack([squares.root / sigma, anchors])
+    y = np.r_[(squares.target - squares.root @ penalty.loc) / sigma, np.zeros(anchored.size)]
+
+    # The unshrunk coefficients follow the others, so their columns are projected out first.
+    frame, triangle = np.linalg.qr(root[:, ~shrunk])
+    inverse, free = np.linalg.inv(triangle), len(triangle)
+    spread = precision[shrunk] ** -0.5
+    columns, span = root[:, shrunk] * spread, None
+    if columns.shape[1] > len(columns):
+        span, upper = scipy.linalg.qr(columns.T, mode="economic", check_finite=False)
+        columns = upper.T
+    coupling, explained = frame.T @ columns, y @ frame
+    left, values, right = np.linalg.svd(columns - frame @ coupling, full_matrices=False)
+    y = y - frame @ explained
+    projected, directions = y @ left, right if span is None else right @ span.T
+
+    prior, r = 1 / (1 + values**2), free + values.size
+    sd = np.sqrt(prior)[:, None]
+    basis, dual = np.zeros((2, r, size))
+    basis[:free, ~shrunk] = inverse.T
+    basis[free:, ~shrunk] = -sd * (right @ (inverse @ coupling).T)
+    basis[free:, shrunk] = sd * directions * spread
+    dual[:free], dual[free:, shrunk] = frame.T @ root, directions / (sd * spread)
+    rest, overlap = np.zeros(0), np.zeros((0, size))
+    if span is not None:
+        rest, overlap = np.zeros(size), np.zeros((r, size))
+        rest[shrunk], overlap[free:, shrunk] = spread, directions
+        overlap[np.arange(free), np.flatnonzero(~shrunk)] = 1
+    mean, none, beyond = values * projected * sd[:, 0], np.zeros(free), np.zeros(rest.size)
+    return Normal(
+        *(penalty.loc + np.r_[explained, mean] @ basis, basis, dual, rest, overlap),
+        data=np.r_[none + 1, values**2 * prior, beyond],
+        prior=np.r_[none, prior, beyond + 1],
+        pull=np.r_[none, prior * mean, beyond],
+        misfit=np.r_[none, prior * projected**2],
+        residual=squares.residual / sigma**2 + float(np.square(y - left @ projected).sum()),
+        n=squares.n,
+        u=u,
+        w=w,
+    )
+
+
+def uncorrelated(target: Target, points: Array, precision: Array, u: float, w: float) -> Normal:
+    """For huge data: independent coefficients around a Newton step from the points' mean."""
+    rows, penalty, point = target.rows, target.penalty, points.mean(axis=0)
+    score, curvature = mean_derivatives(target, points, math.exp(u))
+    curvature = curvature.reshape(rows.outputs, rows.outputs, -1)
+    weights = np.einsum("kki->ki", curvature) * rows.weights
+    data = _column_squares(rows.Z, weights).ravel() + penalty.fixed
+    total, held = data + precision, precision + penalty.fixed
+
+    def bend(direction: Array) -> Array:
+        change = rows.eta(direction) - rows.offset
+        return rows.cross(np.einsum("kmi,mi->ki", curvature, change)) + held * direction
+
+    step, _ = scipy.sparse.linalg.cg(
+        scipy.sparse.linalg.LinearOperator((point.size,) * 2, bend, dtype=float),
+        rows.cross(score) - held * (point - penalty.loc),
+        M=scipy.sparse.diags_array(1 / total),
+        rtol=1e-4,
+        maxiter=100,
+    )
+    centre, none, sd = point + step, np.zeros((0, point.size)), total**-0.5
+    shares = data / total, precision / total, precision * sd * (centre - penalty.loc)
+    return Normal(centre, none, none, sd, none, *shares, np.zeros(0), 1.0, target.problem.n, u, w)
+
+
+def _column_squares(Z: Any, weights: Array) -> Array:
+    if isinstance(Z, np.ndarray):
+        return np.einsum("ki,ij,ij->kj", weights, Z, Z)
+    total = weights.sum(axis=1, keepdims=True)
+    return weights @ Z.matrix.power(2) - Z.centre * (2 * weights @ Z.matrix - total * Z.centre)

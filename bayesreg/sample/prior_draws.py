@@ -1,0 +1,62 @@
+"""Draws from the prior, with stated weak priors in place of flat ones."""
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
+
+from bayesreg.arrays import Array
+from bayesreg.errors import InputError, listing
+from bayesreg.optimize.newton import null_start
+from bayesreg.priors import Flat
+from bayesreg.problem import Problem
+from bayesreg.sample.scales import implied_scale, rate_at
+from bayesreg.sample.target import Draws, Target
+
+WEAK = 2.5  # the sd that stands in for a flat prior, in units of sd(y) or of the link
+
+
+def draw_prior(
+    problem: Problem, count: int, rng: np.random.Generator
+) -> tuple[dict[str, Array], tuple[str, ...]]:
+    """One chain of independent draws, named as a posterior's, and notes on what was replaced."""
+    target, penalty, sigma = Target(problem), problem.penalty, problem.sigma
+    if isinstance(sigma, Flat):
+        raise InputError("a flat prior on sigma cannot be drawn from. Leave sigma= out.")
+    u = np.log(np.full(count, sigma) if isinstance(sigma, float) else sigma.draw(rng, count))
+    if target.scales.learned:
+        prior, relative = target.scale_prior
+        w = np.log(prior.draw(rng, count)) + relative * u
+    else:
+        w = implied_scale(target.scales, u)[0]
+
+    flat, weak = ~penalty.shrunk & (penalty.fixed == 0), WEAK * problem.unit
+    coef = rng.standard_normal((count, problem.size)) / np.sqrt(
+        penalty.fixed + ~penalty.fixed.astype(bool) / weak**2
+    )
+    if penalty.shrunk.any():
+        coef[:, penalty.shrunk] = _slopes(target, w[:, None], rng)
+    coef += np.where(flat, null_start(problem), penalty.loc)
+    note = (
+        f"A normal prior with sd {weak:.3g}, on the standardised scale and around a model without "
+        f"predictors, stands in for the flat one of: {listing(np.array(problem.labels)[flat])}."
+    )
+    return target.reported(Draws(coef[None], u[None], w[None])), (note,) * bool(flat.any())
+
+
+def _slopes(target: Target, w: Array, rng: np.random.Generator) -> Array:
+    shape, penalty = (len(w), target.relative_sd.size), target.penalty
+    if target.mixture is not None:
+        scale = np.exp(w) * target.mixture.local_scale.draw(rng, shape)
+        return (
+            target.relative_sd * rng.standard_normal(shape) / np.hypot(1 / scale, 1 / target.slab)
+        )
+    rate = rate_at(target.scales, w)[0]
+    l1, l2 = rate * penalty.l1[penalty.shrunk], rate * penalty.l2[penalty.shrunk]
+    exponential = rng.standard_exponential(shape)
+    if not target.scales.l2:
+        return rng.choice([-1, 1], shape) * exponential / l1
+    # The size of a slope is a normal variable, less the point at which it is cut off.
+    cut = l1 / np.sqrt(l2)
+    size = np.where(
+        cut < 1e4, -ndtri_exp(log_ndtr(-cut) - exponential) - cut, exponential / np.maximum(cut, 1)
+    )
+    return rng.choice([-1, 1], shape) * size / np.sqrt(l2)

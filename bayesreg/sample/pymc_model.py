@@ -1,0 +1,122 @@
+"""The same posterior as a PyMC model."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.sparse
+import pytensor.tensor as pt
+import scipy.sparse
+
+from bayesreg.families import Parameters
+from bayesreg.priors import ScalePrior
+from bayesreg.sample.target import Target
+
+
+def pymc_model(target: Target) -> Any:
+    """`standard_coef` is on the standardised scale, and `coef` in the units of the data."""
+    problem = target.problem
+    with pm.Model(coords={"term": problem.design.encoder.labels}) as model:
+        sigma = _sigma(target)
+        coef = pm.Deterministic("standard_coef", _coefficients(target, sigma))
+        coef = coef.reshape((problem.family.outputs, problem.scaling.width))
+        if target.unanchored.size:
+            shifted = coef[:, target.unanchored]
+            coef = pt.set_subtensor(shifted, shifted - shifted.mean(axis=0))
+        _observe(target, coef, sigma)
+        pm.Deterministic("coef", _in_original_units(target, coef), dims="term")
+    return model
+
+
+def _folded(name: str, prior: ScalePrior, unit: Any = 1.0) -> Any:
+    return getattr(pm, type(prior).__name__)(name, prior.scale * unit)
+
+
+def _sigma(target: Target) -> Any:
+    sigma = target.problem.sigma
+    if isinstance(sigma, ScalePrior):
+        return _folded("sigma", sigma)
+    return sigma if isinstance(sigma, float) else pm.HalfFlat("sigma", initval=target.problem.unit)
+
+
+def _coefficients(target: Target, sigma: Any) -> Any:
+    penalty, coef = target.penalty, pt.zeros(target.size)
+    held, flat = penalty.fixed > 0, ~penalty.shrunk & (penalty.fixed == 0)
+    if flat.any():
+        coef = pt.set_subtensor(coef[np.flatnonzero(flat)], pm.Flat("unshrunk", shape=flat.sum()))
+    if held.any():
+        values = pm.Normal("anchored", penalty.loc[held], tau=penalty.fixed[held])
+        coef = pt.set_subtensor(coef[np.flatnonzero(held)], values)
+    if penalty.shrunk.any():
+        slopes = _mixture(target, sigma) if target.mixture else _penalised(target, sigma)
+        places = np.flatnonzero(penalty.shrunk)
+        coef = pt.set_subtensor(coef[places], penalty.loc[places] + slopes)
+    return coef
+
+
+def _learned_scale(name: str, target: Target, sigma: Any) -> Any:
+    prior, relative = target.scale_prior
+    return _folded(name, prior, sigma if relative else 1.0)
+
+
+def _mixture(target: Target, sigma: Any) -> Any:
+    assert target.mixture is not None
+    local, size = target.mixture.local_scale, target.relative_sd.size
+    scale = _learned_scale("tau", target, sigma) * _folded("local_scale", local, np.ones(size))
+    if math.isfinite(target.slab):
+        scale = scale / pt.sqrt(1 + (scale / target.slab) ** 2)
+    return target.relative_sd * scale * pm.Normal("scaled_slopes", shape=size)
+
+
+def _penalised(target: Target, sigma: Any) -> Any:
+    scales, penalty = target.scales, target.penalty
+    l1, l2 = penalty.l1[penalty.shrunk], penalty.l2[penalty.shrunk]
+    if not scales.learned:
+        return _slopes("slopes", scales.rate / sigma**scales.sigma_power, l1, l2)
+    scale = _learned_scale("scale", target, sigma)
+    rate = 2 / scale**2 / (scales.l2 + pt.sqrt(scales.l2**2 + 2 * (scales.l1 / scale) ** 2))
+    pm.Deterministic("lam", rate * sigma**2 / target.problem.n)
+    # In units of their scale, the slopes form no funnel with it.
+    return scale * _slopes("scaled_slopes", rate * scale, l1, l2 * scale if l2.any() else None)
+
+
+def _slopes(name: str, rate: Any, l1: Any, l2: Any) -> Any:
+    """A variable with the density exp(-rate * (l1 |b| + l2 b^2 / 2)), normalised."""
+    if not l1.any():
+        return pm.Normal(name, tau=rate * l2)
+    slopes = pm.Laplace(name, 0.0, 1 / (rate * l1))
+    if l2 is not None and (not isinstance(l2, np.ndarray) or l2.any()):
+        x = l1 * pt.sqrt(rate / (2 * l2))
+        mean_weight = math.sqrt(math.pi) * x * pt.erfcx(x)
+        pm.Potential("ridge_part", -(rate * l2 * slopes**2 / 2 + pt.log(mean_weight)).sum())
+    return slopes
+
+
+def _observe(target: Target, coef: Any, sigma: Any) -> None:
+    problem, family = target.problem, target.problem.family
+    rows, block = problem.rows, problem.design.rows.collect()
+    if rows.sparse:
+        matrix = pytensor.sparse.as_sparse_variable(scipy.sparse.csc_matrix(rows.Z.matrix))
+        eta = pytensor.sparse.structured_dot(matrix, coef.T).T - (coef @ rows.Z.centre)[:, None]
+    else:
+        eta = (rows.Z @ coef[0])[None] if family.outputs == 1 else coef @ rows.Z.T
+    eta = eta + problem.scaling.y_centre + (0.0 if block.offset is None else block.offset)
+    at = Parameters(
+        eta[0] if family.outputs == 1 else eta, sigma, 1.0 if block.trials is None else block.trials
+    )
+    (kind, arguments), y = family.pymc_distribution(pm, at), family.observed(block.y)
+    if (block.weights == 1).all():
+        kind("y", **arguments, observed=y)
+    else:
+        pm.Potential("y", (block.weights * pm.logp(kind.dist(**arguments), y)).sum())
+
+
+def _in_original_units(target: Target, coef: Any) -> Any:
+    scaling = target.problem.scaling
+    slopes = coef[:, int(scaling.intercept) :] / scaling.scale
+    if scaling.intercept:
+        first = coef[:, 0] + scaling.y_centre - (slopes * scaling.centre).sum(axis=1)
+        slopes = pt.concatenate([first[:, None], slopes], axis=1)
+    original = pt.zeros(len(target.problem.design.encoder.labels))
+    return pt.set_subtensor(original[scaling.positions], slopes.ravel())
