@@ -1,4 +1,4 @@
-"""Write a file whole or not at all."""
+"""Local files: check a path before the work, and write a file whole or not at all."""
 
 import os
 import shutil
@@ -8,6 +8,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bayesreg.errors import InputError
+
+
+def local_path(path: str | os.PathLike[str]) -> Path:
+    """The absolute path of something that exists, which no library can mistake for an address."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"the path to read must be a file name, not {type(path).__name__}.")
+    file = Path(os.path.abspath(os.path.expanduser(path)))
+    if not os.path.exists(file):
+        remedy = "Download it first" if "://" in str(path) else "Check the name and the folder"
+        raise InputError(f"there is no file '{path}'. {remedy}.")
+    return file
 
 
 def writable(path: str | os.PathLike[str]) -> Path:

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from bayesreg.atomic import local_path
 from bayesreg.errors import InputError, unknown
 from bayesreg.tables.delimited import read_delimited
 from bayesreg.tables.labelled import read_spss, read_stata
@@ -88,14 +89,3 @@ def read_table(
 
 def reader_for(file: Path) -> Any:
     return read_parquet if file.is_dir() else READERS.get(file.suffix.lower(), read_delimited)
-
-
-def local_path(path: str | os.PathLike[str]) -> Path:
-    """The absolute path of something that exists, which no library can mistake for an address."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"the path to read must be a file name, not {type(path).__name__}.")
-    file = Path(os.path.abspath(os.path.expanduser(path)))
-    if not os.path.exists(file):
-        remedy = "Download it first" if "://" in str(path) else "Check the name and the folder"
-        raise InputError(f"there is no file '{path}'. {remedy}.")
-    return file
