@@ -1,0 +1,198 @@
+"""The commands and their options."""
+
+from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from typing import Any, NoReturn
+
+from bayesreg import __version__
+
+FAMILY_NAMES = "linear, logistic, binomial, multinomial, one-vs-all, poisson, robust"
+PRIOR_NAMES = "gaussian, laplace, elastic-net, horseshoe, flat"
+DATA = "a CSV, TSV, Excel, SPSS, Stata or Parquet file, or a folder of Parquet files"
+EXAMPLES = {
+    "fit": 'fit trial.csv "y ~ ." --prior laplace --lam cv --method map --save lasso.nc',
+    "predict": "predict lasso.nc new.csv --keep id --output predictions.csv",
+    "cv": 'cv trial.csv "y ~ ." --prior laplace',
+    "compare": "compare lasso.nc posterior.nc --test test.csv",
+    "report": "report posterior.nc --data trial.csv --output report.html",
+    "demo": "demo",
+}
+
+
+class Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"bayesreg: error: {' '.join(message.split())}. See '{self.prog} --help'.\n")
+
+
+def parser() -> Parser:
+    top = Parser(
+        prog="bayesreg",
+        description="Bayesian regression: the MLE, ridge, LASSO and the posterior from one model.",
+        epilog="examples:\n" + "\n".join(f"  bayesreg {line}" for line in EXAMPLES.values()),
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    top.add_argument("--version", action="version", version=f"bayesreg {__version__}")
+    commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, purpose, usage, groups in (
+        ("fit", "fit a model", "DATA FORMULA", (_data, _fit, _model, _sampler, _reading)),
+        ("predict", "predict new rows from a saved fit", "FIT DATA", (_predict, _reading)),
+        ("cv", "cross-validate lambda", "DATA FORMULA", (_data, _cv, _model, _reading)),
+        (
+            "compare",
+            "score saved fits, or one model's MLE, MAP and posterior",
+            "(FIT ... | DATA FORMULA)",
+            (_compare, _model, _sampler, _reading),
+        ),
+        ("report", "write the HTML report of a saved fit", "FIT", (_report, _reading)),
+        ("demo", "fit and compare three models of the Titanic data", "", (_report_option,)),
+    ):
+        command = commands.add_parser(
+            name,
+            help=purpose,
+            description=f"{purpose[0].upper()}{purpose[1:]}.",
+            usage=" ".join(filter(None, ["%(prog)s", usage, "[options]"])),
+            epilog=f"example:\n  bayesreg {EXAMPLES[name]}",
+            formatter_class=RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        command.add_argument("--json", action="store_true", help="print JSON, for scripts")
+        for add in groups:
+            add(command)
+    return top
+
+
+def _data(command: Parser) -> None:
+    command.add_argument("data", metavar="DATA", help=DATA)
+    command.add_argument(
+        "formula", metavar="FORMULA", help='such as "y ~ age + sex" or "y ~ . - id"'
+    )
+
+
+def _fit(command: Parser) -> None:
+    add = command.add_argument
+    methods = ("mle", "map", "posterior")
+    add("--method", choices=methods, default="posterior", help="default: posterior")
+    add("--firth", action="store_true", help="with --method mle: Firth's correction")
+    add("--save", metavar="FILE", help="save the fit, without the training rows")
+    add("--save-rows", action="store_true", help="with --save: store the training rows too")
+    _report_option(command)
+
+
+def _report_option(command: Parser) -> None:
+    command.add_argument("--report", metavar="FILE", help="write an HTML report")
+
+
+def _predict(command: Parser) -> None:
+    add = command.add_argument
+    add("fit", metavar="FIT", help="a file from 'bayesreg fit --save'")
+    add("data", metavar="DATA", help=DATA)
+    add(
+        "-o", "--output", metavar="FILE", help="write a .csv, .tsv or .parquet file; - for CSV here"
+    )
+    add(
+        "--keep", action="append", default=[], metavar="COLUMN", help="copy a column, such as an ID"
+    )
+    add("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
+    add("--threshold", type=float, help="label as the event above this probability (default: 0.5)")
+
+
+def _cv(command: Parser) -> None:
+    command.add_argument(
+        "--score", help="such as auc, mae or misclassification (default: deviance)"
+    )
+    command.add_argument("--lams", type=_numbers, metavar="X,Y,...", help="the lambdas to try")
+
+
+def _compare(command: Parser) -> None:
+    add = command.add_argument
+    add("sources", nargs="+", metavar="SOURCE", help="saved fits; or a data file and a formula")
+    add(
+        "--test", metavar="FILE", help="rows to score on (default: leave training rows out in turn)"
+    )
+    add("--test-where", **_PAIRS, help="as --where, for the test rows")
+    add("--data", metavar="FILE", help="the training rows of fits that were saved without them")
+    _report_option(command)
+
+
+def _report(command: Parser) -> None:
+    add = command.add_argument
+    add("fit", metavar="FIT", help="a file from 'bayesreg fit --save'")
+    add("-o", "--output", metavar="FILE", help="default: the name of FIT, ending in .html")
+    add("--data", metavar="FILE", help="the training rows, if the fit was saved without them")
+
+
+def _model(command: Parser) -> None:
+    add = command.add_argument_group("model").add_argument
+    add("--family", help=f"{FAMILY_NAMES} (default: logistic for two values, else linear)")
+    add("--event", metavar="LABEL", help="the class whose probability is modelled")
+    add("--weights", metavar="COLUMN", help="frequency weights")
+    add("--offset", metavar="COLUMN", help="added to the linear predictor")
+    add("--trials", metavar="COLUMN", help="binomial: the trials of each row")
+    add("--df", type=float, help="robust: degrees of freedom (default: 4)")
+    add("--sigma", type=float, help="a known residual scale")
+    add = command.add_argument_group("prior on the slopes").add_argument
+    add("--prior", help=f"{PRIOR_NAMES} (default: gaussian)")
+    add(
+        "--lam",
+        type=_number_or_word,
+        help="a number, cv or cv-1se (default: learned from the data)",
+    )
+    add("--scale", type=float, help="in place of --lam: the prior's scale")
+    add("--loc", type=float, help="gaussian: the prior's mean")
+    add("--l1-ratio", type=_numbers, metavar="X[,Y...]", help="elastic-net: the LASSO's share")
+    add("--relevant", type=float, help="horseshoe: how many predictors you expect to matter")
+    add("--slab", type=_number_or_word, help="horseshoe: a number, auto or none")
+    add("--penalty-factor", **_PAIRS | {"metavar": "TERM=X"}, help="0 leaves a term unpenalised")
+    add("--no-standardize", action="store_true", help="put the prior on the raw predictors")
+    add("--folds", metavar="K|COLUMN", help="a count, or a column of fold labels (default: 10)")
+    add("--cv-seed", type=int, metavar="N", help="seed of the folds (default: 0)")
+
+
+def _sampler(command: Parser) -> None:
+    add = command.add_argument_group("sampling").add_argument
+    add("--seed", type=int, metavar="N", help="gives the same draws again")
+    add("--draws", type=int, metavar="N", help="for each chain (default: until converged)")
+    add("--chains", type=int, metavar="N", help="default: as suits the engine")
+    add("--engine", default="auto", help="auto, native or pymc")
+
+
+def _reading(command: Parser) -> None:
+    add = command.add_argument_group("reading the data").add_argument
+    add("--where", **_PAIRS, help="use only these rows, as in split=train")
+    add(
+        "--sep", type=lambda sep: "\t" if sep in ("tab", r"\t") else sep, help="a character, or tab"
+    )
+    add("--decimal", metavar="MARK", help="the decimal mark, . or ,")
+    add("--encoding", help="if not UTF-8, UTF-16 or Windows-1252")
+    add("--header", type=int, metavar="ROW", help="the row of column names, counted from 1")
+    add(
+        "--missing",
+        action="append",
+        metavar="[COLUMN=]TOKEN",
+        help="what means missing; repeatable",
+    )
+    add("--sheet", help="the sheet of a workbook")
+    add("--no-labels", action="store_true", help="SPSS and Stata: codes in place of value labels")
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, sign, value = text.rpartition("=")
+    if not (name and sign):
+        raise ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    return name.strip(), value.strip()
+
+
+def _number_or_word(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError(f"expected numbers between commas, not {text!r}") from None
+
+
+_PAIRS: dict[str, Any] = {"type": _pair, "action": "append", "metavar": "COLUMN=VALUE"}

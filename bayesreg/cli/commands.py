@@ -1,0 +1,186 @@
+"""One function for each command."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import bayesreg as br
+from bayesreg.cli import inputs, outputs
+from bayesreg.cli.outputs import check_outputs, progress, show
+from bayesreg.cli.records import comparison_record, cv_record, fit_record
+from bayesreg.errors import InputError, unknown
+from bayesreg.priors import PenaltyPrior
+from bayesreg.results.display import text_table
+
+
+def fit(arguments: Namespace) -> None:
+    """Fit a model, print it, and save it or its report."""
+    if arguments.firth and arguments.method != "mle":
+        raise InputError("--firth needs --method mle.")
+    if arguments.save_rows and not arguments.save:
+        raise InputError("--save-rows needs --save FILE.")
+    check_outputs([arguments.save, arguments.report], [arguments.data])
+    model = _model(arguments.data, arguments.formula, arguments)
+    if arguments.save_rows and model.problem.design.partitioned:
+        raise InputError("rows that are read in partitions stay in their files. Drop --save-rows.")
+    result = _fitted(model, arguments.method, arguments)
+    if arguments.save:
+        result.save(arguments.save, rows=arguments.save_rows)
+    _write_report(result, arguments.report)
+    show(arguments, result, lambda: fit_record(result))
+
+
+def _model(data: str, formula: str, arguments: Namespace) -> Any:
+    progress(f"Reading {data}")
+    return inputs.model(data, formula, arguments)
+
+
+def _fitted(model: Any, method: str, arguments: Namespace) -> Any:
+    progress("Sampling" if method == "posterior" else f"Finding the {method.upper()}")
+    if method == "posterior":
+        return model.sample(arguments.draws, arguments.chains, arguments.seed, arguments.engine)
+    return model.map() if method == "map" else model.mle(firth=getattr(arguments, "firth", False))
+
+
+def _write_report(result: Any, path: str | None) -> None:
+    if path:
+        progress(f"Writing {path}")
+        result.report(path)
+
+
+def predict(arguments: Namespace) -> None:
+    """Predict the rows of a file from a saved fit."""
+    output = arguments.output
+    if output and arguments.json:
+        raise InputError("give either --json or --output.")
+    if output not in (None, "-"):
+        check_outputs([output], [arguments.fit, arguments.data])
+        outputs.check_table_name(output)
+    saved = br.load(arguments.fit)
+    data = inputs.table(arguments.data, arguments, arguments.where)
+    for name in arguments.keep:
+        if name not in data.columns:
+            raise unknown("column in --keep", name, data.columns)
+    for name, note in getattr(data, "attrs", {}).get("notes", {}).items():
+        if not name or name in saved.encoder.variables:
+            print(f"bayesreg: note: {note}", file=sys.stderr)
+    parts = _predictions(saved, data, arguments)
+    if arguments.json:
+        outputs.print_json_rows(parts)
+    elif output == "-":
+        outputs.write_csv(parts, sys.stdout)
+    elif output:
+        outputs.write_table(parts, output)
+    else:
+        for part in parts:
+            print(text_table(part, most=None))
+
+
+def _predictions(saved: Any, data: Any, arguments: Namespace) -> Iterator[pd.DataFrame]:
+    """One table for a DataFrame, and one for each partition of a Dask frame."""
+    parts = [data] if isinstance(data, pd.DataFrame) else (p.compute() for p in data.partitions)
+    for part in parts:
+        table = saved.predict(part, arguments.level, threshold=arguments.threshold)
+        kept = part[list(dict.fromkeys(arguments.keep))]
+        kept = kept.rename(columns={name: f"{name} (input)" for name in table.columns})
+        yield pd.concat([kept, table], axis=1)
+
+
+def cv(arguments: Namespace) -> None:
+    """Cross-validate lambda."""
+    model = _model(arguments.data, arguments.formula, arguments)
+    progress("Cross-validating")
+    result = model.cv(lams=arguments.lams, score=arguments.score)
+    show(arguments, result, lambda: cv_record(result))
+
+
+def compare(arguments: Namespace) -> None:
+    """Score saved fits, or the three answers of one model."""
+    sources, notes = arguments.sources, []
+    check_outputs(
+        [arguments.report],
+        [*sources[:1], *filter(_is_file, sources), arguments.test, arguments.data],
+    )
+    from_formula = len(sources) == 2 and "~" in sources[1] and not _is_file(sources[1])
+    training = sources[0] if from_formula else arguments.data
+    test = arguments.test or (training if arguments.test_where else None)
+    if arguments.test_where and not test:
+        raise InputError("--test-where needs --test FILE.")
+    rows = inputs.table(test, arguments, arguments.test_where, lazy=False) if test else None
+    if from_formula:
+        fits, notes = _three_answers(_model(sources[0], sources[1], arguments), arguments)
+    else:
+        fits = _saved_fits(arguments, need_rows=rows is None)
+    progress("Scoring")
+    result = br.compare(fits, rows)
+    result = replace(result, notes=(*notes, *result.notes))
+    _write_report(result, arguments.report)
+    show(arguments, result, lambda: comparison_record(result))
+
+
+def _is_file(name: str) -> bool:
+    return os.path.isfile(os.path.expanduser(name))
+
+
+def _three_answers(model: Any, arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
+    fits, notes = {}, []
+    try:
+        fits["MLE"] = _fitted(model, "mle", arguments)
+    except InputError as error:
+        notes.append(f"The MLE is left out: {error}")
+    prior = model.problem.prior
+    if isinstance(prior, PenaltyPrior) and prior.lam != 0:
+        fits[prior.estimator] = _fitted(model, "map", arguments)
+    return fits | {"posterior": _fitted(model, "posterior", arguments)}, notes
+
+
+def _saved_fits(arguments: Namespace, need_rows: bool) -> dict[str, Any]:
+    paths = arguments.sources
+    for name in ("family", "event", "weights", "prior", *inputs.PRIOR_OPTIONS):
+        if getattr(arguments, name) is not None:
+            raise InputError(f"saved fits keep their own model. Leave {name}= out.")
+    stems = [Path(path).stem for path in paths]
+    names = stems if len(set(stems)) == len(stems) else paths
+    return dict(zip(names, _loaded(paths, arguments, need_rows), strict=True))
+
+
+def _loaded(paths: list[str], arguments: Namespace, need_rows: bool) -> Iterator[Any]:
+    data = inputs.table(arguments.data, arguments, arguments.where) if arguments.data else None
+    for path in paths:
+        saved = br.load(path, data)
+        if need_rows and saved.problem is None:
+            test = ", or test rows with --test FILE" * (arguments.command == "compare")
+            raise InputError(
+                f"'{path}' was saved without its training rows. Pass them with --data FILE{test}."
+            )
+        yield saved
+
+
+def report(arguments: Namespace) -> None:
+    """Write the report of a saved fit."""
+    output = arguments.output or f"{os.path.splitext(arguments.fit)[0]}.html"
+    check_outputs([output], [arguments.fit, arguments.data])
+    (saved,) = _loaded([arguments.fit], arguments, need_rows=False)
+    _write_report(saved, output)
+    show(arguments, f"Wrote {output}", lambda: {"report": output})
+
+
+def demo(arguments: Namespace) -> None:
+    """The MLE, the LASSO and the posterior of one Titanic model, scored on the test rows."""
+    check_outputs([arguments.report], [])
+    data = br.datasets.titanic()
+    train, test = data[data.split == "train"], data[data.split == "test"]
+    progress("Fitting (the first run also compiles the engines)")
+    model = br.Model("survived ~ age + sex + C(pclass)", train, prior=br.Laplace(lam=0.01))
+    fits = {"MLE": model.mle(), "LASSO": model.map(), "Bayes": model.sample(seed=1)}
+    result = br.compare(fits, test)
+    _write_report(result, arguments.report)
+    records = {name: fit_record(each) for name, each in fits.items()}
+    text = f"\n\n{'-' * 80}\n".join(map(str, [*fits.values(), result]))
+    show(arguments, text, lambda: {"fits": records, "comparison": comparison_record(result)})

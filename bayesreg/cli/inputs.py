@@ -1,0 +1,127 @@
+"""From the arguments to a table and a model."""
+
+from argparse import Namespace
+from dataclasses import fields
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from bayesreg.atomic import local_path
+from bayesreg.errors import InputError, listing, unknown
+from bayesreg.families import Family, family_named
+from bayesreg.machine import free_memory
+from bayesreg.model import Model
+from bayesreg.priors import PRIORS, Prior
+from bayesreg.tables.parquet import read_parquet, size_in_memory
+from bayesreg.tables.read import read_table, reader_for
+
+LARGE = 1e9  # bytes in memory, from which a Parquet file goes through Dask
+PRIOR_OPTIONS = ("lam", "scale", "loc", "l1_ratio", "relevant", "slab")
+
+
+def table(path: str, arguments: Namespace, where: Any, lazy: bool = True) -> Any:
+    """The chosen rows of a file: a DataFrame, or with `lazy` perhaps a Dask frame."""
+    file = local_path(path)
+    if lazy and reader_for(file) is read_parquet and _needs_dask(file):
+        if arguments.missing:
+            raise InputError("--missing does not apply to Parquet that is read in partitions.")
+        import dask.dataframe
+
+        data = dask.dataframe.read_parquet(file)
+    else:
+        options = {
+            k: getattr(arguments, k) for k in ("sep", "decimal", "encoding", "header", "sheet")
+        }
+        missing = _missing(arguments.missing)
+        data = read_table(path, missing=missing, labels=not arguments.no_labels, **options)
+    for name, value in where or ():
+        data = _rows_with(data, name, value)
+    return data
+
+
+def _needs_dask(file: Path) -> bool:
+    try:
+        large = size_in_memory(file) > min(LARGE, free_memory() / 4)
+    except (InputError, OSError, pa.ArrowException):
+        return False  # read_table says what is wrong
+    installed = find_spec("dask") is not None
+    if large and not installed:
+        raise InputError(f"'{file}' is large, and needs Dask: pip install 'bayesreg[dask]'.")
+    return installed and (large or file.is_dir())
+
+
+def _missing(given: list[str] | None) -> Any:
+    if given is None or not any("=" in token for token in given):
+        return given
+    tokens: dict[str, list[str]] = {}
+    for name, sign, token in (each.partition("=") for each in given):
+        if not sign:
+            raise InputError(f"--missing {name} needs a column too, as the other --missing have.")
+        tokens.setdefault(name, []).append(token)
+    return tokens
+
+
+def _rows_with(data: Any, name: str, value: str) -> Any:
+    if name not in data.columns:
+        raise unknown("column", name, data.columns)
+    column = data[name]
+    if column.dtype.kind in "iuf":
+        rows = data[column == pd.to_numeric(value, errors="coerce")]
+    else:
+        rows = data[column.astype(str) == value]
+    if isinstance(rows, pd.DataFrame) and rows.empty:
+        raise InputError(
+            f"no row has {name} = {value}. It has: {listing(column.dropna().unique())}."
+        )
+    return rows
+
+
+def model(path: str, formula: str, arguments: Namespace) -> Model:
+    """The model that the options describe. They are checked before the data are read."""
+    options = {k: getattr(arguments, k) for k in ("sigma", "weights", "offset", "trials", "event")}
+    options |= {"family": _family(arguments), "prior": _prior(arguments)}
+    options |= {"standardize": not arguments.no_standardize, "cv_seed": arguments.cv_seed or 0}
+    if arguments.penalty_factor:
+        options["penalty_factors"] = {k: _number(k, x) for k, x in arguments.penalty_factor}
+    if (folds := arguments.folds) is not None:
+        options["folds"] = int(folds) if folds.isdecimal() else folds
+    data = table(path, arguments, arguments.where)
+    # A column that chose the rows is constant, so `.` should not sweep it in.
+    spent = {name for name, _ in arguments.where or () if name not in formula}
+    return Model(
+        formula, data.drop(columns=list(spent - set(map(str, options.values())))), **options
+    )
+
+
+def _number(term: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(
+            f"the penalty factor of {term!r} must be a number, not {text!r}."
+        ) from None
+
+
+def _family(arguments: Namespace) -> Family | None:
+    family = None if arguments.family is None else family_named(arguments.family)
+    if arguments.df is None:
+        return family
+    if family is None or not hasattr(family, "df"):
+        raise InputError("--df needs --family robust.")
+    return type(family)(df=arguments.df)  # type: ignore[call-arg]
+
+
+def _prior(arguments: Namespace) -> Prior:
+    name = arguments.prior or "gaussian"
+    if name not in PRIORS:
+        by_mode = {getattr(kind, "estimator", "").lower(): key for key, kind in PRIORS.items()}
+        if name in by_mode:
+            raise InputError(f"the prior whose mode is the {name} fit is --prior {by_mode[name]}.")
+        raise unknown("prior", name, PRIORS)
+    given = {k: value for k in PRIOR_OPTIONS if (value := getattr(arguments, k)) is not None}
+    if extra := sorted(given.keys() - {field.name for field in fields(PRIORS[name])}):
+        raise InputError(f"the {name} prior has no --{extra[0].replace('_', '-')}. Leave it out.")
+    return PRIORS[name](**given | ({"slab": None} if given.get("slab") == "none" else {}))

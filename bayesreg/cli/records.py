@@ -1,0 +1,44 @@
+"""Results as plain records, for --json."""
+
+from dataclasses import asdict
+from typing import Any
+
+from bayesreg.results.estimate import Estimate
+
+
+def fit_record(fit: Any) -> dict[str, Any]:
+    outcome, prior = fit.encoder.outcome, fit.settings.prior
+    record = {
+        "formula": fit.encoder.formula,
+        "family": fit.family.name,
+        "classes": outcome.classes,
+        "event": outcome.classes[1] if fit.family.outcome == "binary" else None,
+        "n": fit.n,
+        "dropped": fit.dropped,
+        "prior": {"name": prior.name, **asdict(prior), "tuned_by": fit.tuned_by},
+    }
+    if isinstance(fit, Estimate):
+        own = ("method", "lam", "df", "sigma", "deviance", "null_deviance", "aic", "bic")
+        record |= {name: getattr(fit, name) for name in own}
+        record |= {} if fit.penalised else {"prior": None}
+    else:
+        record |= {"method": "posterior"}
+        record |= {name: getattr(fit, name) for name in ("engine", "seed", "converged")}
+    summary = fit.summary().to_dict("index")
+    return record | {"coef": fit.coef.to_dict(), "summary": summary, "notes": fit.remarks()}
+
+
+def cv_record(cv: Any) -> dict[str, Any]:
+    record = {name: getattr(cv, name) for name in ("score", "lam_min", "lam_1se", "l1_ratio")}
+    return record | {"table": cv.table.to_dict("records"), "notes": cv.notes}
+
+
+def comparison_record(comparison: Any) -> dict[str, Any]:
+    return {
+        "n": comparison.n,
+        "baseline": comparison.baseline,
+        "methods": comparison.methods,
+        "coefficients": comparison.coefficients.to_dict("index"),
+        "scores": comparison.scores.to_dict("index"),
+        "notes": comparison.notes,
+    }
