@@ -1,10 +1,12 @@
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 import bayesreg as br
+from bayesreg.cli import main
 
 ROOT = Path(__file__).parents[1]
 
@@ -49,3 +51,20 @@ def reference():
     if not folder.is_dir():
         pytest.skip("the outside reference data (NIST, posteriordb) are not beside this checkout")
     return folder
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Run the `bayesreg` command in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        try:
+            code = main(list(map(str, arguments)))
+        except SystemExit as stop:
+            code = stop.code
+        out, err = capsys.readouterr()
+        parsed = json.loads(out) if "--json" in arguments and code == 0 else None
+        return SimpleNamespace(code=code, out=out, err=err, json=parsed)
+
+    return run
