@@ -112,4 +112,8 @@ def _null_deviance(problem: Problem, sigma: float) -> float:
         y = problem.moments[1]
         return float(y.squares[0] + y.weight * (y.mean[0] - problem.scaling.y_centre) ** 2)
     null = intercept_only(problem)
-    return goodness(null, maximize(null, start=null_start(null), sigma=sigma)[0], sigma).deviance
+    coef, rows, family = null_start(null), problem.design.rows, problem.family
+    no_offset = isinstance(rows, Block) and rows.offset is None
+    if not no_offset or family.has_sigma or family.outputs > 1:  # else the start is the answer
+        coef = maximize(null, start=coef, sigma=sigma)[0]
+    return goodness(null, coef, sigma).deviance

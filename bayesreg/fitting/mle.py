@@ -12,7 +12,7 @@ from bayesreg.fitting.estimate import make_estimate
 from bayesreg.fitting.solvers import GRADIENT_SOLVERS, check_solver, descend, objective
 from bayesreg.optimize.maximum_likelihood import Likelihood
 from bayesreg.optimize.newton import Ascent
-from bayesreg.optimize.separation import has_maximum, separation
+from bayesreg.optimize.separation import SeparationError, has_maximum, separation
 from bayesreg.problem import Problem
 from bayesreg.results.estimate import Estimate
 
@@ -46,7 +46,7 @@ def fit_mle(
         coef, details = descend(likelihood.kept, cost, solver, learning_rate, max_iter, coef)
     estimate = make_estimate(
         problem,
-        spread_out(likelihood, coef, np.nan),
+        _spread_out(likelihood, coef, np.nan),
         method="Firth" if firth else "MLE",
         lam=0.0,
         df=likelihood.columns.kept.sum() * (family.outputs - family.symmetric),
@@ -82,17 +82,17 @@ def _least_squares(likelihood: Likelihood, solver: str) -> Solution:
 
 
 def _newton(likelihood: Likelihood) -> Solution:
-    ascent = checked_climb(likelihood)
+    ascent = _checked_climb(likelihood)
     coef, sigma = likelihood.coef(ascent.coef), likelihood.sigma(ascent.coef)
     return Solution(coef, likelihood.covariance_root(ascent) / sigma, sigma, ascent.iterations)
 
 
-def checked_climb(likelihood: Likelihood) -> Ascent:
+def _checked_climb(likelihood: Likelihood) -> Ascent:
     """The top of the likelihood, or a refusal that says why it has none."""
     ascent = likelihood.climb()
     doubtful = not likelihood.firth and not has_maximum(likelihood.working, ascent)
     if doubtful and (found := separation(likelihood.kept, likelihood.coef(ascent.coef))):
-        raise InputError(f"{found} {REMEDY}")
+        raise SeparationError(f"{found} {REMEDY}")
     if not ascent.converged:
         raise InputError(
             f"the likelihood is too flat to find its maximum in {ascent.iterations} steps. "
@@ -101,7 +101,7 @@ def checked_climb(likelihood: Likelihood) -> Ascent:
     return ascent
 
 
-def spread_out(likelihood: Likelihood, coefs: Array, fill: float) -> Array:
+def _spread_out(likelihood: Likelihood, coefs: Array, fill: float) -> Array:
     """Put `fill` in the places of the aliased coefficients, along the last axis."""
     problem = likelihood.problem
     everything = np.full((*coefs.shape[:-1], problem.size), fill)

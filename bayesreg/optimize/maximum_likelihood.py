@@ -14,7 +14,14 @@ from bayesreg.families import Family
 from bayesreg.machine import require_memory
 from bayesreg.optimize.aliasing import Independent, independent_columns
 from bayesreg.optimize.firth import firth_curvature
-from bayesreg.optimize.newton import Ascent, ascend, first_guess, invertible, shared_shifts
+from bayesreg.optimize.newton import (
+    Ascent,
+    ascend,
+    few_rows,
+    first_guess,
+    invertible,
+    shared_shifts,
+)
 from bayesreg.problem import Curvature, Problem, StandardRows
 from bayesreg.problem.likelihood import curvature
 from bayesreg.problem.views import narrowed, rotated
@@ -33,11 +40,23 @@ class Likelihood:
     firth: bool = False
 
     @cached_property
+    def sample(self) -> Problem | None:
+        return few_rows(self.problem)
+
+    @cached_property
     def columns(self) -> Independent:
         width = self.problem.scaling.width
         size = 24 * width * min(width, self.problem.n)
         require_memory(size, "The MLE", "Use a Laplace prior's map().")
+        if self.sample is not None:
+            # Columns that a few rows tell well apart need no look at the rest.
+            columns = independent_columns(self.sample)
+            if columns.kept.all() and self._well_conditioned(columns):
+                return columns
         return independent_columns(self.problem)
+
+    def _well_conditioned(self, columns: Independent) -> bool:
+        return np.abs(columns.inverse).max(initial=0) * math.sqrt(self.problem.n) < ILL_CONDITIONED
 
     @cached_property
     def kept(self) -> Problem:
@@ -47,9 +66,9 @@ class Likelihood:
     @cached_property
     def basis(self) -> Array | None:
         """What makes the columns orthonormal, if the information would lose too many digits."""
-        basis = self.columns.inverse * math.sqrt(self.problem.n)
-        if np.abs(basis).max(initial=0) < ILL_CONDITIONED:
+        if self._well_conditioned(self.columns):
             return None
+        basis = self.columns.inverse * math.sqrt(self.problem.n)
         return basis * np.sign(np.diag(basis))
 
     @cached_property
@@ -87,7 +106,8 @@ class Likelihood:
     def start(self) -> Array:
         """Least squares in a family with sigma, whose likelihood need not be concave."""
         if not self.problem.family.has_sigma:
-            return first_guess(self.working)
+            sample = self.sample if self.columns.kept.all() else few_rows(self.kept)
+            return first_guess(self.kept, sample if self.basis is None else None)
         coef, summed = self.least_squares(), self.problem.least_squares
         errors = summed.target - summed.root[:, self.columns.kept] @ coef
         variance = (summed.residual + errors @ errors) / self.problem.n

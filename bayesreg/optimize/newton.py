@@ -12,9 +12,11 @@ from bayesreg.arrays import Array
 from bayesreg.design.rows import Block
 from bayesreg.machine import require_memory
 from bayesreg.problem import Curvature, Problem
-from bayesreg.problem.views import on_rows
+from bayesreg.problem.likelihood import curvature
+from bayesreg.problem.views import on_rows, quick_gradient
 
 MAX_STEPS = 200
+TOLERANCE = 1e-15  # of the gain that a step promises, for each row
 ROWS_FOR_A_START = 100  # for each coefficient
 
 
@@ -40,7 +42,8 @@ def maximize(
     Returns the standardised coefficients, the curvature of the likelihood alone there, and
     whether the search converged.
     """
-    start = first_guess(problem, precision, loc, sigma) if start is None else start
+    if start is None:
+        start = first_guess(problem, few_rows(problem), precision, loc)
     return ascend(problem, partial(problem.curvature, sigma=sigma), start, precision, loc)[:3]
 
 
@@ -53,7 +56,7 @@ def ascend(
     *,
     basis: Array | None = None,
     max_steps: int = MAX_STEPS,
-    tolerance: float = 1e-14,
+    tolerance: float | None = None,
 ) -> Ascent:
     """Maximise what `evaluate` measures, less a quadratic penalty.
 
@@ -61,9 +64,7 @@ def ascend(
     """
     require_memory(40 * start.size**2, "Newton's method", "Use a Laplace prior's map().")
     precision = np.broadcast_to(precision, start.shape)
-    added = np.diag(precision)
-    if problem.family.symmetric:
-        added += problem.n * shared_shifts(problem, precision == 0)
+    added = _added(problem, precision, start.size)
 
     def measure(coef: Array) -> tuple[Curvature, float, Array]:
         at, pull = evaluate(coef), precision * (coef - loc)
@@ -73,7 +74,7 @@ def ascend(
     for iteration in range(1, max_steps + 1):
         step = _newton_step(at.information + added, gradient, basis)
         gain = gradient @ step  # the squared distance to the top, in standard errors
-        if gain <= tolerance * min(problem.n, 1):
+        if gain <= (tolerance or TOLERANCE * problem.n):
             return Ascent(coef + step, at, True, step, iteration)
         for share in 0.5 ** np.arange(50):
             with np.errstate(over="ignore", invalid="ignore"):
@@ -84,7 +85,15 @@ def ascend(
         else:
             break
         coef, (at, value, gradient) = coef + share * step, trial
-    return Ascent(coef, at, bool(gain < 1e-9), step, iteration)
+    return Ascent(coef, at, bool(gain < 1e3 * TOLERANCE * problem.n), step, iteration)
+
+
+def _added(problem: Problem, precision: Array | float, size: int) -> Array:
+    """What joins the information: the penalty's curvature, and a pin for each blind direction."""
+    added = np.diag(np.broadcast_to(precision, size).astype(float))
+    if problem.family.symmetric:
+        added += problem.n * shared_shifts(problem, precision == 0)
+    return added
 
 
 def shared_shifts(problem: Problem, free: Array | bool = True) -> Array:
@@ -117,7 +126,9 @@ def null_start(problem: Problem) -> Array:
     """No slopes, and the intercepts that match the outcome's mean."""
     family, start = problem.family, np.zeros((problem.family.outputs, problem.scaling.width))
     if problem.scaling.intercept and not family.has_sigma and family.outputs == 1:
-        offset = sum(problem.design.rows.map(_total_offset)) / problem.n
+        rows = problem.design.rows
+        totals = [_total_offset(rows)] if isinstance(rows, Block) else rows.map(_total_offset)
+        offset = sum(totals) / problem.n
         with np.errstate(divide="ignore"):
             start[0, 0] = np.clip(family.link(problem.moments[1].mean)[0], -30, 300) - offset
     return start.ravel()
@@ -127,19 +138,49 @@ def _total_offset(block: Block) -> float:
     return 0.0 if block.offset is None else float(block.exposure @ block.offset)
 
 
-def first_guess(
-    problem: Problem, precision: Array | float = 0.0, loc: Array | float = 0.0, sigma: float = 1.0
-) -> Array:
-    """The null model, or for many rows the fit to a few of them, which saves half the passes."""
-    start, rows = null_start(problem), problem.design.rows
-    if problem.family.quadratic or not isinstance(rows, Block):
-        return start
-    wanted = max(ROWS_FOR_A_START * problem.size, 3000)
-    if len(rows) < 6 * wanted:
-        return start
+def few_rows(problem: Problem) -> Problem | None:
+    """A random tenth or so of many rows, weighted to stand for all, where that saves time."""
+    rows = problem.design.rows
+    if problem.family.has_sigma or not isinstance(rows, Block):
+        return None
+    if len(rows) < 5 * max(ROWS_FOR_A_START * problem.size, 3000):
+        return None
+    wanted = min(len(rows) // 10, 4 * ROWS_FOR_A_START * problem.size)
     sample = rows.take(np.sort(np.random.default_rng(0).integers(len(rows), size=wanted)))
-    sample = replace(sample, weights=sample.weights * (len(rows) / wanted))
-    evaluate = partial(on_rows(problem, sample).curvature, sigma=sigma)
-    # Rare events or levels can separate the sample; the fit then runs out of steps.
+    return on_rows(problem, replace(sample, weights=sample.weights * (len(rows) / wanted)))
+
+
+def first_guess(
+    problem: Problem,
+    sample: Problem | None,
+    precision: Array | float = 0.0,
+    loc: Array | float = 0.0,
+) -> Array:
+    """The null model; or with many rows, a point so near the top that one Newton step will do.
+
+    The `few_rows` give a first fit and a curvature. BFGS corrects both from gradients over all
+    rows, which cost a fraction of the Gram matrix that a Newton step needs.
+    """
+    start = null_start(problem)
+    if sample is None:
+        return start
+    evaluate = partial(curvature, problem.family, sigma=1.0, rows=sample.rows)
     rough = ascend(problem, evaluate, start, precision, loc, max_steps=10, tolerance=1e-4)
-    return rough.coef if rough.converged else start
+    if not rough.converged:  # rare events or levels can separate the few rows
+        return start
+    information = rough.curvature.information + _added(problem, precision, start.size)
+    coef, gain, step = rough.coef, np.inf, np.zeros(start.size)
+    best, before = coef, np.zeros(start.size)
+    for _ in range(15):
+        gradient = quick_gradient(problem, coef) - precision * (coef - loc)
+        if (bend := step @ (change := before - gradient)) > 0:
+            expected = information @ step
+            information += np.outer(change, change / bend)
+            information -= np.outer(expected, expected / (step @ expected))
+        step, before = _newton_step(information, gradient, None), gradient
+        if not gradient @ step < gain / 2:
+            break
+        best, coef, gain = coef, coef + step, gradient @ step
+        if gain < 20 * TOLERANCE * problem.n:
+            return coef
+    return best

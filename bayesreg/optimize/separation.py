@@ -13,13 +13,17 @@ from bayesreg.arrays import Array
 from bayesreg.errors import InputError, listing
 from bayesreg.families import Family
 from bayesreg.optimize.aliasing import aliased
-from bayesreg.optimize.newton import Ascent, ascend, first_guess, invertible
+from bayesreg.optimize.newton import Ascent, ascend, few_rows, first_guess, invertible
 from bayesreg.problem import Problem, StandardRows
 from bayesreg.problem.views import narrowed
 
 MOST_DIRECTIONS = 5
 TOLERANCE = 1e-9
 FREE_REMEDY = "Give these terms a proper prior, with a penalty factor above zero."
+
+
+class SeparationError(InputError):
+    """The likelihood has no maximum."""
 
 
 def refuse_separation(problem: Problem, free: Array) -> None:
@@ -31,9 +35,11 @@ def refuse_separation(problem: Problem, free: Array) -> None:
     if only_intercept and family.outputs == 1 and not problem.moments[1].constant[0]:
         return
     problem = narrowed(problem, (free & ~aliased(problem, free))[:width])
-    ascent = ascend(problem, problem.curvature, first_guess(problem), max_steps=50)
+    ascent = ascend(
+        problem, problem.curvature, first_guess(problem, few_rows(problem)), max_steps=50
+    )
     if not has_maximum(problem, ascent) and (found := separation(problem, ascent.coef)):
-        raise InputError(f"{found} {FREE_REMEDY}")
+        raise SeparationError(f"{found} {FREE_REMEDY}")
 
 
 def has_maximum(problem: Problem, ascent: Ascent) -> bool:
@@ -44,7 +50,8 @@ def has_maximum(problem: Problem, ascent: Ascent) -> bool:
     spectrum = np.linalg.eigvalsh(invertible(problem, ascent.curvature.information))
     if not ascent.converged or spectrum[0] <= 1e-13 * spectrum[-1]:
         return False
-    if np.abs(ascent.step).sum() < 1e-6:
+    # A standardised value is at most sqrt(n / its weight), so a step this short needs no pass.
+    if np.abs(ascent.step).sum() < 0.01 / np.sqrt(max(problem.n, 1e4)):
         return True
     moves = problem.each_block(lambda rows: np.abs(_change(rows, ascent.step)).max())
     return bool(max(moves) < 0.25)
