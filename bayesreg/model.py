@@ -126,9 +126,14 @@ class Model:
 
     def with_prior(self, prior: Prior) -> Self:
         """The same model with another prior on the slopes."""
-        other = type(self).__new__(type(self))
-        other._problem = self._problem.with_prior(prior)
-        return other
+        return self.from_problem(self._problem.with_prior(prior))
+
+    @classmethod
+    def from_problem(cls, problem: Problem) -> Self:
+        """The model of checked data and settings, such as those of one training fold."""
+        model = cls.__new__(cls)
+        model._problem = problem
+        return model
 
     def mle(
         self,
@@ -193,6 +198,12 @@ class Model:
         from bayesreg.selection.cross_validation import cross_validate
 
         return cross_validate(self._problem, folds, lams, score)
+
+    def equivalents(self, lam: float) -> dict[str, Any]:
+        """What a lambda is called elsewhere: as a prior's scale, in glmnet and in scikit-learn."""
+        from bayesreg.fitting.equivalents import equivalents
+
+        return equivalents(self._problem, lam)
 
     def stability(self, repeats: int = 20, resamples: int = 100) -> "Stability":
         """How often each predictor is chosen."""

@@ -1,0 +1,65 @@
+"""The posterior mode under a Gaussian, Laplace or elastic net prior."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesreg.errors import InputError
+from bayesreg.fitting.effective_size import effective_size
+from bayesreg.fitting.estimate import make_estimate
+from bayesreg.fitting.mle import fit_mle
+from bayesreg.fitting.path import refuse_unsettled, require_mode, symmetrised
+from bayesreg.fitting.solvers import check_solver, fit_ridge
+from bayesreg.optimize.joint_mode import joint_sigma, with_sigma
+from bayesreg.optimize.penalised import solve_paths
+from bayesreg.optimize.solution import EXACT_TOLERANCE, learns_sigma
+from bayesreg.optimize.trainings import Trainings
+from bayesreg.problem import Problem
+from bayesreg.results.estimate import Estimate
+
+
+def fit_map(
+    problem: Problem,
+    solver: str = "auto",
+    learning_rate: float | None = None,
+    max_iter: int | None = None,
+) -> Estimate:
+    """The mode, for a prior whose `lam` or `scale` is a number."""
+    prior = problem.prior
+    require_mode(prior)
+    if prior.lam == 0 and not problem.penalty.fixed.any():
+        return fit_mle(problem, solver=solver, learning_rate=learning_rate, max_iter=max_iter)
+    check_solver(solver, learning_rate, max_iter)
+    refuse_unsettled(problem, 1.0 if prior.lam is None else prior.lam)
+    trainings, lam = _with_lambda(problem)
+    lams, fixed = np.array([lam]), trainings.whole
+    sigma = fixed.sigma if isinstance(fixed.sigma, float) else 1.0
+    details: dict[str, Any] = {}
+    if solver == "auto" or learns_sigma(fixed):
+        [solution] = solve_paths(trainings, lams, EXACT_TOLERANCE)
+        coef, sigma = symmetrised(problem, solution, lams).last(problem.scaling)
+    if solver != "auto":
+        coef, details = fit_ridge(problem, lam, solver, learning_rate, max_iter, sigma)
+    if sigma < 1e-11 * problem.unit and learns_sigma(fixed) and not problem.family.quadratic:
+        raise InputError(
+            "most rows fit exactly, so the likeliest sigma is zero. Give sigma= a value, or use "
+            "the linear family."
+        )
+    df, notes = effective_size(trainings, coef, lam, sigma)
+    return make_estimate(
+        problem, coef, method=prior.estimator, lam=lam, df=df, sigma=sigma, notes=notes, **details
+    )
+
+
+def _with_lambda(problem: Problem) -> tuple[Trainings, float]:
+    """A prior's scale implies a lambda once sigma is settled."""
+    prior = problem.prior
+    if prior.scale is None:
+        return Trainings.alone(problem), prior.lam
+    if isinstance(problem.sigma, float):
+        return Trainings.alone(problem), problem.lam_for_scale(prior.scale, problem.sigma)
+    trainings = Trainings.alone(with_sigma(problem, problem.unit))
+    sigma = joint_sigma(problem, trainings)
+    known = replace(trainings, problems=[with_sigma(problem, sigma)])
+    return known, problem.lam_for_scale(prior.scale, sigma)

@@ -1,0 +1,206 @@
+"""A penalised path on rows in memory, which visits only the columns that are likely to matter.
+
+A few lambdas are solved on the candidates. One matrix product then checks all the other columns
+at all those lambdas, and forecasts the next candidates. It runs in single precision, with a margin.
+"""
+
+from collections.abc import Generator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from bayesreg.arrays import Array, kernel
+from bayesreg.design.rows import Block
+from bayesreg.machine import in_threads, require_memory
+from bayesreg.optimize.active_set import ActiveSet, index
+from bayesreg.optimize.column_newton import Sample, Task, follow
+from bayesreg.optimize.solution import Accuracy, Start, Stretch, sigma_rate
+from bayesreg.optimize.trainings import Basis
+from bayesreg.problem import Problem
+
+MOST_ACTIVE = 1500
+MOST_UNSCREENED = 150  # columns
+BATCH = 10
+NEAR = 0.75
+RENEW = 0.2
+STATS = []
+
+
+class Matrix:
+    """The rows that all training sets share."""
+
+    def __init__(self, whole: Problem, block: Block) -> None:
+        X = block.X.toarray() if scipy.sparse.issparse(block.X) else block.X
+        require_memory(20 * X.size, "Working copies of the data", "Use fewer rows.")
+        # One read-only, C-ordered type means one compiled copy of each kernel.
+        self.X = np.ascontiguousarray(X).view()
+        self.X.flags.writeable = False
+        self.block, self.scaling = block, whole.scaling
+        self.screens = self.scaling.width > MOST_UNSCREENED and whole.penalty.l1.any()
+        if self.screens:
+            self.rough = self._standardised()
+
+    def _standardised(self) -> Array:
+        scaling, rows = self.scaling, len(self.X)
+        rough = np.empty((rows, scaling.width), np.float32)
+        rough[:, : scaling.intercept] = 1
+        given = np.flatnonzero(scaling.used).astype(np.uint64), scaling.centre, 1 / scaling.scale
+        size = max(1, 2_000_000 // scaling.width)
+        parts = [slice(start, start + size) for start in range(0, rows, size)]
+        list(in_threads(lambda part: _round(self.X[part], *given, rough[part]), parts))
+        return rough
+
+
+@kernel
+def _round(X: Array, places: Array, centre: Array, inverse: Array, out: Array) -> None:
+    first = index(out.shape[1] - places.size)
+    for row in range(len(X)):
+        for j in range(index(places.size)):
+            out[row, first + j] = (X[row, places[j]] - centre[j]) * inverse[j]
+
+
+@kernel
+def _gather(X: Array, rows: Array, places: Array, centre: Array, scale: Array, out: Array) -> None:
+    """Copy standardised columns into rows of `out`, in tiles that keep both sides in cache."""
+    for start in range(0, rows.size, 16):
+        for j in range(places.size):
+            place, middle, inverse = places[j], centre[j], 1 / scale[j]
+            for i in range(index(start), index(min(start + 16, rows.size))):
+                out[j, i] = (X[rows[i], place] - middle) * inverse
+    for j in range(places.size):
+        for i in range(rows.size, out.shape[1]):
+            out[j, i] = 0.0
+
+
+def _aligned(*shape: int) -> Array:
+    """An empty array that starts on a cache line, so that no vector load straddles two."""
+    size = int(np.prod(shape))
+    space = np.empty(size + 8)
+    start = -space.__array_interface__["data"][0] % 64 // 8
+    return space[start : start + size].reshape(shape)
+
+
+class Screened:
+    """The solver of one training set, which leaves out the rows of one fold."""
+
+    def __init__(
+        self, problem: Problem, matrix: Matrix, fold: int, tolerance: float, start: Start
+    ) -> None:
+        self.problem, self.matrix, block = problem, matrix, matrix.block
+        labels = np.full(len(block), -1) if block.fold is None else block.fold
+        self.rows = np.flatnonzero(labels != fold).astype(np.uint64)
+        self.sample = self._sample(start)
+        self.active = ActiveSet.empty(problem.size, min(problem.size, MOST_ACTIVE))
+        accuracy = Accuracy.of(problem, tolerance)
+        self.task = Task(problem.family.constant, problem.n, sigma_rate(problem), *accuracy)
+        self.places = np.flatnonzero(problem.scaling.used).astype(np.uint64)
+        self.filled = int(problem.scaling.intercept)
+        self.gathered = np.arange(problem.scaling.width) < self.filled
+
+    def _sample(self, start: Start) -> Sample:
+        problem, block, count = self.problem, self.matrix.block, len(self.rows)
+        outputs, width = problem.family.outputs, problem.scaling.width
+        # Rows without weight fill the last vector.
+        space = _aligned(3 + 4 * outputs + outputs**2, -(-count // 16) * 16)
+        space[:] = 0
+        y, weights, offset = space[:3]
+        y[:count] = block.response[self.rows] - problem.scaling.y_centre
+        weights[:count] = block.exposure[self.rows] * (start.sigma**2 / problem.n)
+        if block.offset is not None:
+            offset[:count] = block.offset[self.rows]
+        columns = _aligned(width, len(y))
+        columns[: problem.scaling.intercept] = 1
+        return Sample(
+            columns,
+            np.zeros(problem.size, np.uint64),
+            np.arange(outputs, dtype=np.uint64).repeat(width),
+            y,
+            weights,
+            offset,
+            *space[3 : 3 + 4 * outputs].reshape(4, outputs, -1),
+            space[3 + 4 * outputs :].reshape(outputs, outputs, -1),
+            start.coef.copy(),
+            *np.zeros((4, problem.size)),
+            np.array([start.sigma, 0.0, 1.0, 0, 0, RENEW]),
+        )
+
+    def solve(self, lams: Array) -> Generator[None, None, list[Stretch]]:
+        """The path, or as much of it as has an active set that is small enough to factor."""
+        screens, done, parts = self.matrix.screens, 0, []
+        free = self.problem.penalty.l1 == 0
+        likely = free if screens else np.ones(free.size, bool)
+        while done < len(lams):
+            chosen = likely | free | self.active.inside | (self.sample.coef != 0)
+            batch = lams[done : done + (self._batch(chosen) if parts or not screens else 1)]
+            part, scores, solved = self._follow(chosen, batch)
+            good = solved
+            if screens and solved:
+                good, likely = self._review(chosen, scores[:solved], lams[done:])
+            parts.append(Stretch(part.ids, part.coefs[:good], part.sigmas[:good]))
+            done += good
+            if good == solved < len(batch):
+                break
+            yield
+        STATS.append((self.sample.state[3:5], len(parts), self.filled, chosen.sum()))
+        return parts
+
+    def _batch(self, chosen: Array) -> int:
+        """How many lambdas to solve in one call, which should take well under a second."""
+        count = int(np.count_nonzero(chosen))
+        work = len(self.rows) * (count + 50) * (1 + min(count, len(self.rows)) / 100)
+        return int(min(max(2e8 / work, 1), BATCH if self.matrix.screens else 100))
+
+    def _follow(self, chosen: Array, lams: Array) -> tuple[Stretch, Array, int]:
+        sample, scaling, ids = self.sample, self.problem.scaling, np.flatnonzero(chosen)
+        new = np.flatnonzero(chosen.reshape(scaling.outputs, -1).any(axis=0) & ~self.gathered)
+        slopes, slots = new - scaling.intercept, np.arange(self.filled, self.filled + new.size)
+        given = self.places[slopes], scaling.centre[slopes], scaling.scale[slopes]
+        _gather(self.matrix.X, self.rows, *given, sample.columns[self.filled :])
+        sample.slot.reshape(scaling.outputs, -1)[:, new] = slots
+        self.gathered[new], self.filled = True, self.filled + new.size
+        part = Stretch(ids, np.empty((len(lams), ids.size)), np.empty(len(lams)))
+        scores = np.empty((len(lams) * self.matrix.screens, *sample.eta.shape))
+        compiled = self.problem.family.compiled_derivatives()
+        state = compiled, sample, self.active, self.problem.penalty, self.task
+        solved = follow(*state, ids.view(np.uint64), lams, part.coefs, scores, part.sigmas)
+        return part, scores, solved
+
+    @cached_property
+    def _conversion(self) -> tuple[Any, Array, Array]:
+        """From the whole's gradient to this problem's, as a share of each l1 weight."""
+        basis = Basis.between(self.problem.scaling, self.matrix.scaling)
+        l1 = self.problem.penalty.l1.reshape(basis.shape[0], -1)
+        inverse = np.divide(1, l1, out=np.zeros(l1.shape), where=l1 > 0)
+        places = slice(None) if basis.places.size == basis.shape[1] else basis.places
+        return places, *((part * inverse).astype(np.float32) for part in basis[1:3])
+
+    def _review(self, chosen: Array, scores: Array, lams: Array) -> tuple[int, Array]:
+        """How many of these solutions hold for all columns, and which columns to try next."""
+        rough, (places, stretch, shift) = self.matrix.rough, self._conversion
+        count, outputs = scores.shape[:2]
+        lams = np.maximum(lams, 1e-12 * self.problem.unit)
+        spread = np.zeros((count, outputs, len(rough)), np.float32)
+        spread[..., self.rows] = scores[..., : len(self.rows)] / lams[:count, None, None]
+        whole = (spread.reshape(-1, len(rough)) @ rough).reshape(count, outputs, -1)
+        ratios = whole[..., places] * stretch
+        if self.problem.penalty.fixed[0]:
+            ratios += whole[..., :1] * shift
+        ratios = ratios.reshape(count, -1)
+        error = 4e-6 * len(rough) ** 0.5 * np.linalg.norm(spread[-1])
+        sizes = np.abs(ratios)
+        sizes += error * stretch.ravel()
+        sizes *= ~chosen
+        failed = sizes.max(axis=1) > 1
+        good = int(failed.argmax()) if failed.any() else count
+        # The gradient is close to linear in lambda.
+        last, end = count - 1, lams[min(good + BATCH, len(lams)) - 1]
+        forecast = ratios[last] * np.float32(lams[last] / end)
+        if last and lams[last] != lams[last - 1]:
+            reach = (end - lams[last]) / (lams[last] - lams[last - 1])
+            forecast += np.float32(reach) * (
+                forecast - ratios[-2] * np.float32(lams[last - 1] / end)
+            )
+        likely = np.maximum(np.abs(forecast), np.abs(ratios[last])) > NEAR
+        return good, likely | chosen | (sizes.max(axis=0) > 1) if good < count else likely
