@@ -139,12 +139,16 @@ class Trainings:
 
 
 class Basis(NamedTuple):
-    """A fold's columns are `stretch` times the whole's at `places`, plus `shift` times ones."""
+    """A fold's columns are `stretch` times the whole's at `places`, plus `shift` times ones.
+
+    Its outcome is centred `lift` higher.
+    """
 
     places: Array
     stretch: Array
     shift: Array
     shape: tuple[int, int]
+    lift: float
 
     @classmethod
     def between(cls, fold: Scaling, whole: Scaling) -> "Basis":
@@ -154,12 +158,13 @@ class Basis(NamedTuple):
             np.r_[np.ones(first), whole.scale[slopes] / fold.scale],
             np.r_[np.zeros(first), (whole.centre[slopes] - fold.centre) / fold.scale],
             (whole.outputs, whole.width),
+            fold.y_centre - whole.y_centre,
         )
 
     def to_whole(self, coef: Array) -> Array:
         coef, whole = coef.reshape(self.shape[0], -1), np.zeros(self.shape)
         whole[:, self.places] = coef * self.stretch
-        whole[:, :1] += (coef @ self.shift)[:, None]
+        whole[:, :1] += (coef @ self.shift)[:, None] + self.lift
         return whole.ravel()
 
     def pull_back(self, gradient: Array) -> Array:
