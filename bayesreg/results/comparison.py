@@ -1,5 +1,6 @@
 """Several fits side by side: their coefficients, their scores and their predictions."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.errors import InputError, listing
+from bayesreg.results.describe import class_facts
 from bayesreg.results.display import Displayed, Page, amount, largest_terms, number, percent
 from bayesreg.results.fit import Fit
 from bayesreg.results.held_out import HeldOut, on_test_rows, on_training_rows
@@ -59,8 +61,7 @@ class Comparison(Displayed):
         return self.scores["n"].iloc[0].item()
 
     def page(self) -> Page:
-        first = next(iter(self.fits.values())).facts()
-        facts = {name: first[name] for name in ("Event", "Classes") if name in first}
+        facts = class_facts(self.fits[self.baseline].encoder.outcome)
         methods = set(self.methods.values())
         each = [f"{name}: {method}" for name, method in self.methods.items()]
         how = methods.pop() if len(methods) == 1 else "; ".join(each)
@@ -69,21 +70,21 @@ class Comparison(Displayed):
         table, cut = largest_terms(self.coefficients, 1.0 * flagged, "shown, flagged ones first")
         tables = {f"Coefficients{cut}": table if flagged.any() else table.drop(columns=FLAG)}
         names = [name for name in USUAL if name in self.scores]
-        guide = "; ".join(f"{name}: {self._aim(name)}" for name in names)
-        tables[f"Scores (standard error). {guide}"] = self._with_errors(names, "")
+        tables[f"Scores (standard error). {self._guide(names)}"] = self._with_errors(names, "")
         if len(self.fits) > 1:
             caption = f"Paired differences from {self.baseline} (standard error)"
             tables[caption] = self._with_errors(names, "_diff").drop(index=self.baseline)
         return Page("Comparison", facts, tables, self.notes)
 
-    def _aim(self, score: str) -> str:
-        aims = {1: "higher is better", -1: "lower is better", 0: f"{percent(self.level)} is right"}
-        return aims[SCORES[score].sign]
+    def _guide(self, names: list[str]) -> str:
+        losses = listing(name for name in names if SCORES[name].sign < 0)
+        coverage = f"; coverage should be {percent(self.level)}" * ("coverage" in names)
+        return f"Higher is better, except for {losses}{coverage}"
 
     def _with_errors(self, names: list[str], kind: str) -> pd.DataFrame:
         def column(name: str) -> list[str]:
             pairs = zip(self.scores[name], self.scores[f"{name}_se"], strict=True)
-            return [f"{number(x, 3 if kind else 4)} ({number(se, 2)})" for x, se in pairs]
+            return [_with_error(x, se) for x, se in pairs]
 
         return pd.DataFrame({name: column(name + kind) for name in names}, self.scores.index)
 
@@ -159,6 +160,14 @@ def compare(
         level=level,
         notes=held_out.notes + _caveats(fits),
     )
+
+
+def _with_error(value: float, error: float) -> str:
+    """Both to the second significant digit of the error."""
+    if not 1e-7 < error < 1e7:
+        return f"{number(value)} ({number(error, 2)})"
+    decimals = max(1 - math.floor(math.log10(error)), 0)
+    return f"{value:,.{decimals}f} ({error:,.{decimals}f})"
 
 
 def _checked(fits: Any) -> dict[str, Fit]:

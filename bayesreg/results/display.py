@@ -110,7 +110,7 @@ class Page:
 
     def text(self) -> str:
         width = max(map(len, self.facts), default=0) + 2
-        facts = (_wrapped(f"{name}:".ljust(width), fact) for name, fact in self.facts.items())
+        facts = (_wrapped(f"{plain(name)}:".ljust(width), x) for name, x in self.facts.items())
         tables = (
             f"{_wrapped('', caption)}\n{text_table(table)}".lstrip("\n")
             for caption, table in self.tables.items()

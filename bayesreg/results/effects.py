@@ -78,7 +78,8 @@ def marginal_effects(fit: "Fit", rows: Population, names: Any, level: float) -> 
         if name in slopes:
             effects[name, "slope"] = slopes[name]
             continue
-        levels = _levels(rows, name) if _has_few_values(rows, name) else _quartiles(rows, name)[::2]
+        few = _has_few_values(rows, name)
+        levels = _levels(rows, name) if few else _grid(rows, name)[:: GRID_POINTS - 1]
         effects |= _differences(probes, rows, name, levels, pairwise=False)
     return _table(fit, effects, level)
 
@@ -133,7 +134,7 @@ def _differences(
 
 
 def _tangent(rows: Population, name: str) -> Tangent | None:
-    """None for a variable that has levels, two values, or only steps such as I(x > 1)."""
+    """None for a variable that has levels, two values, or steps such as I(x > 1)."""
     values = rows.values(name)
     if name in rows.encoder.levels or len(rows.levels(name)) == 2:
         return None
@@ -143,17 +144,24 @@ def _tangent(rows: Population, name: str) -> Tangent | None:
     # The step is relative near zero, for log(x), and stays within the range of a spline's knots.
     step = np.maximum(_NUDGE * np.minimum(x.std(), np.where(x, np.abs(x), np.inf)), 1e-12 * abs(x))
     (columns, near), (wider, far) = (_secant(rows, name, x, size * step) for size in (1, 4))
-    jumps = (
-        not np.array_equal(columns, wider) or (abs(near - far) > abs(near).max(axis=0) / 2).any()
-    )
-    return None if jumps or not columns.size else Tangent(columns, near)
+    # A step shows as a rate that depends on the width of the secant, if a row lies right on it,
+    # or else as a column that differs between the ends of the range but has no slope anywhere.
+    ends = rows.with_values(name, x.max()).X - rows.with_values(name, x.min()).X
+    if not np.array_equal(columns, wider) or not np.isin(_moved(ends), columns).all():
+        return None
+    jumps = abs(near - far) > abs(near).max(axis=0) / 2
+    return None if jumps.any() or not columns.size else Tangent(columns, near)
+
+
+def _moved(change: Any) -> Array:
+    return np.flatnonzero(abs(change).sum(axis=0))
 
 
 def _secant(rows: Population, name: str, x: Array, step: Array) -> tuple[Array, Array]:
     """The columns of X that move with a variable, and their rates."""
     below, above = np.maximum(x - step, x.min()), np.minimum(x + step, x.max())
     change = rows.with_values(name, above).X - rows.with_values(name, below).X
-    columns = np.flatnonzero(abs(change).sum(axis=0))
+    columns = _moved(change)
     return columns, dense(change[:, columns]) / (above - below)[:, None]
 
 

@@ -12,19 +12,16 @@ import pandas as pd
 from bayesreg.arrays import Array
 from bayesreg.design.encoder import Encoder
 from bayesreg.design.frames import is_partitioned
-from bayesreg.errors import InputError, listing
+from bayesreg.errors import InputError
 from bayesreg.families import Family
-from bayesreg.priors import Flat, PenaltyPrior
 from bayesreg.problem import Problem, Settings
-from bayesreg.results import effects
-from bayesreg.results.display import Displayed, Page, amount
+from bayesreg.results import describe, effects
+from bayesreg.results.display import Displayed, Page
 from bayesreg.results.mixture import Draws
 from bayesreg.results.population import Population, idle_offset
 from bayesreg.results.prediction import lazy_table, prediction_table
 from bayesreg.results.predictive import Predictive
 from bayesreg.results.uncertainty import Uncertainty, checked_share, equal_tailed
-
-FEW_ROWS = 10  # for each predictor
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -291,7 +288,7 @@ class Fit(Displayed):
         >>> import bayesreg as br
         >>> fit = br.Model("survived ~ age + sex", br.datasets.titanic()).mle()
         >>> fit.marginal_effects()["estimate"].round(4).to_dict()
-        {('age', 'slope'): -0.0007, ('sex', 'male vs female'): -0.5462}
+        {('age', 'slope'): -0.0007, ('sex', 'male vs female'): -0.546}
         """
         rows = Population.of(self, data, offset)
         return effects.marginal_effects(self, rows, names, checked_share("level", level))
@@ -310,41 +307,15 @@ class Fit(Displayed):
 
     def facts(self) -> dict[str, str]:
         """The lines that open every printed fit: the model, its event class and its rows."""
-        outcome, predictors = self.encoder.outcome, len(self.encoder.columns)
-        facts = {"Model": f"{self.encoder.formula}  ({self.family.name})"}
-        if outcome.classes is not None and self.family.outputs == 1:
-            other, event = outcome.classes
-            facts["Event"] = f"{outcome.name} = {event} (against {other})"
-        elif outcome.classes is not None:
-            facts["Classes"] = listing(outcome.classes)
-        rows = f"{amount(self.n)} used, {self.dropped:,} dropped for missing values"
-        each = (
-            f", {self.n / predictors:,.{1 if self.n >= predictors else 2}f}" if predictors else ""
-        )
-        label = "Trials" if self.family.outcome == "successes" else "Rows"
-        return facts | {label: rows + (each and f"{each} for each predictor")}
+        return describe.model_facts(self.encoder, self.n, self.dropped)
 
     def prior_in_words(self) -> str:
         """The prior on the slopes, and how its lambda was chosen."""
-        prior = self.settings.prior
-        words = repr(prior) + ("" if self.settings.standardize else " on the raw predictors")
-        if self.tuned_by is not None:
-            rule = "one-standard-error" if self.tuned_by == "cv-1se" else "minimum"
-            return f"{words}, lambda chosen by cross-validation ({rule} rule)"
-        if not isinstance(prior, PenaltyPrior):
-            return f"{words}, global scale learned from the data"
-        if prior.learned:
-            return f"{words}, lambda learned from the data and integrated out"
-        given = "scale" if prior.lam is None else "lambda"
-        return words if isinstance(prior, Flat) else f"{words}, {given} as given"
+        return describe.prior_in_words(self.settings, self.tuned_by)
 
     def remarks(self) -> tuple[str, ...]:
         """The notes to print: the fit's own, and one if the rows are few for the predictors."""
-        few = (
-            f"There are fewer than {FEW_ROWS} rows for each predictor. Without a prior such a fit "
-            "overfits, and with one the single coefficients depend on it."
-        )
-        return self.notes + (few,) * (self.n < FEW_ROWS * len(self.encoder.columns))
+        return self.notes + describe.few_rows_note(self.encoder, self.n)
 
     def save(self, path: str | PathLike[str], rows: bool = False) -> None:
         """Write the fit to one netCDF file, which `br.load` reads.

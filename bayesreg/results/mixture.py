@@ -127,7 +127,7 @@ class Draws:
         sparse = scipy.sparse.issparse(rows.X)
         product = rows.X @ (self._contiguous_slopes if sparse else self.table[first:])
         if first:
-            product += self.table[0]
+            product += self.table[0].copy()
         return self.by_draw(product)
 
     def mixture(self, rows: Block) -> Mixture:
@@ -168,4 +168,7 @@ class Draws:
             with np.errstate(all="ignore"):
                 return work(Part(place, rows, self.mixture(rows)))
 
+        # glibc gives freed memory back to the system unless it has seen a larger array freed.
+        # Without this one, fetching fresh pages for every block takes two thirds of the time.
+        np.empty(30 * BLOCK_CELLS)
         return in_threads(one, range(0, max(len(block), 1), size))

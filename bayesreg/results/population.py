@@ -106,7 +106,7 @@ class Population:
         return levels[np.bincount(codes, self.shares).argmax()]
 
 
-def idle_offset(encoder: Encoder) -> dict[str, float]:
+def idle_offset(encoder: Encoder) -> dict[str, Any]:
     """The argument that encoding needs if the model's offset is not a column."""
     return {"offset": 0.0} if encoder.sources.get("offset", "") is None else {}
 

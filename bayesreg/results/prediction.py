@@ -9,7 +9,8 @@ import pandas as pd
 from scipy.special import expit, logit, ndtri
 
 from bayesreg.arrays import Array
-from bayesreg.design.encoder import NewRows, Outcome
+from bayesreg.design.encoder import NewRows
+from bayesreg.design.outcome import Outcome
 from bayesreg.families import Parameters
 from bayesreg.results.mixture import Draws, Mixture, Part
 from bayesreg.results.predictive import as_labels, for_all_rows
@@ -42,15 +43,17 @@ def prediction_table(fit: "Fit", rows: NewRows, level: float, threshold: float) 
     return pd.DataFrame(columns, rows.index)
 
 
-def lazy_table(fit: "Fit", frame: Any, **options: Any) -> Any:
+def lazy_table(fit: "Fit", frame: Any, level: float, threshold: float | None) -> Any:
     """The predictions for a Dask frame, as a Dask frame."""
     # The workers need no training rows.
-    predict = partial(_partition_table, replace(fit, problem=None, procedure=None), **options)
+    predict = partial(
+        _partition_table, replace(fit, problem=None, procedure=None), level, threshold
+    )
     return frame.map_partitions(predict, meta=predict(frame._meta))
 
 
-def _partition_table(fit: "Fit", partition: pd.DataFrame, **options: Any) -> pd.DataFrame:
-    table, classes = fit.predict(partition, **options), fit.encoder.outcome.classes
+def _partition_table(fit: "Fit", level: float, threshold: float | None, rows: Any) -> pd.DataFrame:
+    table, classes = fit.predict(rows, level, threshold=threshold), fit.encoder.outcome.classes
     # A nullable type is the same in the partitions with and without missing rows.
     return table if classes is None else table.astype({"label": pd.array(list(classes)).dtype})
 
@@ -59,7 +62,7 @@ def _labels(outcome: Outcome, mean: Array, threshold: float) -> Array:
     if outcome.family.outputs > 1:
         codes, missing = mean.argmax(axis=0), np.isnan(mean[0])
     else:
-        codes, missing = mean > threshold, np.isnan(mean)
+        codes, missing = 1 * (mean > threshold), np.isnan(mean)
     return as_labels(np.where(missing, np.nan, codes), outcome.classes)
 
 

@@ -12,6 +12,7 @@ from bayesreg.results.mixture import Mixture
 
 _KNOTS = 8192
 _STRATA = 32
+_SMALL = 0.003  # in sigmas: a correction of this size leaves an error of about its square
 _LARGEST_COUNT = 2.0**52
 
 
@@ -81,10 +82,29 @@ def _continuous_quantiles(mixture: Mixture, shares: tuple[float, ...]) -> Array:
     centre = eta.mean(axis=1)
     eta = eta - centre[:, None]
     spread = np.sqrt(np.vecdot(eta, eta) / len(sigmas) + np.mean(sigmas**2))
-    starts = zip(shares, errors, strict=True)
-    return centre + np.array(
-        [_newton(family, share, error * spread, spread, eta, 1 / sigmas) for share, error in starts]
-    )
+    z = np.array(errors)[:, None]
+    shift, doubt = np.zeros(()), np.full((len(z), len(eta)), np.inf)
+    if family.quadratic:
+        shift, doubt = _cornish_fisher(z, eta, sigmas, spread)
+    found = (z + np.nan_to_num(shift).clip(-0.5, 0.5)) * spread
+    for y, share, unsure in zip(found, shares, ~(doubt < 2 * _SMALL), strict=True):
+        if unsure.any():
+            rows = slice(None) if unsure.all() else unsure
+            y[rows] = _newton(family, share, y[rows], spread[rows], eta[rows], 1 / sigmas)
+    return centre + found
+
+
+def _cornish_fisher(z: Array, eta: Array, sigmas: Array, spread: Array) -> tuple[Array, Array]:
+    """How far a normal mixture's quantiles lie from the normal's z, and how far from normal it is.
+
+    With a few hundred training rows it is so nearly normal that this settles the quantiles.
+    """
+    squares, variances, draws = eta * eta, sigmas**2, len(sigmas)
+    third = np.vecdot(squares, eta) + 3 * (eta @ variances)
+    fourth = np.vecdot(squares, squares) + 6 * (squares @ variances) + 3 * variances @ variances
+    skew, kurtosis = third / draws / spread**3 / 6, (fourth / draws / spread**4 - 3) / 24
+    shift = skew * (z**2 - 1) + kurtosis * (z**3 - 3 * z) - skew**2 * (2 * z**3 - 5 * z)
+    return shift, (abs(skew) + abs(kurtosis)) * (1 + z**2)
 
 
 @cache
@@ -112,8 +132,7 @@ def _newton(
         step = np.clip(np.nan_to_num((share - cdf) / density), -reach, reach)
         inside = (low[rows] <= y[rows] + step) & (y[rows] + step <= high[rows])
         y[rows] = np.where(inside, y[rows] + step, (low[rows] + high[rows]) / 2)
-        # A step of this size, in sigmas, leaves an error of about its square.
-        far = np.minimum(np.abs(step), high[rows] - low[rows]) > 0.003 / precision.mean()
+        far = np.minimum(np.abs(step), high[rows] - low[rows]) > _SMALL / precision.mean()
         if not far.any():
             break
         rows, eta = rows[far], eta[far]

@@ -53,13 +53,13 @@ def groups(
     if post.sample_stats:
         result["sample_stats"] = dataset(post.sample_stats)
     pointwise = log_likelihood + predictive
-    if not pointwise and (post.problem is None or post.problem.design.kept is None):
+    if not pointwise and (post.problem is None or post.problem.design.partitioned):
         return result
     rows = _training_rows(post, pointwise * chains * draws)
     row = {"row": np.arange(len(rows.index))}
     result["observed_data"] = xr.Dataset({"y": ("row", rows.block.y)}, row, attributes)
-    fixed = {"trials": rows.block.trials, "weights": rows.block.weights}
-    if fixed := {k: ("row", x) for k, x in fixed.items() if x is not None and (x != 1).any()}:
+    extras = {"trials": rows.block.trials, "weights": rows.block.weights}
+    if fixed := {k: ("row", x) for k, x in extras.items() if x is not None and (x != 1).any()}:
         result["constant_data"] = xr.Dataset(fixed, row, attributes)
     if log_likelihood:
         logs = _log_likelihood(post, rows).reshape(chains, draws, -1)

@@ -66,6 +66,13 @@ def test_a_number_that_enters_in_steps_gets_contrasts(titanic_train):
     pd.testing.assert_frame_equal(stepped.marginal_effects(), factor.marginal_effects(), rtol=1e-4)
 
 
+def test_a_step_between_the_rows_is_not_lost_in_a_slope(table_of):
+    table = table_of("linear")
+    fit = br.Model("y ~ z + I(z > 2)", table).mle()
+    expected = fit.coef.iloc[1] * np.ptp(table.z) + fit.coef.iloc[2]
+    assert fit.marginal_effects()["estimate"].item() == pytest.approx(expected)
+
+
 def test_a_spline_has_a_slope_up_to_the_ends_of_its_range(table_of):
     table = table_of("linear").assign(y=lambda t: t.z**2 + 1e-9 * t.x)
     found = br.Model("y ~ bs(z, df=4)", table).mle().marginal_effects()

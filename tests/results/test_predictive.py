@@ -75,6 +75,15 @@ def test_mixture_quantiles_hold_however_unlike_the_components(kind, spread, unev
     assert_allclose(mixture.cdf(found), share, rtol=5e-3)
 
 
+@pytest.mark.parametrize("rows", [60, 200, 400, 2000])
+@pytest.mark.parametrize("level", [0.5, 0.95, 0.999])
+def test_nearly_normal_mixtures_keep_their_accuracy(rows, level, table_of, model_of, posterior_of):
+    post = posterior_of(model_of("linear", table_of("linear", rows)).mle())
+    new = table_of("linear", 30, seed=1).assign(x=np.geomspace(0.1, 100, 30))
+    lower = post.predictive(new).interval(level)[0]
+    assert_allclose(components(post, new).cdf(lower).mean(axis=0), (1 - level) / 2, rtol=1e-3)
+
+
 def test_huge_and_tiny_rates_get_the_right_counts():
     rates = np.array([1e-9, 0.5, 30.5, 1e9 + 0.5])
     mixture = Mixture(Poisson(), Parameters(np.log(rates)[None]))
