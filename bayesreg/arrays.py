@@ -25,6 +25,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     return numba.njit(nogil=True, **_OPTIONS)(function)
 
 
+def lean_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that makes no arrays. It counts no references, so its steps are cheap to call."""
+    return numba.njit(nogil=True, _nrt=False, **_OPTIONS)(function)
+
+
 def step(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call. It needs no Python entry, so compiles sooner."""
     return numba.njit(no_cpython_wrapper=True, **_STEP_OPTIONS)(function)
@@ -42,6 +47,12 @@ def plug_in(signature: str) -> Callable[[Callable[..., Any]], Any]:
     """
 
     def decorate(function: Callable[..., Any]) -> Any:
-        return staticmethod(cache(lambda: numba.cfunc(signature, **_OPTIONS)(function)))
+        return staticmethod(cache(lambda: _typed(numba.cfunc(signature, **_OPTIONS)(function))))
 
     return decorate
+
+
+def _typed(compiled: Any) -> Any:
+    """Numba would otherwise work out the type anew, in Python, at each call of a kernel."""
+    compiled._numba_type_ = numba.typeof(compiled)
+    return compiled
