@@ -35,8 +35,8 @@ def table(path: str, arguments: Namespace, where: Any, lazy: bool = True) -> Any
         options = {
             k: getattr(arguments, k) for k in ("sep", "decimal", "encoding", "header", "sheet")
         }
-        missing = _missing(arguments.missing)
-        data = read_table(path, missing=missing, labels=not arguments.no_labels, **options)
+        options |= {"missing": _missing(arguments.missing), "labels": not arguments.no_labels}
+        data = read_table(path, keep_empty_rows=arguments.command == "predict", **options)
     for name, value in where or ():
         data = _rows_with(data, name, value)
     return data

@@ -1,8 +1,11 @@
 """What the commands print and write."""
 
+import csv
+import io
 import json
 import math
 import os
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Mapping
@@ -11,6 +14,8 @@ from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
+import pyarrow.parquet
 
 from bayesreg.atomic import replacing, writable
 from bayesreg.errors import InputError
@@ -87,10 +92,20 @@ def write_table(parts: Iterable[pd.DataFrame], path: str) -> None:
 
 def write_csv(parts: Iterable[pd.DataFrame], file: IO[str], sep: str = ",") -> None:
     for position, part in enumerate(parts):
-        text = {k: _inert(part[k]) for k in part if part[k].dtype.kind not in "biufMm"}
-        names = _inert(pd.Series(part.columns)).tolist()
-        header = False if position else names
-        part.assign(**text).to_csv(file, sep=sep, index=False, header=header, lineterminator="\n")
+        if not position:
+            csv.writer(file, delimiter=sep, lineterminator="\n").writerow(
+                _inert(pd.Series(part.columns))
+            )
+        text = {k: _inert(part[k]) for k in part if part[k].dtype.kind not in "iuf"}
+        rows, options = io.BytesIO(), pyarrow.csv.WriteOptions(include_header=False, delimiter=sep)
+        pyarrow.csv.write_csv(_arrow(part.assign(**text)), rows, options)
+        lines = rows.getvalue().decode()
+        # Most readers skip a blank line, which is what a lone missing value would be.
+        file.write(lines if part.shape[1] > 1 else re.sub(r"(?m)^\n", '""\n', lines))
+
+
+def _arrow(part: pd.DataFrame) -> pyarrow.Table:
+    return pyarrow.Table.from_pandas(part, preserve_index=False)
 
 
 def _inert(column: pd.Series) -> pd.Series:
@@ -101,9 +116,7 @@ def _inert(column: pd.Series) -> pd.Series:
 
 
 def _write_parquet(parts: Iterable[pd.DataFrame], path: Path) -> None:
-    import pyarrow.parquet
-
-    tables = (pyarrow.Table.from_pandas(part, preserve_index=False) for part in parts)
+    tables = map(_arrow, parts)
     first = next(tables)
     with pyarrow.parquet.ParquetWriter(path, first.schema) as writer:
         writer.write_table(first)

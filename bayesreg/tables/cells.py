@@ -51,6 +51,8 @@ def table_of(
         above = {name: column[: rows[-1]] for name, column in cells.items()}
         columns = _typed(above, source, options)
         table, _ = trimmed(_frame(columns))
+    if options.keep_empty_rows:
+        table, _ = trimmed(_frame(columns), keep_rows=True)
     for name in table:
         _report(name, columns[name], options, findings)
     return table

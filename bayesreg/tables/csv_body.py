@@ -78,7 +78,10 @@ def _split(raw: bytes, start: int, sep: str, names: list[str], conversion: Any) 
             pa.BufferReader(pa.py_buffer(raw)[start:] if start < len(raw) else b"\n"),
             pyarrow.csv.ReadOptions(column_names=names, block_size=max(2**21, 4096 * len(names))),
             pyarrow.csv.ParseOptions(
-                delimiter=sep, newlines_in_values=b'"' in raw, invalid_row_handler=on_ragged
+                delimiter=sep,
+                newlines_in_values=b'"' in raw,
+                ignore_empty_lines=len(names) > 1,
+                invalid_row_handler=on_ragged,
             ),
             conversion,
         )

@@ -75,14 +75,14 @@ def unnamed(position: int) -> str:
     return f"unnamed_{position + 1}"
 
 
-def trimmed(table: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
+def trimmed(table: pd.DataFrame, keep_rows: bool = False) -> tuple[pd.DataFrame, Array]:
     """The table without empty rows and nameless empty columns, and the positions of its rows.
 
     Nameless row labels become the index.
     """
     present = table.notna().to_numpy(bool)
     nameless = np.array([name == unnamed(j) for j, name in enumerate(table.columns)])
-    rows, columns = present.any(axis=1), present.any(axis=0) | ~nameless
+    rows, columns = present.any(axis=1) | keep_rows, present.any(axis=0) | ~nameless
     if not (rows.all() and columns.all()):
         table = table.loc[rows, columns].reset_index(drop=True)
     if unnamed(0) in table and table.shape[1] > 1 and table[unnamed(0)].is_unique:

@@ -19,6 +19,7 @@ class Options:
     missing: Any
     sheet: str | None
     labels: bool
+    keep_empty_rows: bool
 
     def __post_init__(self) -> None:
         one_character = isinstance(self.sep, str) and len(self.sep) == 1 and self.sep.isascii()

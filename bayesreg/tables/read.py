@@ -33,6 +33,7 @@ def read_table(
     missing: Any = None,
     sheet: str | None = None,
     labels: bool = True,
+    keep_empty_rows: bool = False,
 ) -> pd.DataFrame:
     """Read a local CSV, TSV, Excel, SPSS, Stata or Parquet file.
 
@@ -51,6 +52,8 @@ def read_table(
         The name of a workbook's sheet. The default is the first visible one that is not empty.
     labels
         False keeps the codes of an SPSS or Stata file in place of their value labels.
+    keep_empty_rows
+        Keep the rows whose cells are all missing, so that predictions line up with the file.
 
     Returns
     -------
@@ -70,8 +73,8 @@ def read_table(
     >>> table.attrs["missing"]
     {'Dosis': {'n/a': 1}}
     """
-    options, findings = Options(sep, decimal, encoding, header, missing, sheet, labels), Findings()
-    file = local_path(path)
+    options = Options(sep, decimal, encoding, header, missing, sheet, labels, keep_empty_rows)
+    file, findings = local_path(path), Findings()
     try:
         table = reader_for(file)(file, options, findings)
     except InputError as error:

@@ -49,7 +49,7 @@ METHODS = {
     "prior": lambda model: model.prior_predictive(50, seed=1),
     "descent": lambda model: model.with_prior(br.Gaussian(lam=0.1)).map(solver="bfgs"),
     "horseshoe": lambda model: model.with_prior(br.Horseshoe()).sample(seed=1),
-    "projection": lambda model: model.sample(seed=1).select().fit,
+    "projection": lambda model: model.sample(seed=1).select().submodel(),
 }
 PAIRS = [(family, method) for family in MODELS for method in ("mle", "map", "posterior")]
 PAIRS += [("linear", method) for method in list(METHODS)[3:]]
