@@ -11,7 +11,6 @@ from bayesreg.errors import InputError, count, listing, unknown
 from bayesreg.families import Parameters
 from bayesreg.fitting.estimate import goodness
 from bayesreg.fitting.mle import REMEDY, fit_mle
-from bayesreg.machine import in_threads
 from bayesreg.optimize.separation import SeparationError
 from bayesreg.optimize.subset_fits import SubsetFits
 from bayesreg.optimize.subset_search import Best
@@ -145,11 +144,9 @@ def _table(fits: SubsetFits, subsets: dict[int, int], observations: float) -> pd
 def _cross_validate(problem: Problem, largest: int) -> pd.DataFrame:
     """The mean held-out deviance of each size. Every fold searches afresh."""
     repeats, block = fold_labels(problem), problem.design.rows.collect()
-    held_out = [labels == fold for labels in repeats for fold in range(labels.max() + 1)]
     losses = np.zeros((largest + 1, len(block)))
-    results = in_threads(lambda rows: _held_out_losses(problem, rows, largest), held_out)
-    for rows, result in zip(held_out, results, strict=True):
-        losses[:, rows] += result / len(repeats)
+    for rows in (labels == fold for labels in repeats for fold in range(labels.max() + 1)):
+        losses[:, rows] += _held_out_losses(problem, rows, largest) / len(repeats)
     means = losses @ block.weights / block.weights.sum()
     influences = (losses - means[:, None]) / block.weights.sum()
     errors = [standard_error(influence, block.weights) for influence in influences]
