@@ -1,7 +1,8 @@
 """What a column holds: numbers or labels, however they are stored."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -12,6 +13,7 @@ from bayesreg.arrays import Array
 from bayesreg.design.frames import name_rows
 from bayesreg.errors import InputError, listing
 
+NUMERIC_KINDS = "fiub"
 LARGEST = 1e140  # beyond this, sums of squares overflow
 
 # What people read as a number, with any decimal mark, grouping or currency.
@@ -19,7 +21,7 @@ _NUMBER_LIKE = re.compile(r"[-+\u2212$€£ ]*[.,]?\d[\d.,' \xa0]*([eE][-+]?\d+)
 
 
 def is_numeric(dtype: Any) -> bool:
-    return dtype.kind in "fiub"
+    return dtype.kind in NUMERIC_KINDS
 
 
 def is_categorical(dtype: Any) -> bool:
@@ -61,12 +63,21 @@ def as_levels(column: pd.Series, text: bool = False) -> pd.Series:
     if text or any(isinstance(label, str) for label in labels):
         labels = [None if label is None else str(label) for label in labels]
     distinct = [label for label in dict.fromkeys(labels) if label is not None]
-    levels = distinct if declared else sorted(distinct)
+    levels = distinct if declared else sorted_levels(distinct)
     places = {level: k for k, level in enumerate(levels)}
     recode = np.array([*(places.get(label, -1) for label in labels), -1])
     dtype = pd.CategoricalDtype(pd.Index(levels, object), declared and column.cat.ordered)
     values = pd.Categorical.from_codes(recode[codes], dtype=dtype, validate=False)
     return pd.Series(values, column.index, name=column.name)
+
+
+def sorted_levels(labels: Collection[Any]) -> list[Any]:
+    """In order of size if all are numbers, even as text; otherwise in order of their letters."""
+    by_letter = sorted(labels, key=str)
+    try:
+        return sorted(by_letter, key=float)
+    except ValueError:
+        return by_letter
 
 
 def level_counts(column: pd.Series) -> dict[Any, int]:
@@ -81,14 +92,12 @@ def parse_numbers(labels: Sequence[Any]) -> Array:
     numbers = np.array(pd.to_numeric(cells, errors="coerce"), float)
     # pandas says what is a number, but Python reads it to the last digit.
     readable = ~np.isnan(numbers)
-    numbers[readable] = [
-        float(str(cell).replace(" ", "") if isinstance(cell, str) else cell)
-        for cell in cells[readable]
-    ]
+    with suppress(ValueError):
+        numbers[readable] = cells[readable].astype(float)
     return numbers
 
 
-def mostly_numbers(counts: dict[Any, int]) -> bool:
+def mostly_numbers(counts: Mapping[Any, int]) -> bool:
     """Whether most rows, or most distinct cells, look like numbers."""
     like = [n for k, n in counts.items() if not isinstance(k, str) or _NUMBER_LIKE.fullmatch(k)]
     return 2 * len(like) > len(counts) or 2 * sum(like) > sum(counts.values())

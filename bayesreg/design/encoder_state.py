@@ -115,7 +115,7 @@ def _numbers(value: Any) -> Any:
 def _formula_encoder(state: Any, outcome: Outcome, intercept: bool, functions: Any) -> Encoder:
     # Formulaic loads only for a model that has a formula.
     from bayesreg.design.evaluation import learned_calls, used_functions
-    from bayesreg.design.expression import Expression
+    from bayesreg.design.expression import Expression, call_to
     from bayesreg.design.formula import Formula
     from bayesreg.design.formula_encoder import FormulaEncoder
     from bayesreg.design.layout import Layout
@@ -159,6 +159,7 @@ def _formula_encoder(state: Any, outcome: Outcome, intercept: bool, functions: A
     _require(
         all(levels.values()) and set(learned_calls(parsed.expressions, functions)) <= set(states)
     )
+    _require(all(f in levels for term in terms for f in term if call_to("C", f)))
     layout = Layout.of(terms, intercept, levels, fields)
     return FormulaEncoder.of(
         parsed, outcome, layout, sources=sources, kinds=kinds, states=states, functions=functions

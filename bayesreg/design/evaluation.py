@@ -60,9 +60,8 @@ def used_functions(factors: Iterable[Factor], functions: Functions | None) -> di
             )
         if name not in functions and name not in LEARNED and name not in ROW_BY_ROW:
             known = [*functions, "C", *LEARNED, *sorted(ROW_BY_ROW, key=lambda k: "." in k)]
-            raise InputError(
-                f"{unknown('function', name, known)} Pass your own with functions={{{name!r}: ...}}."
-            )
+            remedy = f"Pass your own with functions={{{name!r}: ...}}."
+            raise InputError(f"{unknown('function', name, known)} {remedy}")
     return {name: functions[name] for name in names if name in functions}
 
 
@@ -97,7 +96,7 @@ class Scope:
             return self.table[factor]
         try:
             with np.errstate(all="ignore"):
-                return self._labelled(self._evaluate(factor.tree), factor.source)
+                return self._labelled(self._whole(factor.tree), factor.source)
         except InputError:
             raise
         except Exception as error:  # also whatever the user's own function raises
@@ -105,10 +104,7 @@ class Scope:
 
     def column(self, factor: Factor) -> pd.Series:
         """The value of a factor that must be a single column."""
-        value = self.value(factor)
-        if value.ndim == 2:
-            raise InputError(f"{factor} must give one column here, but gives {value.shape[1]}.")
-        return value
+        return single(factor, self.value(factor))
 
     def numbers(self, factor: Factor) -> Array:
         """The finite numbers of a factor that must be a single column."""
@@ -130,6 +126,13 @@ class Scope:
         return pd.DataFrame(np.asarray(value, float), index, list(map(str, fields)), copy=False)
 
     def _evaluate(self, node: ast.AST) -> Any:
+        """The value of an operand. NumPy would broadcast a basis against a column."""
+        value = self._whole(node)
+        if isinstance(value, Mapping) or getattr(value, "ndim", 0) > 1:
+            raise ValueError(f"{ast.unparse(node)} has several columns. Multiply them with `:`")
+        return value
+
+    def _whole(self, node: ast.AST) -> Any:
         match node:
             case ast.Constant(value):
                 return value
@@ -156,7 +159,7 @@ class Scope:
         """Numbers are an array of floats, which cannot overflow; all else is a Series."""
         column = self.table[name]
         other = columns.holds_text(column) or columns.is_date(column.dtype)
-        return column.copy() if other else columns.as_numbers(column)
+        return column if other else columns.as_numbers(column)
 
     def _compare(self, node: ast.Compare) -> Any:
         sides = [node.left, *node.comparators]
@@ -173,36 +176,40 @@ class Scope:
         arguments = list(map(self._evaluate, node.args))
         options = {str(option.arg): self._evaluate(option.value) for option in node.keywords}
         if name in self.functions:
-            index = self.table.index
-            own = [
-                pd.Series(a, index, copy=True)
-                if np.shape(a) == index.shape and isinstance(a, np.ndarray)
-                else a
-                for a in arguments
-            ]
-            return self.functions[name](*own, **options)
+            return self.functions[name](*map(self._as_series, arguments), **options)
         if name in ROW_BY_ROW:
             return ROW_BY_ROW[name](*arguments, **options)
-        if not arguments or np.shape(arguments[0]) != (len(self.table),):
-            raise ValueError(f"{name}() takes one column first")
-        x, key = _floats(arguments.pop(0)), ast.unparse(node)
-        if any(
-            np.shape(other) == x.shape and not isinstance(other, list)
-            for other in [*arguments, *options.values()]
-        ):
-            raise ValueError(f"{name}() takes only one column")
+        settings = [*arguments[1:], *options.values()]
+        if not arguments or not _is_column(arguments[0]) or any(map(_is_column, settings)):
+            raise ValueError(f"{name}() takes one column, and then its settings")
+        x, key = _floats(arguments[0]), ast.unparse(node)
         columns.refuse_non_finite(x, ast.unparse(node.args[0]), self.table.index)
-        if key not in self.states and (repeats := self._repeats()) is not None:
-            LEARNED[name](
-                np.repeat(x, repeats), *arguments, **options, _state=self.states.setdefault(key, {})
-            )
-        return LEARNED[name](x, *arguments, **options, _state=self.states.setdefault(key, {}))
+        repeats = None if key in self.states else self._repeats()
+        state = self.states.setdefault(key, {})
+        if repeats is not None:
+            LEARNED[name](np.repeat(x, repeats), *arguments[1:], **options, _state=state)
+        return LEARNED[name](x, *arguments[1:], **options, _state=state)
+
+    def _as_series(self, value: Any) -> Any:
+        """A copy, for the user's function to do with as it likes."""
+        return pd.Series(value, self.table.index, copy=True) if _is_column(value) else value
 
     def _repeats(self) -> Array | None:
         weights = self.weights
         if weights is None or not len(weights) < weights.sum() <= MOST_REPEATED_ROWS:
             return None
         return weights.astype(int) if (weights == np.round(weights)).all() else None
+
+
+def single(factor: Factor, value: pd.Series | pd.DataFrame) -> pd.Series:
+    """Refuse a table where one column is needed."""
+    if value.ndim == 2:
+        raise InputError(f"{factor} must give one column here, but gives {value.shape[1]}.")
+    return value
+
+
+def _is_column(value: Any) -> bool:
+    return getattr(value, "ndim", 0) == 1
 
 
 def _is_text(value: Any) -> bool:
@@ -220,7 +227,9 @@ def _floats(value: Any) -> Array:
 def _apply(op: ast.AST, *operands: Any) -> Any:
     numbers = list(map(_floats, operands))
     if type(op) in _ARITHMETIC:
-        return _ARITHMETIC[type(op)](*numbers)
+        result = _ARITHMETIC[type(op)](*numbers)
+        whole = result.ndim == 0 and abs(result) < 2**53 and result == round(result)
+        return int(result) if whole else result  # a setting such as df=2 * 3 must stay whole
     return _undefined_where_nan(_LOGIC[type(op)](*numbers), numbers)
 
 

@@ -152,6 +152,8 @@ class _Unmask(ast.NodeTransformer):
         self.pieces = pieces
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
+        if not _STAND_IN.fullmatch(node.id):
+            raise SyntaxError("two names or strings in a row")
         piece = unmask(node.id, self.pieces)
         if piece[0] in "\"'":
             return ast.Constant(re.sub(r"\\(.)", r"\1", piece[1:-1]))

@@ -1,7 +1,7 @@
 """What a row carries besides its predictors and outcome: a weight, an offset and trials."""
 
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -56,14 +56,37 @@ def new_extras(
     return extras
 
 
-def usable_rows(missing: Array, extras: Mapping[str, Array]) -> tuple[Array, int]:
-    """Which rows are complete and count for something, and how many of the rest lack a value."""
-    idle = np.zeros(len(missing), bool)
-    for role, values in extras.items():
-        missing = missing | np.isnan(values)
-        if role != "offset":
-            idle |= values == 0
-    return ~(missing | idle), int((missing & ~idle).sum())
+class Usable(NamedTuple):
+    """The rows that are complete and count for something.
+
+    Attributes
+    ----------
+    kept : (all rows,) of bool
+    dropped
+        How many of the other rows lack a value.
+    extras
+        Those of the kept rows.
+    """
+
+    kept: Array
+    dropped: int
+    extras: dict[str, Array]
+
+    @classmethod
+    def of(cls, missing: Array, extras: dict[str, Array], y: pd.Series | None = None) -> "Usable":
+        idle = np.zeros(len(missing), bool)
+        for role, values in extras.items():
+            missing = missing | np.isnan(values)
+            if role != "offset":
+                idle |= values == 0
+        if y is not None:
+            missing = missing | np.asarray(y.array.isna())
+        kept = ~(missing | idle)
+        return cls(kept, int((missing & ~idle).sum()), {k: v[kept] for k, v in extras.items()})
+
+    def take(self, rows: Any) -> Any:
+        """The kept rows of a matrix, table, column or index: itself, if all are kept."""
+        return rows if rows is None or self.kept.all() else rows[self.kept]
 
 
 def refuse_no_rows(total: int, gaps: str = "") -> NoReturn:
@@ -76,16 +99,17 @@ def refuse_no_rows(total: int, gaps: str = "") -> NoReturn:
 
 
 def checked_block(
-    X: Any, y: Array | None, extras: Mapping[str, Array], outcome: Outcome, index: pd.Index
+    X: Any, labels: pd.Series | None, extras: Mapping[str, Array], outcome: Outcome, index: pd.Index
 ) -> Block:
-    """Complete rows as a block. Without an outcome, y is NaN."""
-    if y is not None:
+    """Complete rows as a block. Without the outcome's `labels`, y is NaN."""
+    y = np.full(len(index), np.nan)
+    if labels is not None:
+        y = outcome.encode(labels)
         outcome.check(y, extras.get("trials"), index)
     if "offset" in extras and outcome.family.symmetric:
         raise InputError(
             f"an offset would shift all classes of the {outcome.family.name} family alike, "
             "which changes nothing. Leave it out."
         )
-    y = np.full(len(index), np.nan) if y is None else y
     weights = extras["weights"] if "weights" in extras else np.ones(len(index))
     return Block(X, y, weights, extras.get("offset"), extras.get("trials"))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesreg.design import columns
 from bayesreg.design.contrasts import ordered_levels
-from bayesreg.design.evaluation import Scope
+from bayesreg.design.evaluation import Scope, single
 from bayesreg.design.expression import Expression, Factor, call_to, called, quoted
 from bayesreg.design.formula import Formula
 from bayesreg.design.layout import Layout, Values, refuse_undefined
@@ -48,8 +48,7 @@ class FactorSurvey:
         counts, fields = {}, {}
         for factor, value in values.items():
             if call_to("C", factor):
-                scope_column = value if value.ndim == 1 else scope.column(factor)
-                counts[factor] = _counts(factor, scope_column)
+                counts[factor] = _counts(factor, single(factor, value))
             elif value.ndim == 2:
                 fields[factor] = tuple(value.columns)
             elif columns.is_date(value.dtype):
@@ -88,7 +87,7 @@ def merged_counts(first: dict[Any, int], second: dict[Any, int]) -> dict[Any, in
     """The rows at each level: in the order that both declare, or else sorted."""
     levels = list(first)
     if levels != list(second):
-        levels = sorted(first | second, key=lambda level: (isinstance(level, str), level))
+        levels = columns.sorted_levels(first | second)
     return {level: first.get(level, 0) + second.get(level, 0) for level in levels}
 
 

@@ -29,6 +29,8 @@ from bayesreg.errors import InputError, unknown
 Term = tuple[Factor, ...]  # the intercept is the empty term
 Terms = dict[Any, Term]  # by a key that ignores the order of the factors
 
+_NO_GROUPS = "a formula has no | and no group-level terms. Write the group as a factor."
+
 
 @dataclass(frozen=True)
 class Formula:
@@ -95,6 +97,8 @@ def parse_formula(text: str, columns: Sequence[str], reserved: Iterable[str] = (
     except (FormulaicError, SyntaxError, RecursionError, MemoryError, ValueError) as error:
         if isinstance(error, InputError):
             raise
+        if "`|`" in str(error):
+            raise InputError(_NO_GROUPS) from None
         reason = unmask(str(error).partition("\n")[0], pieces).rstrip(".")
         raise InputError(
             f"cannot read the formula {text[:200]!r}: {reason}. "
@@ -189,10 +193,7 @@ class _Expansion:
             case ":" | "*" | "/" | "in" as symbol:
                 left, right = map(self.terms, node.args[:: -1 if symbol == "in" else 1])
                 return self.combine(symbol, left, right)
-        raise InputError(
-            "a formula has one ~ and no |: there are no group-level terms. "
-            "Write the group as a factor."
-        )
+        raise InputError(_NO_GROUPS)
 
     def combine(self, symbol: str, left: Terms, right: Terms) -> Terms:
         if len(left) == 1 and left.keys() == right.keys():

@@ -14,12 +14,13 @@ from bayesreg.design.columns import as_numbers
 from bayesreg.design.encoder import Encoder, NewRows
 from bayesreg.design.evaluation import Functions, Scope, learned_calls
 from bayesreg.design.expression import Factor, subject, variables_in, variables_of
-from bayesreg.design.extras import checked_block, new_extras, usable_rows
+from bayesreg.design.extras import Usable, checked_block, new_extras
 from bayesreg.design.formula import Formula
 from bayesreg.design.frames import as_column, as_frame, select
 from bayesreg.design.layout import Layout, term_label
 from bayesreg.design.numeric_matrix import empty_matrix
 from bayesreg.design.outcome import Outcome
+from bayesreg.design.rows import Block
 from bayesreg.design.variables import Kind, read_new_columns
 
 
@@ -123,25 +124,24 @@ class FormulaEncoder(Encoder):
             role: as_numbers(self.scope(table).column(f)) for role, f in found.items()
         }
         given = new_extras(self.sources, given, table.index, outcome)
-        spare = set(variables_in(found.values())).difference(needed)
-        missing = incomplete(table.drop(columns=list(spare)) if spare else table)
-        numbers = None
-        if outcome and (y is not None or isinstance(parsed.outcome, str)):
-            labels = table[parsed.outcome] if y is None else as_column(y, "y", table.index)
-            numbers = self.outcome.encode(labels)
-            missing |= np.isnan(numbers)
-        kept, dropped = usable_rows(missing, given)
-        if not kept.all():
-            table, given = table[kept], {role: values[kept] for role, values in given.items()}
-            numbers = None if numbers is None else numbers[kept]
+        # A gap in the trials need not cost a prediction, so the extras speak for their own columns.
+        spare = [name for name in variables_in(found.values()) if name not in needed]
+        labels = None if own_y or not outcome else as_column(y, "y", table.index)
+        if own_y and isinstance(parsed.outcome, str):
+            labels = table[parsed.outcome]
+        labels = None if labels is None else self.outcome.read(labels)
+        rows = Usable.of(incomplete(table.drop(columns=spare) if spare else table), given, labels)
+        block = self._block(table := rows.take(table), rows.take(labels), rows.extras, outcome)
+        return NewRows(block, rows.kept, frame.index, rows.dropped, table)
+
+    def _block(
+        self, table: pd.DataFrame, labels: pd.Series | None, extras: dict[str, Array], outcome: bool
+    ) -> Block:
         scope = self.scope(table)
-        if outcome and numbers is None:
-            numbers = (
-                self.outcome.encode(scope.column(parsed.outcome)) if len(table) else np.empty(0)
-            )
-        given = with_offsets(given, parsed.offsets, scope)
-        block = checked_block(self.matrix(table), numbers, given, self.outcome, table.index)
-        return NewRows(block, kept, frame.index, dropped, table)
+        if outcome and labels is None and len(table):
+            labels = scope.column(self.parsed.outcome)
+        extras = with_offsets(extras, self.parsed.offsets, scope)
+        return checked_block(self.matrix(table), labels, extras, self.outcome, table.index)
 
     def _extra_columns(
         self, frame: pd.DataFrame, given: Mapping[str, Any], outcome: bool

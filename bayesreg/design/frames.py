@@ -33,13 +33,9 @@ def as_frame(data: Any) -> pd.DataFrame:
     (1, 2)
     """
     frame = data if isinstance(data, pd.DataFrame) else _converted(data)
-    if frame.columns.inferred_type == "string":
-        return frame
-    return frame.rename(columns=str) if frame.columns.nlevels == 1 else _refuse_header()
-
-
-def _refuse_header() -> pd.DataFrame:
-    raise InputError("the table has several header rows. Give each column one name.")
+    if frame.columns.nlevels > 1:
+        raise InputError("the table has several header rows. Give each column one name.")
+    return frame if frame.columns.inferred_type == "string" else frame.rename(columns=str)
 
 
 def _converted(data: Any) -> pd.DataFrame:
@@ -80,7 +76,18 @@ def positions(frame: pd.DataFrame, names: Iterable[str]) -> Array:
 
 def select(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     """These columns in the frame's own order, in which pandas need not copy them."""
-    return frame.take(np.unique(positions(frame, names)), axis=1)
+    table = take_columns(frame, np.unique(positions(frame, names)))
+    table.attrs = {}  # pandas copies them in every step
+    return table
+
+
+def take_columns(frame: pd.DataFrame, places: Array) -> pd.DataFrame:
+    """The columns at some positions: a view, if they are a few runs of neighbours."""
+    breaks = np.flatnonzero(np.diff(places) != 1) + 1
+    if not places.size or breaks.size > min(frame.size // 100_000, 20):
+        return frame.take(places, axis=1)
+    runs = [frame.iloc[:, run[0] : run[-1] + 1] for run in np.split(places, breaks)]
+    return pd.concat(runs, axis=1) if breaks.size else runs[0]
 
 
 def as_column(values: Any, name: str, index: pd.Index | None = None) -> pd.Series:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import scipy.sparse
 
@@ -12,13 +11,13 @@ from bayesreg.design.columns import is_categorical
 from bayesreg.design.design import Design
 from bayesreg.design.encoder import Encoder, NewRows
 from bayesreg.design.extras import (
+    Usable,
     checked_block,
     new_extras,
     read_extra,
     refuse_no_rows,
-    usable_rows,
 )
-from bayesreg.design.frames import as_column, as_frame, is_table, positions
+from bayesreg.design.frames import as_column, as_frame, is_table, positions, take_columns
 from bayesreg.design.limits import within_limit
 from bayesreg.design.numeric_matrix import missing_rows, numeric_matrix
 from bayesreg.design.outcome import Outcome, chosen_family, learn_outcome, read_outcome
@@ -54,7 +53,7 @@ class ArrayEncoder(Encoder):
         if isinstance(new, pd.Series) and self.named and self.columns[0] in new.index:
             frame = as_frame(new)
         if frame is not None and (self.named or set(self.columns) <= set(frame.columns)):
-            new = frame.take(positions(frame, self.columns), axis=1)
+            new = take_columns(frame, positions(frame, self.columns))
             if outcome and y is None and self.outcome.name in frame:
                 y = frame[self.outcome.name]
         X, index = numeric_matrix(new, len(self.columns))
@@ -64,18 +63,13 @@ class ArrayEncoder(Encoder):
             )
         if outcome and y is None:
             raise InputError("the model was built from arrays, so pass the outcome as y=.")
-        missing = missing_rows(X, self.columns, index)
-        numbers = self.outcome.encode(as_column(y, self.outcome.name, index)) if outcome else None
-        given = new_extras(self.sources, extras, index, outcome)
-        kept, dropped = usable_rows(
-            missing if numbers is None else missing | np.isnan(numbers), given
-        )
-        given = {role: values[kept] for role, values in given.items()}
-        numbers = None if numbers is None else numbers[kept]
-        block = checked_block(
-            X if kept.all() else X[kept], numbers, given, self.outcome, index[kept]
-        )
-        return NewRows(block, kept, index, dropped)
+        labels = self.outcome.read(as_column(_beside(new, y), "y", index)) if outcome else None
+        extras = {role: _beside(new, values) for role, values in extras.items()}
+        extras = new_extras(self.sources, extras, index, outcome)
+        rows = Usable.of(missing_rows(X, self.columns, index), extras, labels)
+        X, labels, kept_index = map(rows.take, (X, labels, index))
+        block = checked_block(X, labels, rows.extras, self.outcome, kept_index)
+        return NewRows(block, rows.kept, index, rows.dropped)
 
 
 def design_from_arrays(
@@ -102,26 +96,17 @@ def design_from_arrays(
     matrix, index = numeric_matrix(X)
     columns = names or tuple([f"x{j}" for j in range(matrix.shape[1])])
     name = y.name if isinstance(getattr(y, "name", None), str) and y.name else "y"
-    # Only a table has labelled rows that y could contradict.
-    labelled = isinstance(X, pd.DataFrame | pd.Series)
-    column = read_outcome(as_column(y if labelled else _unlabelled(y), name, index))
+    column = read_outcome(as_column(_beside(X, y), name, index))
     given = {"weights": weights, "offset": offset, "trials": trials}
-    extras = {
-        role: read_extra(role, values if labelled else _unlabelled(values), index)
-        for role, values in given.items()
-        if values is not None
-    }
-    missing = missing_rows(matrix, columns, index) | np.asarray(column.array.isna())
-    kept, dropped = usable_rows(missing, extras)
-    if not kept.any():
-        refuse_no_rows(len(kept))
-    if not kept.all():
-        matrix, column, index = matrix[kept], column[kept], index[kept]
-        extras = {role: values[kept] for role, values in extras.items()}
+    extras = {r: read_extra(r, _beside(X, v), index) for r, v in given.items() if v is not None}
+    rows = Usable.of(missing_rows(matrix, columns, index), extras, column)
+    if not rows.kept.any():
+        refuse_no_rows(len(index))
+    matrix, column, index = map(rows.take, (matrix, column, index))
     outcome = learn_outcome(column, chosen, event)
     encoder = ArrayEncoder.of(outcome, intercept, columns, extras, bool(names))
-    block = checked_block(matrix, outcome.encode(column), extras, outcome, index)
-    return Design(block, encoder, kept, index, dropped)
+    block = checked_block(matrix, column, rows.extras, outcome, index)
+    return Design(block, encoder, rows.kept, index, rows.dropped)
 
 
 def _named(X: Any) -> tuple[Any, tuple[str, ...]]:
@@ -142,5 +127,8 @@ def _named(X: Any) -> tuple[Any, tuple[str, ...]]:
     return frame, tuple(frame.columns.tolist())
 
 
-def _unlabelled(values: Any) -> Any:
-    return values.reset_index(drop=True) if isinstance(values, pd.Series | pd.DataFrame) else values
+def _beside(X: Any, values: Any) -> Any:
+    """Values for the rows of X, without their row labels if X has none to compare them with."""
+    labelled = pd.Series | pd.DataFrame
+    idle = isinstance(values, labelled) and not isinstance(X, labelled)
+    return values.reset_index(drop=True) if idle else values

@@ -54,7 +54,7 @@ def design_from_formula(
 
 def _from_table(request: Request, frame: pd.DataFrame) -> Design:
     parsed = request.parsed
-    table, extras, kept, dropped = request.usable(frame)
+    table, (kept, dropped, extras) = request.usable(frame)
     if not len(table):
         refuse_no_rows(len(frame), _gaps(select(frame, request.columns)))
     refuse_swept_numbering(table, parsed.swept)
@@ -67,7 +67,7 @@ def _from_table(request: Request, frame: pd.DataFrame) -> Design:
     extras = with_offsets(extras, parsed.offsets, scope)
     encoder = request.encoder(outcome, layout, kinds_of(table, skip=parsed.outcome), scope.states)
     X = layout.matrix(table, values)
-    block = checked_block(X, outcome.encode(y), extras, outcome, table.index)
+    block = checked_block(X, y, extras, outcome, table.index)
     notes += _reader_notes(frame.attrs.get("notes"), table.columns)
     return Design(block, encoder, kept, table.index, dropped, notes, table)
 

@@ -3,7 +3,7 @@
 import ast
 import operator
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -40,7 +40,8 @@ def design_from_partitions(request: Request, frame: Any) -> Design:
             raise InputError(f"with a Dask frame, {role} must be the name of a column.")
     parts = partitions_of(frame, request.columns)
     encoder, notes = _learn(request, parts, as_frame(frame._meta))
-    checked = _total(each_partition(parts, partial(_check, encoder)))
+    by_column = replace(encoder, layout=replace(encoder.layout, by_column=True))
+    checked = _total(each_partition(parts, partial(_check, by_column)))
     rows = Partitions(frame, encoder, checked.rows, checked.summary)
     return Design(rows, encoder, None, None, checked.dropped, notes)
 
@@ -137,7 +138,7 @@ def _sample(request: Request, parts: list[Any]) -> pd.DataFrame:
 def _first_rows(request: Request, _: int, table: pd.DataFrame) -> tuple[pd.DataFrame, int]:
     usable = table.iloc[:0]
     for start in range(0, len(table), SAMPLE_ROWS):
-        if len(usable := request.usable(table.iloc[start : start + SAMPLE_ROWS]).table):
+        if len(usable := request.usable(table.iloc[start : start + SAMPLE_ROWS])[0]):
             break
     return usable.copy(), len(table)
 
@@ -153,11 +154,11 @@ def _survey(
     table = table.copy(deep=False)
     for name in numbers:
         table[name] = columns.as_numbers(table[name])
-    usable = request.usable(table, labels=table.columns)
-    if not len(usable.table):
+    table, rows = request.usable(table, settled=True)
+    if not len(table):
         return None
-    scope = Scope(usable.table, request.functions)
-    weights = usable.extras.get("weights", np.ones(len(usable.table)))
+    scope = Scope(table, request.functions)
+    weights = rows.extras.get("weights", np.ones(len(table)))
     moments = {key: Moments.of(scope.numbers(x)[:, None], weights) for key, x in scaled.items()}
     labels = (
         columns.level_counts(columns.as_levels(request.outcome_column(scope))) if classes else {}

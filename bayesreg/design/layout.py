@@ -16,7 +16,7 @@ from bayesreg.design.columns import as_numbers, level_codes
 from bayesreg.design.contrasts import Coding, coding, full_rank_products
 from bayesreg.design.expression import Factor, subject
 from bayesreg.design.formula import Term
-from bayesreg.design.frames import name_rows, positions
+from bayesreg.design.frames import name_rows, positions, take_columns
 from bayesreg.design.limits import within_limit
 from bayesreg.design.numeric_matrix import (
     copy_tiles,
@@ -72,7 +72,15 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The plan of X. `cells` counts the entries in a row that may differ from zero."""
+    """The plan of X.
+
+    Attributes
+    ----------
+    cells
+        The entries in a row that may differ from zero.
+    by_column
+        Whether a dense X is stored as tables are. That is quicker to fill, but engines read by row.
+    """
 
     columns: tuple[str, ...]
     terms: dict[str, tuple[int, ...]]
@@ -80,6 +88,7 @@ class Layout:
     fields: Mapping[Factor, tuple[str, ...]]
     parts: list[Part]
     cells: int
+    by_column: bool = False
 
     @classmethod
     def of(
@@ -157,7 +166,7 @@ class Layout:
             stretch = table.iloc[rows]
             for part, take in zip(self.parts, takes, strict=True):
                 if part.plain:
-                    yield Entries(table_numbers(stretch.take(take, axis=1)), None, len(take))
+                    yield Entries(table_numbers(take_columns(stretch, take)), None, len(take))
                 else:
                     yield reduce(
                         Entries.times, (_coded(arrays[f][rows], c) for f, c in part.product)
@@ -185,7 +194,7 @@ class Layout:
         return codes
 
     def _dense(self, count: int, entries: Any) -> Array:
-        X = empty_matrix(count, len(self.columns))
+        X = empty_matrix(count, len(self.columns), self.by_column)
         for rows in row_slices(*X.shape):
             for part, (values, places, width) in zip(self.parts, entries(rows), strict=True):
                 target = X[rows, part.start : part.start + width]

@@ -8,17 +8,23 @@ import pandas as pd
 import scipy.sparse
 
 from bayesreg.arrays import Array
-from bayesreg.design.columns import all_finite, as_numbers, is_numeric, refuse_non_finite
+from bayesreg.design.columns import (
+    NUMERIC_KINDS,
+    all_finite,
+    as_numbers,
+    is_numeric,
+    refuse_non_finite,
+)
 from bayesreg.design.frames import as_frame, is_table
 from bayesreg.errors import InputError
 from bayesreg.machine import require_memory
 
 
-def empty_matrix(rows: int, columns: int) -> Array:
+def empty_matrix(rows: int, columns: int, by_column: bool = False) -> Array:
     """A matrix of zeros, unless it cannot fit."""
     purpose = f"A design of {rows:,} rows and {columns:,} columns"
     require_memory(8.0 * rows * columns, purpose, "Use fewer terms, or a Dask frame.")
-    return np.zeros((rows, columns))
+    return np.zeros((rows, columns), order="F" if by_column else "C")
 
 
 def row_slices(rows: int, columns: int) -> Iterator[slice]:
@@ -29,7 +35,8 @@ def row_slices(rows: int, columns: int) -> Iterator[slice]:
 
 def copy_tiles(target: Array, source: Array) -> None:
     """Copy a matrix. Tables are stored by column, and turning them is quickest in small tiles."""
-    if source.strides[1] <= source.strides[0] or source.size < 50_000:
+    turned = source.strides[0] < source.strides[1] and target.strides[0] > target.strides[1]
+    if not turned or source.size < 50_000:
         target[...] = source
         return
     width = min(source.shape[1], 256)
@@ -43,7 +50,8 @@ def copy_tiles(target: Array, source: Array) -> None:
 def odd_columns(frame: pd.DataFrame) -> list[str]:
     """The columns that are not stored as numbers."""
     dtypes = frame.dtypes.tolist()
-    return frame.columns[[j for j, dtype in enumerate(dtypes) if not is_numeric(dtype)]].tolist()
+    odd = [j for j, dtype in enumerate(dtypes) if dtype.kind not in NUMERIC_KINDS]
+    return frame.columns[odd].tolist() if odd else []
 
 
 def numeric_matrix(X: Any, width: int = 1) -> tuple[Any, pd.Index]:

@@ -36,6 +36,11 @@ class Outcome:
     family: Family
     classes: tuple[Any, ...] | None = None
 
+    def read(self, column: pd.Series) -> pd.Series:
+        """New outcomes in a form in which `isna` finds what is missing."""
+        labelled = self.classes is not None and not columns.is_numeric(column.dtype)
+        return columns.as_levels(column) if labelled else read_outcome(column)
+
     def encode(self, column: pd.Series) -> Array:
         """The numbers that the family uses, as a new array; NaN where the outcome is missing."""
         if self.classes is None:
@@ -111,6 +116,10 @@ def numeric_family(column: pd.Series, family: Family | None) -> Family | None:
 
 def learn_outcome(column: pd.Series, family: Family | None, event: Any) -> Outcome:
     """Describe the complete rows of a column from `read_outcome`."""
+    if columns.is_numeric(column.dtype):
+        columns.refuse_non_finite(
+            columns.as_numbers(column), f"the outcome {column.name!r}", column.index
+        )
     if numeric := numeric_family(column, family):
         return Outcome(str(column.name), numeric)
     labels = columns.as_levels(column)
@@ -128,6 +137,7 @@ def outcome_of_labels(
     several = family is not None and family.outcome == "classes"
     classes = tuple(folded.values() if len(folded) == 2 else counts)
     if len(classes) == 2 and not several:
+        refuse_case_variants(name, classes, "labels that differ in more")
         last = _event(name, classes, labels.cat.ordered, event)
         return Outcome(name, family or Logistic(), (classes[1 - last], classes[last]))
     if len(classes) > 1 and family is not None and several:

@@ -30,7 +30,7 @@ MOST_FOLDS = 1000
 def partitions_of(frame: Any, names: Sequence[str]) -> list[Any]:
     """The lazy partitions of these columns. A Parquet reader then skips all others."""
     wanted = frame.columns[np.unique(positions(as_frame(frame._meta), names))]
-    return list(frame[list(wanted)].to_delayed())
+    return list((frame if len(wanted) == len(frame.columns) else frame[list(wanted)]).to_delayed())
 
 
 def each_partition(
@@ -114,7 +114,7 @@ class Partitions(Rows):
         return Block(stack([block.X for block in blocks]), **vectors)
 
     def with_folds(self, folds: int | str, seed: int) -> tuple["Partitions", int]:
-        """The rows with `Block.folds` filled, and the number of folds.
+        """The rows with `Block.fold` filled, and the number of folds.
 
         A count deals each partition's rows at random, alike in every pass. A name is a column.
         """
@@ -149,7 +149,7 @@ def _visit(
                 raise InputError(
                     f"the fold label is missing in {name_rows(new.index, unlabelled)}."
                 )
-            block = replace(block, folds=labels[rows][new.complete])
+            block = replace(block, fold=labels[rows][new.complete])
         results += map(work, block.pieces())
     return results
 

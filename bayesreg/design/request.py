@@ -1,16 +1,15 @@
 """What a formula and its arguments ask for, and the rows of a table that can serve it."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
-from bayesreg.arrays import Array
-from bayesreg.design.columns import as_numbers, is_numeric, refuse_non_finite
+from bayesreg.design.columns import is_numeric
 from bayesreg.design.evaluation import Functions, Scope, used_functions
 from bayesreg.design.expression import Factor
-from bayesreg.design.extras import read_extra, usable_rows
+from bayesreg.design.extras import Usable, read_extra
 from bayesreg.design.formula import Formula, parse_formula
 from bayesreg.design.formula_encoder import FormulaEncoder, incomplete
 from bayesreg.design.frames import select
@@ -19,15 +18,6 @@ from bayesreg.design.outcome import Outcome, chosen_family, read_outcome
 from bayesreg.design.variables import read_training_columns
 from bayesreg.errors import InputError
 from bayesreg.families import Family
-
-
-class Usable(NamedTuple):
-    """The complete rows that count for something, with `kept` and `dropped` as in a design."""
-
-    table: pd.DataFrame
-    extras: dict[str, Array]
-    kept: Array
-    dropped: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,13 +63,10 @@ class Request:
     def columns(self) -> tuple[str, ...]:
         return self.parsed.columns(self.sources.values())
 
-    def usable(self, frame: pd.DataFrame, labels: Container[Any] | None = None) -> Usable:
-        """Read the columns in use. Text in `labels` (by default, in `C()`) is taken as it is."""
-        parsed, outcome = self.parsed, self.parsed.outcome
-        labels = parsed.marked if labels is None else labels
-        table = read_training_columns(
-            select(frame, self.columns), labels, parsed.swept, skip=outcome
-        )
+    def usable(self, frame: pd.DataFrame, settled: bool = False) -> tuple[pd.DataFrame, Usable]:
+        """The usable rows of the columns in use. Once `settled`, text is not tried as numbers."""
+        outcome = self.parsed.outcome
+        table = read_training_columns(select(frame, self.columns), self.parsed, settled)
         if isinstance(outcome, str) and not is_numeric(table[outcome].dtype):
             table[outcome] = read_outcome(table[outcome])
         scope = Scope(table, self.functions)
@@ -89,16 +76,11 @@ class Request:
             )
             for role, source in self.sources.items()
         }
-        kept, dropped = usable_rows(incomplete(table), extras)
-        if not kept.all():
-            table, extras = table[kept], {role: values[kept] for role, values in extras.items()}
-        return Usable(table, extras, kept, dropped)
+        rows = Usable.of(incomplete(table), extras)
+        return rows.take(table), rows
 
     def outcome_column(self, scope: Scope) -> pd.Series:
-        column = read_outcome(scope.column(self.parsed.outcome))
-        if is_numeric(column.dtype):
-            refuse_non_finite(as_numbers(column), f"the outcome {column.name!r}", column.index)
-        return column
+        return read_outcome(scope.column(self.parsed.outcome))
 
     def encoder(
         self, outcome: Outcome, layout: Layout, kinds: Mapping[str, Any], states: Mapping[str, Any]

@@ -46,7 +46,7 @@ class Block(Rows):
     weights : (rows,)
         Frequency weights, above zero.
     offset, trials : (rows,) or None
-    folds : (rows,) of int, or None
+    fold : (rows,) of int, or None
         The fold of each row, during a cross-validation.
     """
 
@@ -55,7 +55,7 @@ class Block(Rows):
     weights: Array
     offset: Array | None = None
     trials: Array | None = None
-    folds: Array | None = None
+    fold: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)

@@ -53,8 +53,8 @@ def _dense_products(X: Array, y: Array, weights: Array) -> tuple[Array, Array]:
     joined = np.empty((X.shape[1] + 1, len(y)))
     # Measured from the first row, a constant column is exactly zero and a huge origin is gone.
     origin = np.append(X[0], y[0])
-    joined[:-1], joined[-1] = X.T, y
-    joined -= origin[:, None]
+    np.subtract(X.T, origin[:-1, None], out=joined[:-1])
+    np.subtract(y, origin[-1], out=joined[-1])
     mean = joined @ weights / weights.sum()
     joined -= mean[:, None]
     if (weights != 1).any():

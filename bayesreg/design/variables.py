@@ -1,7 +1,7 @@
 """Reads the columns that a formula uses: which are numbers, which are labels, and what is amiss."""
 
 import re
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesreg.design import columns
 from bayesreg.design.expression import quoted
+from bayesreg.design.formula import Formula
 from bayesreg.design.numeric_matrix import odd_columns
 from bayesreg.design.outcome import refuse_case_variants
 from bayesreg.errors import InputError
@@ -20,31 +21,41 @@ _DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d{1,2}([./-])\d{1,2}\2\d{2,4}|\d{4}/\d\d?
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|rownames|unnamed: 0)|.*[a-z](Id|ID)")
 
 
-def read_training_columns(
-    table: pd.DataFrame, in_c: Container[str], swept: Container[str], skip: Any
-) -> pd.DataFrame:
-    """The table with every column as numbers, dates or a tidy categorical."""
-    table = table.copy(deep=False)
+def read_training_columns(table: pd.DataFrame, parsed: Formula, settled: bool) -> pd.DataFrame:
+    """The table with every column but the outcome as numbers, dates or a tidy categorical."""
+    table, marked = table.copy(deep=False), parsed.marked
     for name in odd_columns(table):
-        if name != skip:
-            table[name] = _read(table[name], name in in_c, name in swept)
+        column = table[name]
+        if name != parsed.outcome and not columns.is_date(column.dtype):
+            table[name] = (
+                columns.as_levels(column)
+                if settled
+                else _read(column, name in marked, name in parsed.swept)
+            )
     return table
 
 
 def _read(column: pd.Series, in_c: bool, swept: bool) -> Any:
-    name = str(column.name)
-    if columns.is_date(column.dtype):
-        return column
     if column.dtype.kind == "c":
         return columns.as_numbers(column)
-    labels = columns.as_levels(column)
-    if columns.is_categorical(column.dtype) or in_c:
+    name, labels = str(column.name), columns.as_levels(column)
+    if columns.is_categorical(column.dtype):
         return labels
-    return (
-        columns.as_numbers(labels)
-        if reads_as_numbers(name, columns.level_counts(labels), swept)
-        else labels
-    )
+    if in_c:
+        return _lossless_numbers(labels)
+    if reads_as_numbers(name, columns.level_counts(labels), swept):
+        return columns.as_numbers(labels, f" If they are levels, write C({quoted(name)}).")
+    return labels
+
+
+def _lossless_numbers(labels: pd.Series) -> Any:
+    """The labels as numbers, unless that would change one, as it would the postcode "01067"."""
+    levels = labels.cat.categories
+    if levels.inferred_type == "boolean":
+        return pd.array(labels.astype(object), "boolean")
+    pairs = zip(map(str, levels), columns.parse_numbers(levels).tolist(), strict=True)
+    exact = all(np.isfinite(x) and level in (str(x), str(int(x))) for level, x in pairs)
+    return columns.as_numbers(labels) if exact else labels
 
 
 def reads_as_numbers(name: str, counts: Mapping[Any, int], swept: bool) -> bool:

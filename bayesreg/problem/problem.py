@@ -62,7 +62,10 @@ class Problem:
             raise InputError("the model has no intercept, so intercept= cannot give it a prior.")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        # Working copies of the rows stay behind. The scaling goes along, or a Dask worker that is
+        # handed the problem would start a pass of its own.
+        kept = [field.name for field in fields(self)] + ["moments", "scaling"]
+        return {name: value for name, value in vars(self).items() if name in kept}
 
     def with_prior(self, prior: Prior) -> "Problem":
         """The same problem with another prior on the slopes; passes over the rows carry over."""
