@@ -15,11 +15,14 @@ from bayesreg.results.estimate import Estimate
 from bayesreg.results.fit import Fit
 from bayesreg.results.posterior import Posterior
 from bayesreg.results.prior_predictive import PriorPredictive
+from bayesreg.results.projection import Projection
 from bayesreg.storage import netcdf, training
 from bayesreg.storage.netcdf import Variable
 from bayesreg.storage.values import Arrays
 
-KINDS: dict[str, type[Fit]] = {k.__name__: k for k in (Estimate, Posterior, PriorPredictive)}
+KINDS: dict[str, type[Fit]] = {
+    k.__name__: k for k in (Estimate, Posterior, PriorPredictive, Projection)
+}
 _APART = ("encoder", "problem", "procedure")
 
 
