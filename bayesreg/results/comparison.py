@@ -88,6 +88,24 @@ class Comparison(Displayed):
 
         return pd.DataFrame({name: column(name + kind) for name in names}, self.scores.index)
 
+    def plot(self, terms: Any = None, *, most: int = 20, ax: Any = None) -> Any:
+        """Plot these coefficients of every fit, or the `most` weightiest slopes, as `Fit.plot`."""
+        from bayesreg.report.plots.intervals import coefficients
+
+        return coefficients(self.fits, terms, most, self.level, ax)
+
+    def plot_scores(self, score: str = "log_score", *, ax: Any = None) -> Any:
+        """Plot each fit's paired difference from the baseline in one score."""
+        from bayesreg.report.plots.intervals import scores
+
+        return scores(self, score, ax)
+
+    def plot_calibration(self, *, ax: Any = None) -> Any:
+        """Plot observed against predicted means, in groups of the scored rows."""
+        from bayesreg.report.plots.checks import calibration
+
+        return calibration(self.fits[self.baseline], self.forecasts, ax)
+
     def report(self, path: str | PathLike[str]) -> Any:
         """Write a self-contained HTML report on the comparison."""
         from bayesreg.report import write_report

@@ -48,6 +48,12 @@ class Drawn(Fit):
         others = (name for name in self.draws if name != "coef")
         return [*labels, *(f"{name} (parameter)" if name in labels else name for name in others)]
 
+    def parameter(self, position: int) -> Array:
+        """The (chain, draw) draws of one of the `parameters`."""
+        coefs, others = self.draws["coef"], [x for k, x in self.draws.items() if k != "coef"]
+        size = coefs.shape[-1]
+        return coefs[..., position] if position < size else others[position - size]
+
     def batches(self) -> list[Array]:
         """The draws of the `parameters`, as (chain, draw, a few of them)."""
         coefs = self.draws["coef"]

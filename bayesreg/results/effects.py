@@ -2,16 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations, product
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
-from bayesreg.design.rows import Block
-from bayesreg.errors import InputError
+from bayesreg.errors import InputError, number
+from bayesreg.results.averages import (
+    Switch,
+    Tangent,
+    average_mean,
+    average_slopes,
+    average_switches,
+)
 from bayesreg.results.display import percent
-from bayesreg.results.mixture import Draws, Part
+from bayesreg.results.mixture import Draws
 from bayesreg.results.population import Population, dense, idle_offset
 
 if TYPE_CHECKING:
@@ -21,13 +27,6 @@ GRID_POINTS = 100
 FEW_VALUES = 10  # a number with no more distinct values than this is shown at just those
 MOST_LEVELS = 200
 _NUDGE = 1e-5
-
-
-class Tangent(NamedTuple):
-    """How some columns of X change with a variable: (rows, columns), or None for one to one."""
-
-    columns: Array
-    rates: Array | None = None
 
 
 def predict_along(
@@ -60,9 +59,11 @@ def contrasts(
 ) -> pd.DataFrame:
     """As `Fit.contrasts`."""
     rows.values(name)
-    levels = _levels(rows, name) if levels is None else list(levels)
-    if len(levels) < 2:
-        raise InputError(f"a contrast needs two values of {name!r}. Pass them as levels=.")
+    levels = _levels(rows, name) if levels is None else np.ravel(np.array(levels, object)).tolist()
+    if len(levels) < 2 or pd.isna(levels).any():
+        raise InputError(f"a contrast needs two or more values of {name!r}, not {levels}.")
+    if name not in rows.encoder.levels and rows.values(name).dtype.kind != "b":
+        levels = [number(f"a value of {name!r}", value) for value in levels]
     return _table(fit, _differences(fit.probes(), rows, name, levels, pairwise), level)
 
 
@@ -72,16 +73,29 @@ def marginal_effects(fit: "Fit", rows: Population, names: Any, level: float) -> 
     if not len(names):
         raise InputError("there is no predictor whose effect could be computed.")
     probes, tangents = fit.probes(), {name: _tangent(rows, name) for name in names}
-    slopes = _slopes(probes, rows, {k: t for k, t in tangents.items() if t is not None})
+    slopes = average_slopes(probes, rows, {k: t for k, t in tangents.items() if t is not None})
+    stepped = {name: _steps(rows, name) for name in names if name not in slopes}
+    switches = {
+        name: Switch(column, *levels)
+        for name, levels in stepped.items()
+        if (column := rows.own_column(name)) is not None
+    }
+    switched = average_switches(probes, rows, switches)
     effects: dict[tuple[str, str], Array] = {}
     for name in names:
         if name in slopes:
             effects[name, "slope"] = slopes[name]
-            continue
-        few = _has_few_values(rows, name)
-        levels = _levels(rows, name) if few else _grid(rows, name)[:: GRID_POINTS - 1]
-        effects |= _differences(probes, rows, name, levels, pairwise=False)
+        elif name in switched:
+            effects[name, _versus(*stepped[name])] = switched[name]
+        else:
+            effects |= _differences(probes, rows, name, stepped[name], pairwise=False)
     return _table(fit, effects, level)
+
+
+def _steps(rows: Population, name: str) -> list[Any]:
+    """The values to contrast for a variable that has no slope: all of a few, or the two ends."""
+    few = _has_few_values(rows, name)
+    return _levels(rows, name) if few else _grid(rows, name)[:: GRID_POINTS - 1]
 
 
 def _has_few_values(rows: Population, name: str) -> bool:
@@ -111,26 +125,16 @@ def _grid(rows: Population, name: str) -> list[Any]:
     return np.linspace(float(values.min()), float(values.max()), GRID_POINTS).tolist()
 
 
-def _average(probes: Draws, block: Block, shares: Array) -> Array:
-    """(probes, outputs): the mean of y, averaged over the rows."""
-    if probes.family.has_sigma:
-        block, shares = _middle_row(block, shares), np.ones(1)
-    parts = probes.visit(block, lambda part: part.mixture.means @ shares[part.place])
-    return np.reshape(sum(parts), (len(probes), -1))
-
-
-def _middle_row(block: Block, shares: Array) -> Block:
-    """Where y is eta plus noise, the average row stands for all of them."""
-    return Block((shares @ block.X)[None], np.zeros(1), np.ones(1))
-
-
 def _differences(
     probes: Draws, rows: Population, name: str, levels: Sequence[Any], pairwise: bool
 ) -> dict[tuple[str, str], Array]:
-    means = [_average(probes, rows.with_values(name, value), rows.shares) for value in levels]
-    texts = [f"{value:.10g}" if isinstance(value, float) else str(value) for value in levels]
+    means = [average_mean(probes, rows.with_values(name, value), rows.shares) for value in levels]
     pairs = (pair for pair in combinations(range(len(levels)), 2) if pairwise or pair[0] == 0)
-    return {(name, f"{texts[j]} vs {texts[i]}"): means[j] - means[i] for i, j in pairs}
+    return {(name, _versus(levels[i], levels[j])): means[j] - means[i] for i, j in pairs}
+
+
+def _versus(reference: Any, other: Any) -> str:
+    return " vs ".join(f"{x:.10g}" if isinstance(x, float) else str(x) for x in (other, reference))
 
 
 def _tangent(rows: Population, name: str) -> Tangent | None:
@@ -163,34 +167,6 @@ def _secant(rows: Population, name: str, x: Array, step: Array) -> tuple[Array, 
     change = rows.with_values(name, above).X - rows.with_values(name, below).X
     columns = _moved(change)
     return columns, dense(change[:, columns]) / (above - below)[:, None]
-
-
-def _slopes(probes: Draws, rows: Population, tangents: Mapping[str, Tangent]) -> dict[str, Array]:
-    """Each variable's (probes, outputs) average derivative of the mean, in one pass for all."""
-    if not tangents:
-        return {}
-    family, block = probes.family, rows.block
-    own = [tangent.rates for tangent in tangents.values() if tangent.rates is not None]
-    rates = np.column_stack([np.ones(len(block)), *own]) * rows.shares[:, None]
-    if family.has_sigma:
-        gains = np.broadcast_to(rates.sum(axis=0), (1, len(probes), 1, rates.shape[1]))
-    else:
-        gains = np.asarray(sum(probes.visit(block, lambda part: _gains(part, rates[part.place]))))
-    first, start, slopes = int(probes.encoder.intercept), 1, {}
-    coefs = probes.coefs.reshape(len(probes), family.outputs, -1)[..., first:]
-    for name, (columns, own_rates) in tangents.items():
-        places = [0] if own_rates is None else start + np.arange(len(columns))
-        start += 0 if own_rates is None else len(columns)
-        slopes[name] = np.einsum("mskc,smc->sk", gains[..., places], coefs[..., columns])
-    return slopes
-
-
-def _gains(part: Part, rates: Array) -> Array:
-    """(outputs, probes, outputs, rates): how each eta moves each mean, summed with the rates."""
-    family, eta = part.mixture.family, part.mixture.at.eta
-    nudges = _NUDGE * np.eye(family.outputs)[..., None]
-    gains = [(family.mean(eta + nudge) - family.mean(eta - nudge)) @ rates for nudge in nudges]
-    return np.reshape(gains, (family.outputs, len(eta), family.outputs, -1)) / (2 * _NUDGE)
 
 
 def _table(fit: "Fit", effects: Mapping[tuple[str, str], Array], level: float) -> pd.DataFrame:

@@ -18,6 +18,7 @@ from bayesreg.problem import Problem, Settings
 from bayesreg.results import describe, effects
 from bayesreg.results.display import Displayed, Page
 from bayesreg.results.mixture import Draws
+from bayesreg.results.plotting import FitPlots
 from bayesreg.results.population import Population, idle_offset
 from bayesreg.results.prediction import lazy_table, prediction_table
 from bayesreg.results.predictive import Predictive
@@ -25,7 +26,7 @@ from bayesreg.results.uncertainty import Uncertainty, checked_share, equal_taile
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit(Displayed):
+class Fit(FitPlots, Displayed):
     """A fitted model.
 
     Attributes

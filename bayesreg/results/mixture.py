@@ -67,7 +67,7 @@ class Mixture:
     def log_average(self, logs: Array) -> Array:
         """The log of the mean of exp(logs)."""
         terms = logs + (-np.log(len(logs)) if self.weights is None else np.log(self.weights))
-        top = np.nan_to_num(terms.max(axis=0), neginf=0.0)
+        top = np.maximum(terms.max(axis=0), -np.finfo(float).max)
         terms -= top
         return top + np.log(np.exp(terms, out=terms).sum(axis=0))
 

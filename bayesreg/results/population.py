@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,13 +47,29 @@ class Population:
         """Each row's part in an average."""
         return self.block.exposure / self.block.exposure.sum()
 
+    @cached_property
+    def _columns(self) -> dict[str, list[int]]:
+        """For each variable, the columns of X that are made from it."""
+        if self.table is None:
+            return {name: [j] for j, name in enumerate(self.encoder.columns)}
+        columns: dict[str, list[int]] = {name: [] for name in self.encoder.variables}
+        for term, names in self.encoder.term_variables.items():
+            for name in names:
+                columns[name] += self.encoder.terms[term]
+        return columns
+
+    @cached_property
+    def _by_column(self) -> Any:
+        X = self.block.X
+        return X.tocsc() if scipy.sparse.issparse(X) else X
+
     def values(self, name: str) -> Array:
         """One variable's raw values."""
-        if name not in self.encoder.variables:
-            raise unknown("predictor", name, self.encoder.variables)
+        if not isinstance(name, str) or name not in self._columns:
+            raise unknown("predictor", name, self._columns)
         if self.table is not None:
             return self.table[name].to_numpy()
-        return dense(self.block.X[:, [self.encoder.terms[name][0]]]).ravel()
+        return dense(self._by_column[:, self._columns[name]]).ravel()
 
     def levels(self, name: str) -> list[Any]:
         """A factor's levels, the reference first, or a number's distinct values."""
@@ -60,12 +77,8 @@ class Population:
 
     def own_column(self, name: str) -> int | None:
         """The position of a variable that enters the model once, and as it is."""
-        if self.table is None:
-            return self.encoder.terms[name][0]
-        terms = [term for term, used in self.encoder.term_variables.items() if name in used]
-        columns = [j for term in terms for j in self.encoder.terms[term]]
-        plain = [self.encoder.columns[j] for j in columns] == [name]
-        return columns[0] if plain else None
+        columns = self._columns[name]
+        return columns[0] if [self.encoder.columns[j] for j in columns] == [name] else None
 
     def with_values(self, name: str, values: Any) -> Block:
         """The rows with one variable replaced. Offsets and weights stay as they are."""
@@ -77,10 +90,10 @@ class Population:
             return replace(
                 self.block, X=self.encoder.encode(changed, **idle_offset(self.encoder)).block.X
             )
-        change = (values - self.values(name).astype(float))[:, None]
-        unit = scipy.sparse.csr_array(([1.0], ([0], [column])), (1, self.block.X.shape[1]))
         if scipy.sparse.issparse(self.block.X):
-            return replace(self.block, X=self.block.X + scipy.sparse.csr_array(change) @ unit)
+            change = scipy.sparse.csr_array((values - self.values(name).astype(float))[:, None])
+            unit = scipy.sparse.csr_array(([1.0], ([0], [column])), (1, self.block.X.shape[1]))
+            return replace(self.block, X=self.block.X + change @ unit)
         X = self.block.X.copy()
         X[:, column] = values
         return replace(self.block, X=X)

@@ -14,11 +14,12 @@ from bayesreg.results.display import Page, largest_terms
 from bayesreg.results.drawn import Drawn
 from bayesreg.results.loo import Loo, leave_one_out
 from bayesreg.results.mixture import Part
+from bayesreg.results.plotting import PosteriorPlots
 from bayesreg.results.uncertainty import checked_share
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Posterior(Drawn):
+class Posterior(PosteriorPlots, Drawn):
     """The posterior of a model, as draws.
 
     Attributes

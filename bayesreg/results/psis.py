@@ -62,11 +62,23 @@ def _fit_pareto(excess: Array) -> tuple[Array, Array]:
     quartile = excess[:, [int(length / 4 - 0.5)]]
     quartile[quartile <= excess[:, :1]] = np.nan
     grid = (1 - np.sqrt(points / np.arange(0.5, points))) / (3 * quartile) + 1 / excess[:, -1:]
-    terms = np.einsum("rg,rt->rgt", -grid, excess)
-    shapes = np.log1p(terms, out=terms) @ np.full(length, 1 / length)
+    shapes = _log_products(grid, excess) / length
     profile = length * (np.log(-grid / shapes) - shapes - 1)
     weights = np.exp(profile - profile.max(axis=1, keepdims=True))
     rate = (grid * weights).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
     shape = np.log1p(-rate * excess).mean(axis=1, keepdims=True)
     # A weak prior, worth ten draws, pulls the shape toward one half.
     return (length * shape + 5) / (length + 10), -shape / rate
+
+
+def _log_products(rates: Array, excess: Array) -> Array:
+    """(rows, rates): the sum of log(1 - rate * excess) over each row's excesses.
+
+    They go in pairs, (1 - r a) (1 - r b) = 1 - r (a + b) + r^2 a b, which halves the logarithms
+    and leaves the rest to a matrix product.
+    """
+    rates, excess = rates * excess[:, -1:], excess / excess[:, -1:]
+    even = np.hstack([excess, np.zeros((len(excess), excess.shape[1] % 2))])
+    a, b = np.split(even, 2, axis=1)
+    terms = np.stack([-rates, rates**2], axis=2) @ np.stack([a + b, a * b], axis=1)
+    return np.log1p(terms, out=terms) @ np.ones(a.shape[1])

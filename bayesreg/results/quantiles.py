@@ -104,7 +104,9 @@ def _cornish_fisher(z: Array, eta: Array, sigmas: Array, spread: Array) -> tuple
     fourth = np.vecdot(squares, squares) + 6 * (squares @ variances) + 3 * variances @ variances
     skew, kurtosis = third / draws / spread**3 / 6, (fourth / draws / spread**4 - 3) / 24
     shift = skew * (z**2 - 1) + kurtosis * (z**3 - 3 * z) - skew**2 * (2 * z**3 - 5 * z)
-    return shift, (abs(skew) + abs(kurtosis)) * (1 + z**2)
+    # Where eta's own spread matters, so do the higher moments that its draws have by chance.
+    chance = (1 - variances.mean() / spread**2) ** 2 / 20
+    return shift, (abs(skew) + abs(kurtosis)) * (1 + z**2) + chance
 
 
 @cache

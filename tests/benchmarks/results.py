@@ -13,6 +13,7 @@ is the same at a tenth of the size, and runs only on request.
 import signal
 import threading
 import time
+import warnings
 from dataclasses import replace
 
 import arviz_stats
@@ -183,6 +184,7 @@ def at_scale(rows, seed):
 
 def run(seed, cases=CASES):
     sizes = {"million": 1_000_000, "tenth": 100_000}
+    warnings.filterwarnings("ignore", "Estimated shape parameter")  # ArviZ, on the wide case
     return [
         row
         for case in cases

@@ -33,9 +33,9 @@ def test_marginal_effects_on_many_classes_are_those_of_statsmodels(table_of, mod
 
 
 def test_effects_are_average_changes_in_predictions(family, table_of, model_of, posterior_of):
-    table = table_of(family, 400)
+    table = table_of(family, 400).assign(flag=lambda t: 2 + 3 * (t.index % 3 == 0))
     weights = table.tries if family == "binomial" else None
-    model = model_of(family, table, "y ~ poly(x, 2) + log(z) * group + x:z")
+    model = model_of(family, table, "y ~ poly(x, 2) + log(z) * group + x:z + flag")
     post = posterior_of(model.mle(), 400)
 
     def average(**changes):
@@ -47,6 +47,7 @@ def test_effects_are_average_changes_in_predictions(family, table_of, model_of, 
         rise = average(**{name: table[name] + 1e-4}) - average(**{name: table[name] - 1e-4})
         assert_allclose(found[name, "slope"], rise / 2e-4, atol=1e-6)
     assert_allclose(found["group", "c vs a"], average(group="c") - average(group="a"))
+    assert_allclose(found["flag", "5 vs 2"], average(flag=5) - average(flag=2))
 
 
 def test_linear_effects_and_contrasts_are_the_coefficients(model_of, posterior_of):
@@ -121,5 +122,9 @@ def test_effects_need_rows_and_a_known_predictor(table_of, model_of):
         fit.contrasts("grop")
     with pytest.raises(br.InputError, match="150 distinct values"):
         fit.contrasts("x")
+    with pytest.raises(br.InputError, match="a value of 'x' must be a finite number"):
+        fit.contrasts("x", ["low", "high"])
+    with pytest.raises(br.InputError, match="two or more values"):
+        fit.contrasts("group", ["a", None])
     with pytest.raises(br.InputError, match="unknown name in at 'w'"):
         fit.predict_along("x", at={"w": 1})
