@@ -1,6 +1,7 @@
 """The cross-validated score at each lambda, and the lambdas that it picks."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -45,6 +46,12 @@ class CrossValidation(Displayed):
     ratios: pd.DataFrame | None = None
     path: Path
     notes: tuple[str, ...] = ()
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Plot the score against lambda, with `lam_min` and `lam_1se`."""
+        from bayesreg.report.plots.selection import cross_validation
+
+        return cross_validation(self, ax)
 
     def page(self) -> Page:
         by_lam = self.table.set_index(self.table["lam"].to_numpy())

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -72,16 +73,22 @@ class Path(Displayed):
     def _slopes(self) -> Array:
         return self.positions % len(self.encoder.names) >= self.encoder.intercept
 
+    def plot(self, *, ax: Any = None) -> Any:
+        """Plot the standardised slopes against lambda, and name the leading ones."""
+        from bayesreg.report.plots.selection import path
+
+        return path(self, ax)
+
     def page(self) -> Page:
         rows = np.unique(np.linspace(0, len(self.lams) - 1, SHOWN).round().astype(int))
         index = pd.Index([number(lam) for lam in self.lams[rows]], name="lam")
         table = pd.DataFrame({"nonzero": self.nonzero[rows]}, index)
         slopes = self.standardized
         order = np.lexsort((-slopes.abs().to_numpy()[-1], (slopes != 0).to_numpy().argmax(axis=0)))
-        first = self.coef[slopes.columns[order[:5]]].iloc[rows].set_axis(index)
+        first = slopes.iloc[rows, order[:5]].set_axis(index)
         return Page(
             f"Path of the {self.prior.estimator} over {len(self.lams)} lambdas",
             {"Model": self.encoder.formula},
-            {"The first slopes to enter, at some lambdas": pd.concat([table, first], axis=1)},
+            {"The first standardised slopes to enter": pd.concat([table, first], axis=1)},
             self.notes,
         )

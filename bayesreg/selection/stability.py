@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -54,6 +55,12 @@ class Stability(Displayed):
     def stable(self) -> bool:
         """Whether the selection is steady enough to interpret."""
         return self.overlap >= LEAST_OVERLAP
+
+    def plot(self, *, most: int = 25, ax: Any = None) -> Any:
+        """Plot how often the `most` chosen predictors were chosen, and with which sign."""
+        from bayesreg.report.plots.selection import stability
+
+        return stability(self, most, ax)
 
     def page(self) -> Page:
         shown = self.table.dropna(axis=1).sort_values("resamples", ascending=False, kind="stable")

@@ -1,0 +1,52 @@
+"""The point estimates that a report sets beside a fit."""
+
+from bayesreg.errors import InputError
+from bayesreg.fitting.map import fit_map
+from bayesreg.fitting.mle import fit_mle
+from bayesreg.priors import Flat, PenaltyPrior
+from bayesreg.problem import Problem
+from bayesreg.results.display import number
+from bayesreg.results.estimate import Estimate
+from bayesreg.results.fit import Fit
+from bayesreg.results.posterior import Posterior
+from bayesreg.selection.cross_validation import tune
+
+_MOST_COEFFICIENTS = 2000  # of an MLE, whose cost grows with their cube
+
+
+def own_name(fit: Fit) -> str:
+    return fit.method if isinstance(fit, Estimate) else type(fit).__name__
+
+
+def side_by_side(fit: Fit) -> tuple[dict[str, Fit], list[str]]:
+    """The MLE, a posterior's MAP estimate and the fit itself, with notes on the first two."""
+    fits: dict[str, Fit] = {}
+    notes = []
+    if (problem := fit.problem) is None:
+        return {own_name(fit): fit}, []
+    for name, make in (("MLE", _mle), ("MAP", _map)):
+        if own_name(fit) != name and (name == "MLE" or isinstance(fit, Posterior)):
+            try:
+                fits[name], note = make(problem)
+            except InputError as error:
+                note = f"No {name} is shown: {error}"
+            notes += [note] * bool(note)
+    return fits | {own_name(fit): fit}, notes
+
+
+def _mle(problem: Problem) -> tuple[Estimate, str]:
+    if problem.scaling.width >= problem.n or problem.size > _MOST_COEFFICIENTS:
+        raise InputError("there are too many coefficients for it.")
+    return fit_mle(problem), ""
+
+
+def _map(problem: Problem) -> tuple[Estimate, str]:
+    """As `Model.map` gives it."""
+    prior = problem.prior
+    if not isinstance(prior, PenaltyPrior):
+        raise InputError(f"the {prior.name} prior has no mode.")
+    if isinstance(prior, Flat) or not problem.penalty.shrunk.any():
+        raise InputError("no prior shrinks a slope.")
+    fit = fit_map(tune(problem, "cv") if prior.learned else problem)
+    source = ", chosen by cross-validation" * prior.learned
+    return fit, f"The MAP is the {fit.method} estimate at lambda = {number(fit.lam)}{source}."

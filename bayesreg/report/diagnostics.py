@@ -1,0 +1,209 @@
+"""Whether a fit can be trusted, and if not, what to do."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.errors import InputError
+from bayesreg.priors import Flat
+from bayesreg.report import prior_checks
+from bayesreg.report.check import Check
+from bayesreg.report.examination import Examination, examine
+from bayesreg.report.fit_checks import fit_checks
+from bayesreg.report.row_checks import influence, outliers
+from bayesreg.results.describe import FEW_ROWS
+from bayesreg.results.display import Displayed, Page, amount
+from bayesreg.results.estimate import Estimate
+from bayesreg.results.fit import Fit
+from bayesreg.results.loo import Loo
+from bayesreg.results.posterior import Posterior
+from bayesreg.results.prior_predictive import PriorPredictive
+from bayesreg.sample.convergence import Diagnostics as Mixing
+
+VERDICTS = {
+    "problem": "Do not rely on these results yet.",
+    "caution": "Use these results with care.",
+    "incomplete": "These results could not be checked against the data.",
+    "ok": "No check found a reason to doubt these results.",
+}
+DATA = "data"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnostics(Displayed):
+    """What `fit.diagnostics()` returns.
+
+    Attributes
+    ----------
+    checks
+        By name, each with its `status` ("ok", "caution", "problem" or "skipped"), `finding` and
+        `advice`.
+    outliers, influential
+        The index labels of the rows behind those checks; positions for partitioned data.
+    convergence
+        A posterior's R-hat, effective sample sizes and Monte Carlo errors.
+    sensitivity
+        A posterior's power-scaling sensitivity to its prior, for the 40 parameters with the most.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> data = br.datasets.diabetes()
+    >>> br.Model("progression ~ bmi + s5", data).sample(seed=1).diagnostics().status
+    'ok'
+    >>> data.loc[7, "progression"] = 9999
+    >>> found = br.Model("progression ~ bmi + s5", data).sample(seed=1).diagnostics()
+    >>> found.verdict, found.outliers.tolist()
+    ('Do not rely on these results yet.', [7])
+    """
+
+    checks: dict[str, Check]
+    outliers: pd.Index = field(default_factory=lambda: pd.Index([]))
+    influential: pd.Index = field(default_factory=lambda: pd.Index([]))
+    convergence: pd.DataFrame | None = None
+    sensitivity: pd.Series | None = None
+    examination: Examination | None = None
+
+    @property
+    def concerns(self) -> list[Check]:
+        """The checks that went badly, the worst first."""
+        checks = self.checks.values()
+        return [c for status in ("problem", "caution") for c in checks if c.status == status]
+
+    @property
+    def reasons(self) -> list[Check]:
+        """What the verdict rests on, unless all is well."""
+        return self.concerns or [check for name, check in self.checks.items() if name == DATA]
+
+    @property
+    def status(self) -> str:
+        """One of "ok", "caution", "problem" and, if the rows could not be used, "incomplete"."""
+        if self.concerns:
+            return self.concerns[0].status
+        return "incomplete" if DATA in self.checks else "ok"
+
+    @property
+    def ok(self) -> bool:
+        """Whether the checks were made, and none went badly."""
+        return self.status == "ok"
+
+    @property
+    def verdict(self) -> str:
+        """The status in a sentence."""
+        return VERDICTS[self.status]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The checks, one in each row."""
+        return pd.DataFrame(self.checks.values()).set_index("name")
+
+    @property
+    def loo(self) -> Loo | None:
+        """A posterior's leave-one-out results on the checked rows."""
+        return None if self.examination is None else self.examination.loo
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What limits the checks."""
+        if (rows := self.examination) is None:
+            return ()
+        sample = (
+            f"The checks use a random sample of {len(rows.block):,} of the {rows.total:,} rows. "
+            "Outliers are sought among all of them."
+        )
+        seen = "The checks use the rows that the fit has seen. br.compare scores it on others."
+        return (sample,) * rows.sampled + (seen,) * (rows.loo is None)
+
+    def page(self) -> Page:
+        ordered = {check.name: check for check in self.concerns} | self.checks
+        facts = {
+            f"{name} ({check.status})": f"{check.finding} {check.advice}".strip()
+            for name, check in ordered.items()
+        }
+        return Page(self.verdict, facts, notes=self.notes)
+
+
+def diagnose(fit: Fit) -> Diagnostics:
+    """Run every check that the fit allows."""
+    if isinstance(fit, PriorPredictive):
+        raise InputError("draws from the prior have not met the data. Check what sample() returns.")
+    checks, found = _without_rows(fit), dict[str, Any]()
+    if isinstance(fit, Posterior):
+        found["convergence"] = fit.summary()[["r_hat", "ess_bulk", "ess_tail", "mcse"]]
+    if obstacle := _obstacle(fit):
+        return Diagnostics(_by_name([*checks, Check(DATA, "skipped", obstacle)]), **found)
+    rows = examine(fit)
+    if isinstance(fit, Posterior):
+        found["sensitivity"] = prior_checks.sensitivity(fit)
+        checks.append(prior_checks.prior_of_posterior(fit, rows, found["sensitivity"]))
+    elif isinstance(fit, Estimate) and fit.penalised:
+        checks.append(prior_checks.prior_of_estimate(fit))
+    strays, found["outliers"] = outliers(fit, rows)
+    leaning, found["influential"] = influence(rows)
+    checks += [strays, leaning, *fit_checks(rows)]
+    return Diagnostics(_by_name(checks), examination=rows, **found)
+
+
+def _by_name(checks: list[Check]) -> dict[str, Check]:
+    return {check.name: check for check in checks}
+
+
+def _obstacle(fit: Fit) -> str:
+    """Why the fit cannot be held against its rows."""
+    if isinstance(fit, Posterior) and not fit.converged:
+        return "The checks against the data need draws that have converged."
+    if fit.problem is None:
+        return "The fit was saved without its rows. Load it with br.load(path, data=...)."
+    if fit.family.has_sigma and not fit.parameter_draws()[1].mean() > 1e-7 * fit.problem.unit:
+        return "The fit passes through every row, which leaves no errors to check."
+    return ""
+
+
+def _without_rows(fit: Fit) -> list[Check]:
+    checks = [_convergence(fit)] if isinstance(fit, Posterior) else []
+    if isinstance(fit, Estimate) and not fit.penalised:
+        checks.append(_sample_size(fit, fit.df / fit.family_rank - fit.encoder.intercept))
+    elif isinstance(fit, Posterior) and isinstance(fit.settings.prior, Flat):
+        checks.append(_sample_size(fit, len(fit.encoder.columns)))
+    return checks
+
+
+def _sample_size(fit: Fit, slopes: float) -> Check:
+    finding = f"{amount(fit.n)} rows inform {slopes:,.0f} predictors"
+    if fit.n >= FEW_ROWS * slopes:
+        return Check("sample size", "ok", f"{finding}.")
+    return Check(
+        "sample size",
+        "problem" if fit.n < FEW_ROWS / 2 * slopes else "caution",
+        f"{finding} that no prior restrains, so the fit is likely to overfit.",
+        "Use map() or sample() with a prior such as br.Gaussian(), or fewer predictors.",
+    )
+
+
+def _convergence(post: Posterior) -> Check:
+    mixing = Mixing(*(post.convergence[name].to_numpy() for name in Mixing._fields))
+    if not post.converged:
+        cause = mixing.shortfall(post.parameters)
+        return Check(
+            "convergence",
+            "problem",
+            "The sampler has not converged" + (f": {cause}." if cause else "."),
+            "Leave out draws= and chains=, so that sample() runs as long as it needs. If it "
+            "already did, ask for more draws or use a stronger prior.",
+        )
+    # NUTS goes wrong where it diverges. The native engines only reject such a trajectory.
+    share = float(np.mean(post.sample_stats.get("diverging", 0)))
+    if share > (0.001 if "NUTS" in post.engine else 0.05):
+        return Check(
+            "convergence",
+            "caution",
+            f"{share:.1%} of the trajectories diverged, so part of the posterior may be missed.",
+            "Compare with the other engine, or use a stronger prior.",
+        )
+    finding = (
+        f"The chains agree: R-hat is at most {np.nanmax(mixing.r_hat):.3f}, and every parameter "
+        f"has at least {int(mixing.ess.min()):,} effective draws."
+    )
+    return Check("convergence", "ok", finding)

@@ -1,0 +1,146 @@
+"""The training rows, or a sample of them, beside what a fit predicts for each."""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array
+from bayesreg.design.rows import Block
+from bayesreg.problem import Problem
+from bayesreg.results import psis
+from bayesreg.results.describe import FEW_ROWS
+from bayesreg.results.fit import Fit
+from bayesreg.results.forecast import forecast
+from bayesreg.results.loo import Loo, weighted_parts
+from bayesreg.results.mixture import Mixture, Part
+from bayesreg.results.posterior import Posterior
+from bayesreg.results.scores import Forecast
+
+AnyFit = TypeVar("AnyFit", bound=Fit)
+
+MOST_ROWS = 4000
+_CDF_DRAWS = 500  # a cdf is dear, and this many draws place a row well enough
+
+
+@dataclass(frozen=True, eq=False)
+class Examination:
+    """Predictions for the checked rows: leave-one-out for a posterior, and else in-sample.
+
+    Attributes
+    ----------
+    fit
+        With the checked rows as its training rows.
+    total
+        How many rows it was really fitted on.
+    below, reached, variance : (rows,)
+        P(Y < y), P(Y <= y) and the variance of Y. NaN for classes.
+    """
+
+    fit: Fit
+    total: int
+    block: Block
+    index: pd.Index
+    fitted: Forecast
+    loo: Loo | None
+    below: Array
+    reached: Array
+    variance: Array
+
+    @property
+    def sampled(self) -> bool:
+        return len(self.block) < self.total
+
+    @property
+    def weights(self) -> Array:
+        """What each row counts for in a test. In a sample, a heavy row is still a single draw."""
+        weights = self.block.weights
+        return weights * (weights.sum() / (weights @ weights) if self.sampled else 1)
+
+    @property
+    def flexible(self) -> bool:
+        """Whether the fit has the freedom to follow single rows."""
+        size = getattr(self.fit, "df", len(self.fit.encoder.columns))
+        return self.fit.n < FEW_ROWS * size
+
+    @property
+    def honest(self) -> bool:
+        """Whether the predictions are about as good as those for new rows would be."""
+        if self.loo is None:
+            return not self.flexible
+        return len(self.loo.bad) <= len(self.block) / 10
+
+    @property
+    def forecast(self) -> Forecast:
+        """The means to calibrate.
+
+        Leaving a row out moves its prediction away from its outcome. Where predictions barely
+        differ, that alone would sort the rows, so it is used only where it is needed.
+        """
+        return self.loo.forecast if self.loo is not None and self.flexible else self.fitted
+
+    def place_shares(self, places: Array) -> Array:
+        """The share of outcomes at or below these quantiles of their predictive distributions.
+
+        A discrete outcome is spread evenly over its step of the cdf.
+        """
+        step = np.maximum(self.reached - self.below, 1e-12)
+        inside = np.clip((places[:, None] - self.below) / step, 0, 1)
+        return inside @ self.weights / self.weights.sum()
+
+
+def examine(fit: Fit) -> Examination:
+    """Predict the training rows, or `MOST_ROWS` of them."""
+    problem = fit.training("This check")
+    fit = on_some_rows(fit)
+    rows = fit.training("This check").design.as_new_rows()
+    loo = None
+    if isinstance(fit, Posterior) and len(fit.components()) >= psis.FEWEST_DRAWS:
+        loo = fit.loo()
+    if fit.encoder.outcome.classes is not None:
+        placed = np.full((3, len(rows.block)), np.nan)
+    elif isinstance(fit, Posterior) and loo is not None:
+        placed = weighted_parts(fit, lambda part, _: _placed(part))
+    else:
+        placed = fit.components().collect(rows.block, _placed)
+    fitted = forecast(fit, rows.block, None)
+    return Examination(fit, row_count(problem), rows.block, rows.index, fitted, loo, *placed)
+
+
+def row_count(problem: Problem) -> int:
+    rows: Any = problem.design.rows
+    return rows.count if problem.design.partitioned else len(rows)
+
+
+def on_some_rows(fit: AnyFit) -> AnyFit:
+    """The same fit, holding a seeded sample of its rows in memory if it has too many."""
+    problem = fit.training("This check")
+    design, total = problem.design, row_count(problem)
+    if design.index is None:
+        rows: Any = design.rows
+        frame = rows.frame.sample(frac=min(MOST_ROWS / total, 1), random_state=0)
+        block = replace(rows, frame=frame, count=min(MOST_ROWS, total)).collect()
+        index = pd.RangeIndex(len(block))
+    elif total > MOST_ROWS:
+        chosen = np.sort(np.random.default_rng(0).choice(total, MOST_ROWS, replace=False))
+        block, index = design.rows.collect().take(chosen), design.index[chosen]
+    else:
+        return fit
+    some = replace(design, rows=block, index=index, kept=np.ones(len(block), bool), table=None)
+    return replace(fit, problem=replace(problem, design=some))
+
+
+def steps(mixture: Mixture, y: Array) -> tuple[Array, Array]:
+    """P(Y < y) and P(Y <= y)."""
+    reached = mixture.cdf(y)
+    return reached - (0 if mixture.family.has_sigma else np.exp(mixture.log_density(y))), reached
+
+
+def _placed(part: Part) -> Array:
+    whole = part.mixture
+    some = slice(None, None, max(len(whole.at.eta) // _CDF_DRAWS, 1))
+    at = whole.at._replace(eta=whole.at.eta[some], sigma=np.asarray(whole.at.sigma)[some])
+    weights = None if whole.weights is None else whole.weights[some] + 1e-300
+    fewer = Mixture(whole.family, at, None if weights is None else weights / weights.sum(axis=0))
+    return np.array([*steps(fewer, part.rows.y), whole.variance()])

@@ -1,0 +1,130 @@
+"""Whether the model describes the data. To be raised, a misfit must be both clear and large."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import chdtrc, kolmogi, ndtri
+
+from bayesreg.report.calibration import Groups, calibration
+from bayesreg.report.check import FALSE_ALARM, Check
+from bayesreg.report.examination import Examination
+
+_CLEAR = -ndtri(FALSE_ALARM / 4)  # in standard errors; the statistics are skewed, hence the margin
+_TOO_FLEXIBLE = "The rows are too few for so many coefficients to check this on them."
+
+
+def fit_checks(rows: Examination) -> Iterator[Check]:
+    """The checks that suit the fit's kind of outcome."""
+    family = rows.fit.family
+    if family.outcome in ("count", "successes"):
+        yield dispersion(rows)
+    yield means(rows)
+    if family.has_sigma:
+        yield spread(rows)
+    if rows.fit.encoder.outcome.classes is None:
+        yield shape(rows)
+
+
+def dispersion(rows: Examination) -> Check:
+    """Pearson's ratio, with less say for rows whose expected count is next to nothing."""
+    if not rows.honest:
+        return Check("overdispersion", "skipped", _TOO_FLEXIBLE)
+    seen = rows.fitted if rows.loo is None else rows.loo.forecast
+    squares = (seen.y - seen.mean * (1 if seen.trials is None else seen.trials)) ** 2
+    variance, weights = rows.variance, rows.weights
+    expected = weights @ (variance / (variance + 1))
+    ratio = weights @ (squares / (variance + 1)) / expected
+    error = math.sqrt(weights @ ((2 * variance**2 + variance) / (variance + 1) ** 2)) / expected
+    finding = f"The counts vary {ratio:.2f} times as much as the model allows."
+    if ratio < 1.25 or 3 * (np.cbrt(ratio) - 1) < _CLEAR * error:
+        return Check("overdispersion", "ok", finding)
+    return Check(
+        "overdispersion",
+        "problem" if ratio >= 2 else "caution",
+        f"{finding} Intervals should be about {math.sqrt(ratio):.1f} times as wide.",
+        "Add the predictors or the exposure that may be missing. If that does not help, extend "
+        "to_pymc() to a negative binomial or beta-binomial model.",
+    )
+
+
+def means(rows: Examination) -> Check:
+    """Whether observed means bend away from the predicted ones. Shrinkage only tilts them."""
+    if rows.flexible:
+        return Check("calibration", "skipped", _TOO_FLEXIBLE)
+    tests = [_bend(rows, groups) for groups in calibration(rows.fitted, rows.weights)]
+    chance, size = min(tests)
+    if chance * len(tests) > FALSE_ALARM / 10 or size < 0.1:
+        return Check("calibration", "ok", "Observed means follow the predicted ones.")
+    return Check(
+        "calibration",
+        "caution",
+        "Observed means bend away from the predicted ones, so some predictions are too high and "
+        "others too low.",
+        "Try an interaction, a curve such as bs(x, df=4), or the log of a skewed variable.",
+    )
+
+
+def _bend(rows: Examination, groups: Groups) -> tuple[float, float]:
+    """The p-value of the gaps that no shift or tilt removes, and their size in residual sds."""
+    if len(groups.size) < 3 or not (groups.error > 0).all():
+        return 1.0, 0.0
+    centre, gain = groups.predicted, np.ones(len(groups.size))
+    if not rows.fit.family.has_sigma:
+        counts = rows.fit.family.outcome == "count"
+        gain = np.maximum(centre * (1 if counts else 1 - centre), 1e-12)
+        centre = np.log(gain) if counts else 2 * np.log(np.maximum(centre, 1e-12)) - np.log(gain)
+    lines = np.column_stack([gain, gain * (centre - centre.mean()) / (centre.std() or 1)])
+    lines, gaps = lines / groups.error[:, None], (groups.observed - groups.predicted) / groups.error
+    left = np.square(gaps - lines @ np.linalg.lstsq(lines, gaps)[0]).sum()
+    return float(chdtrc(len(gaps) - 2, left)), math.sqrt(left / groups.size.sum())
+
+
+def spread(rows: Examination) -> Check:
+    """Whether the errors are as large for high predictions as for low ones."""
+    if rows.flexible:
+        return Check("spread", "skipped", _TOO_FLEXIBLE)
+    mean, weights = rows.fitted.mean, rows.weights
+    sizes = np.abs(rows.fitted.y - mean)
+    sizes = np.minimum(sizes, np.quantile(sizes, 0.95))
+    first, last = np.quantile(mean, [1 / 3, 2 / 3])
+    thirds = [mean <= first, mean >= last]
+    low, high = (np.average(sizes[third], weights=weights[third]) for third in thirds)
+    # The size of a normal error has a relative sd of 0.76.
+    error = 0.8 * math.sqrt(sum(1 / weights[third].sum() for third in thirds))
+    ratio = high / low if low and high else 1.0
+    finding = f"Errors are {ratio:.2f} times as large for high predictions as for low ones."
+    if abs(math.log(ratio)) < max(math.log(1.8), _CLEAR * error):
+        return Check("spread", "ok", finding)
+    return Check(
+        "spread",
+        "caution",
+        f"{finding} Intervals are too wide at one end and too narrow at the other.",
+        "If the outcome is positive, model its log.",
+    )
+
+
+def shape(rows: Examination) -> Check:
+    """Whether the outcomes fall evenly within their predictive distributions."""
+    if not rows.honest:
+        return Check("distribution", "skipped", _TOO_FLEXIBLE)
+    places = np.arange(1, 40) / 40
+    shares = rows.place_shares(places)
+    finding = (
+        f"The 50% and 95% predictive intervals hold {shares[29] - shares[9]:.0%} and "
+        f"{shares[-1] - shares[0]:.0%} of the outcomes."
+    )
+    if np.abs(shares - places).max() < max(0.05, allowed_gap(rows, FALSE_ALARM)):
+        return Check("distribution", "ok", finding)
+    remedy = "Transform a skewed outcome, or use family='robust' for heavy tails."
+    return Check(
+        "distribution",
+        "caution",
+        f"The outcomes are not distributed as the model says. {finding}",
+        "Do not rely on intervals for new observations. " + remedy * rows.fit.family.has_sigma,
+    )
+
+
+def allowed_gap(rows: Examination, chance: float) -> float:
+    """How far `place_shares` strays from the diagonal with no more than this chance."""
+    return float(kolmogi(chance) / math.sqrt(rows.weights.sum()))

@@ -1,0 +1,59 @@
+"""What a report is made of. All text is plain; the template escapes it."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import matplotlib.style
+import pandas as pd
+
+from bayesreg.errors import InputError
+from bayesreg.report.plots.canvas import DETACHED
+from bayesreg.results.display import cell, plain
+
+# Text stays text, for the browser's own fonts to set, and the same fit gives the same file.
+_SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9}
+
+
+@dataclass(frozen=True)
+class Part:
+    """`kind` names the template's way to show `content`."""
+
+    kind: str
+    content: Any
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    parts: list[Part] = field(default_factory=list)
+
+
+def paragraphs(*texts: str) -> list[Part]:
+    return [Part("paragraph", text) for text in texts]
+
+
+def table(frame: pd.DataFrame, caption: str, kind: str = "table") -> Part:
+    """A frame as rows of text, the header first."""
+    header = [str(frame.index.name or ""), *map(plain, frame.columns)]
+    rows = [[plain(name), *map(cell, values)] for name, *values in frame.itertuples(name=None)]
+    return Part(kind, [header, *rows], caption)
+
+
+def figure(plot: Callable[..., Any], *arguments: Any, caption: str) -> Part:
+    """A plot as an image, in which nothing can run; or the reason that there is none."""
+    svg = io.BytesIO()
+    # The user's own style could ask for TeX, or for white text.
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.style.use(["default", _SVG])
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        try:
+            drawn = plot(*arguments, ax=DETACHED)
+        except InputError as error:
+            return Part("paragraph", f"A figure is left out: {error}")
+        drawn.savefig(svg, format="svg", dpi=130, metadata={"Date": None, "Creator": None})
+    return Part("figure", base64.b64encode(svg.getvalue()).decode(), caption)

@@ -1,0 +1,1 @@
+"""Plots. Each returns a Matplotlib figure; the results' `plot` methods document them."""

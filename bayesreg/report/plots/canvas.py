@@ -1,0 +1,76 @@
+"""Where plots are drawn, and how the user's names get there."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayesreg.errors import InputError
+from bayesreg.results.display import plain
+
+# As `ax`, this asks for a figure that pyplot neither shows nor keeps.
+DETACHED = object()
+
+WIDTH = 7.0
+# Okabe and Ito's colours, which people with a colour deficiency can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+BLUE, RED, GREEN = COLOURS[:3]
+GREY = "#777777"
+_MARKERS = "osD^vPX<>"
+
+
+def panels(ax: Any, count: int, height: float, columns: int = 1) -> tuple[Figure, list[Axes]]:
+    """The caller's axes, or a new figure with `count` panels that are each `height` inches high."""
+    if ax is not None and ax is not DETACHED:
+        axes = list(np.ravel(ax))
+        if len(axes) != count or not all(isinstance(each, Axes) for each in axes):
+            raise InputError(f"ax must hold {count} Matplotlib Axes, one for each panel.")
+        return axes[0].figure.figure, axes
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    options: dict[str, Any] = {"figsize": (WIDTH, rows * height), "layout": "constrained"}
+    if ax is DETACHED:
+        figure = Figure(**options)
+    else:
+        import matplotlib.pyplot as plt
+
+        figure = plt.figure(**options)
+    axes = [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
+    for each in axes:
+        each.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def text(name: Any, most: int = 36) -> str:
+    """A name that Matplotlib prints as it is, shortened in the middle if it is long."""
+    line = f"{name:.4g}" if isinstance(name, float) else plain(name)
+    if len(line) > most:
+        line = f"{line[: most // 2]}…{line[-(most // 2 - 1) :]}"
+    # A dollar sign would start a formula, and a leading underscore would hide a legend's entry.
+    return " " * line.startswith("_") + line.replace("$", r"\$")
+
+
+def style(k: int) -> dict[str, Any]:
+    """The colour and marker of the k-th series, so that it survives a print in grey."""
+    return {"color": COLOURS[k % len(COLOURS)], "marker": _MARKERS[k % len(_MARKERS)]}
+
+
+def legend(ax: Axes, entries: Mapping[str, Any] | None = None, title: str | None = None) -> None:
+    """Above the panel, where it covers nothing."""
+    handles, labels = ax.get_legend_handles_labels()
+    if entries is not None:
+        handles, labels = list(entries.values()), list(entries)
+    columns = max(1, 60 // (max(map(len, labels)) + 6))
+    place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": columns}
+    ax.legend(handles, labels, title=title, frameon=False, fontsize="small", **place)
+
+
+def name_rows(ax: Axes, names: Any) -> None:
+    """Label the rows 0, 1, ... from the top down."""
+    ax.set_yticks(range(len(names)), [text(name) for name in names])
+    ax.set_ylim(max(len(names), 1) - 0.5, -0.5)
+    for row in range(1, len(names), 2):
+        ax.axhspan(row - 0.5, row + 0.5, color=GREY, alpha=0.08, linewidth=0)

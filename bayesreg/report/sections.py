@@ -1,0 +1,171 @@
+"""The sections of a report."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.report import wording
+from bayesreg.report.diagnostics import Diagnostics
+from bayesreg.report.examination import Examination
+from bayesreg.report.parts import Part, Section, figure, paragraphs, table
+from bayesreg.report.plots import checks, draws, intervals
+from bayesreg.report.prior_checks import SENSITIVE
+from bayesreg.report.terms import hardest, leading, slopes
+from bayesreg.results.comparison import Comparison
+from bayesreg.results.display import number, percent
+from bayesreg.results.fit import Fit
+from bayesreg.results.loo import Loo
+from bayesreg.results.posterior import Posterior
+from bayesreg.results.scores import score_table
+from bayesreg.results.side_by_side import FLAG, coefficient_tables
+
+SHOWN_TERMS = 30
+FOLDED_TERMS = 5000
+SHOWN_PARAMETERS = 12
+_CALIBRATION = (
+    "Each point is a group of rows, and lies near the dashed line if predictions are right."
+)
+
+
+def model(fit: Fit) -> Section:
+    parts = [*paragraphs(wording.in_words(fit)), Part("symbols", wording.in_symbols(fit))]
+    notes = paragraphs(*(f"Note: {note}" for note in fit.remarks()))
+    return Section("The model", [*parts, Part("facts", wording.facts(fit)), *notes])
+
+
+def coefficients(fits: Mapping[str, Fit], notes: list[str], level: float = 0.95) -> Section:
+    estimates, bounds = coefficient_tables(fits, level)
+    ranked = leading(fits)
+    intercepts = list(estimates.index.difference(ranked, sort=False))
+    few = len(ranked) <= SHOWN_TERMS
+    shown = list(estimates.index) if few else intercepts[:SHOWN_TERMS] + ranked[:SHOWN_TERMS]
+    which = "" if few else f" The {SHOWN_TERMS} weightiest of {len(ranked):,} slopes are shown."
+    bounded = f", with {percent(level)} intervals where a fit has them"
+    values = {name: bounds[name].assign(estimate=estimates[name]) for name in fits}
+    caption = f"Coefficients in the units of the data{bounded}. A posterior's are its means.{which}"
+    parts = [table(_with_intervals(values, shown), caption), *paragraphs(*notes)]
+    if ranked:
+        reading = "A line that stays clear of zero marks a slope whose sign the fit is sure of."
+        parts.insert(0, figure(intervals.coefficients, fits, None, 20, level, caption=reading))
+    ratios = {fit.family.ratio for fit in fits.values()}
+    if len(ratios) == 1 and (ratio := ratios.pop()) and ranked:
+        with np.errstate(over="ignore"):
+            factors = {name: np.exp(own) for name, own in values.items()}
+        caption = f"{ratio.capitalize()}s for one unit of the predictor; 1 means no effect."
+        parts.append(
+            table(_with_intervals(factors, [x for x in shown if x not in intercepts]), caption)
+        )
+    if len(flags := estimates.loc[shown, FLAG].loc[lambda flag: flag != ""]):
+        parts.append(table(flags.to_frame("conclusions"), "Where the fits disagree.", "prose"))
+    if not few:
+        every = (intercepts + ranked)[:FOLDED_TERMS]
+        caption = f"All {len(every):,} terms"
+        if len(every) < len(estimates):
+            caption = f"The {len(every):,} weightiest terms"
+        parts.append(table(_with_intervals(values, every), caption, "folded"))
+    return Section("Coefficients", parts)
+
+
+def _with_intervals(values: Mapping[str, pd.DataFrame], terms: list[str]) -> pd.DataFrame:
+    def entry(lower: float, upper: float, estimate: float) -> str:
+        interval = "" if np.isnan(lower) else f" [{number(lower, 3)}, {number(upper, 3)}]"
+        return number(estimate, 3) + interval
+
+    columns = {
+        name: [entry(*row) for row in own.loc[terms].to_numpy()] for name, own in values.items()
+    }
+    return pd.DataFrame(columns, pd.Index(terms, name="term"))
+
+
+def evidence(fit: Fit, found: Diagnostics) -> Iterator[Section]:
+    """What the verdict rests on."""
+    rows = found.table[["status", "finding"]].rename_axis("check")
+    yield Section("Checks", [table(rows, "", "prose"), *paragraphs(*found.notes)])
+    if isinstance(fit, Posterior):
+        yield _sampler(fit, found)
+    if found.examination is not None:
+        yield _against_data(found.examination)
+    if found.loo is not None:
+        yield _leave_one_out(found.loo)
+    if isinstance(fit, Posterior) and found.sensitivity is not None:
+        yield _prior(fit, found.sensitivity)
+
+
+def _sampler(post: Posterior, found: Diagnostics) -> Section:
+    assert found.convergence is not None
+    names = hardest(post)
+    rows = found.convergence.loc[names[:SHOWN_PARAMETERS]]
+    sizes = {name: rows[name].round().astype("Int64") for name in ("ess_bulk", "ess_tail")}
+    rows = rows.assign(**sizes).set_axis(["R-hat", "bulk ESS", "tail ESS", "MCSE"], axis=1)
+    caption = (
+        "R-hat should be at most 1.01, and each effective sample size (ESS) at least 400. "
+        "MCSE is the error of a mean that comes from sampling alone."
+    )
+    if len(names) > len(rows):
+        caption += f" These are the {len(rows)} of {len(names):,} parameters with the least ESS."
+    trace = "Each colour is a chain; they should overlap in one level band, without drift."
+    rank = "Each line is a chain; one that leaves the grey band by far differs from the others."
+    figures = [figure(draws.trace, post, caption=trace), figure(draws.rank, post, caption=rank)]
+    return Section("The sampler", [table(rows.rename_axis("parameter"), caption), *figures])
+
+
+def _against_data(rows: Examination) -> Section:
+    simulated = "If the model could have made the data, nearly all points lie in the shaded range."
+    parts = [
+        figure(checks.predictive, rows.fit, caption=simulated),
+        figure(checks.calibration, rows.fit, {"": rows.forecast}, caption=_CALIBRATION),
+    ]
+    if rows.fit.encoder.outcome.classes is None:
+        reading = "The line stays in the band if predictive intervals hold what they promise."
+        parts.append(figure(checks.places, rows, caption=reading))
+    return Section("Predictive checks and calibration", parts)
+
+
+def _leave_one_out(loo: Loo) -> Section:
+    page = loo.page()
+    scores = "Scores for rows that are left out one at a time, averaged over the rows."
+    reading = "Rows to the right of the line sway the fit so much that their scores are unreliable."
+    parts = [Part("facts", page.facts), table(loo.scores.rename_axis("score"), scores)]
+    parts += [*paragraphs(*page.notes), figure(checks.pareto_k, loo, caption=reading)]
+    return Section("Leave-one-out cross-validation", parts)
+
+
+def _prior(post: Posterior, sensitivity: pd.Series) -> Section:
+    reading = "A posterior that is much narrower than its prior owes its shape to the data."
+    caption = (
+        "The parameters that move most when the prior is raised to a power near 1. Above "
+        f"{SENSITIVE}, the prior has a say; the check named prior tells whether the data object."
+    )
+    rows = sensitivity.head(SHOWN_PARAMETERS // 2).map("{:.3f}".format).rename_axis("parameter")
+    parts = [figure(draws.prior, post, caption=reading)] if slopes(post) else []
+    return Section("Prior sensitivity", [*parts, table(rows.to_frame(), caption)])
+
+
+def scores(comparison: Comparison) -> Section:
+    page = comparison.page()
+    _, *tables = page.tables.items()
+    parts = [Part("facts", page.facts), *(table(rows, caption) for caption, rows in tables)]
+    parts += paragraphs(*(f"Note: {note}" for note in page.notes))
+    if len(comparison.fits) > 1:
+        reading = "A fit whose line lies wholly to the right of zero predicts clearly better."
+        parts.append(figure(intervals.scores, comparison, caption=reading))
+    named = comparison.fits[comparison.baseline]
+    parts.append(figure(checks.calibration, named, comparison.forecasts, caption=_CALIBRATION))
+    return Section("Predictions of unseen rows", parts)
+
+
+def ranking(comparison: Comparison) -> str:
+    """Which fit predicts best, and whether the rows can tell."""
+    logs = comparison.scores["log_score"].dropna()
+    if len(logs) < 2:
+        return ""
+    best = logs.idxmax()
+    gaps = score_table(comparison.forecasts, best).loc[logs.index].drop(index=best)
+    near = gaps.index[-gaps["log_score_diff"] <= 2 * gaps["log_score_diff_se"]]
+    if not len(near):
+        return f"{best} predicts best: its log score leads by more than two standard errors."
+    return (
+        f"{best} has the best log score, but these rows cannot tell it from "
+        f"{' or '.join(map(str, near))}."
+    )

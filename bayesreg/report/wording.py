@@ -1,0 +1,80 @@
+"""A model in words and in symbols."""
+
+from bayesreg.priors import Flat, PenaltyPrior, Prior
+from bayesreg.results.display import number
+from bayesreg.results.estimate import Estimate
+from bayesreg.results.fit import Fit
+
+_MEANINGS = {
+    "number": "The centre of {name} is",
+    "binary": "The log odds that {name} is {event} are",
+    "successes": "The log odds of a success in {name} are",
+    "count": "The log of the expected count of {name} is",
+    "classes": "Each class of {name} has a score, which sets its probability and is",
+}
+_TERMS_SPELLED_OUT = 6
+_LEFT_OUT = ("Residuals",)  # the least and the greatest belong to single rows
+
+
+def uses_prior(fit: Fit) -> bool:
+    return not isinstance(fit, Estimate) or fit.penalised
+
+
+def facts(fit: Fit) -> dict[str, str]:
+    """What the fit prints about itself."""
+    return {name: fact for name, fact in fit.page().facts.items() if name not in _LEFT_OUT}
+
+
+def in_words(fit: Fit) -> str:
+    outcome = fit.encoder.outcome
+    event = outcome.classes[-1] if outcome.classes else None
+    words = _MEANINGS[fit.family.outcome].format(name=outcome.name, event=event)
+    words += " a weighted sum of the predictors."
+    prior = fit.settings.prior
+    if not uses_prior(fit) or isinstance(prior, Flat):
+        return f"{words} No prior restrains the slopes."
+    centre = number(prior.loc, 3) if isinstance(prior, PenaltyPrior) else "0"
+    return f"{words} The {type(prior).__name__} prior draws each slope towards {centre}."
+
+
+def in_symbols(fit: Fit) -> list[str]:
+    encoder, settings = fit.encoder, fit.settings
+    terms = [f"b{j} · {name}" for j, name in enumerate(encoder.columns, 1)]
+    if len(terms) > _TERMS_SPELLED_OUT:
+        terms[_TERMS_SPELLED_OUT - 2 : -1] = ["…"]
+    terms = ["b0"] * encoder.intercept + terms + ["offset"] * ("offset" in encoder.sources)
+    several = fit.family.outputs > 1
+    equation = fit.family.equation.replace("df", f"{fit.family.constant:g}")
+    lines = [
+        equation,
+        f"eta{'_k' * several} = " + " + ".join(terms) + ", for each class k" * several,
+    ]
+    if not uses_prior(fit):
+        return lines
+    scaled = " on the standardised predictors" * settings.standardize
+    factors = ", with penalty factors" * (settings.penalty_factors is not None)
+    lines.append(f"slopes{scaled}{factors}: {_density(settings.prior, fit.family.has_sigma)}")
+    if encoder.intercept:
+        lines.append(f"b0 ~ {settings.intercept!r}")
+    sigma = settings.sigma if fit.problem is None else fit.problem.sigma
+    if fit.family.has_sigma and isinstance(sigma, float):
+        lines.append(f"sigma = {number(sigma)}")
+    elif fit.family.has_sigma and not isinstance(fit, Estimate):
+        scale = getattr(sigma, "scale", None)
+        stated = f"{type(sigma).__name__}({number(scale) if scale else ''})"
+        lines.append("sigma ~ " + (stated if sigma else "HalfNormal(2.5 sd(y))"))
+    return lines
+
+
+def _density(prior: Prior, has_sigma: bool) -> str:
+    if not isinstance(prior, PenaltyPrior):
+        return "b ~ Normal(0, tau · local scale), each local scale ~ HalfCauchy(1)"
+    if isinstance(prior, Flat):
+        return "p(b) ∝ 1"
+    if prior.scale is not None:
+        return f"b ~ {type(prior).__name__}({prior.loc:g}, {prior.scale:g})"
+    square = f"(b - {prior.loc:g})² / 2" if prior.loc else "b² / 2"
+    ratio = prior.l1_ratio
+    mixed = f"({ratio:g} |b| + {1 - ratio:g} {square}{' / sd(y)' * has_sigma})"
+    penalty = {0: square, 1: "|b|"}.get(ratio, mixed)
+    return f"p(b) ∝ exp(-n · lambda · {penalty}{' / sigma²' * has_sigma})"
