@@ -1,7 +1,7 @@
 """From standardised coefficients to an `Estimate`, with its measures of fit."""
 
 import math
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,7 +67,7 @@ def goodness(problem: Problem, coef: Array, sigma: float | None = None) -> Goodn
     if problem.family.quadratic:
         return normal_goodness(problem, _squared_error(problem, coef))
     work = partial(_block_goodness, problem, coef, sigma or 1.0)
-    return Goodness(*map(float, sum(problem.design.rows.map(work))))
+    return Goodness(*map(float, reduce(np.add, problem.design.rows.map(work))))
 
 
 def normal_goodness(problem: Problem, squares: float) -> Goodness:

@@ -73,7 +73,8 @@ def objective(
     def cost(point: Array) -> tuple[float, Array]:
         coef = point * unit
         work = partial(_loss, family, coef, sigma)
-        loss = (work(in_memory) if in_memory else sum(problem.each_block(work))) / problem.n
+        parts = [work(in_memory)] if in_memory else list(problem.each_block(work))
+        loss = np.sum(parts, axis=0) / problem.n
         pull = ridge * (coef - loc)
         return (loss[0] + pull @ (coef - loc) / 2) / unit**2, (loss[1:] + pull) / unit
 

@@ -11,6 +11,7 @@ import scipy.linalg
 
 from bayesreg.arrays import Array
 from bayesreg.families import Family
+from bayesreg.optimize.evaluation import evaluate
 from bayesreg.optimize.newton import invertible
 from bayesreg.problem import Curvature, Problem, StandardRows
 
@@ -19,7 +20,7 @@ NUDGE = 1e-4
 
 def firth_curvature(problem: Problem, coef: Array) -> Curvature:
     """The penalised likelihood around one coefficient vector, in two passes."""
-    at = problem.curvature(coef)
+    at = evaluate(problem, coef)
     try:
         lower = np.linalg.cholesky(invertible(problem, at.information))
     except np.linalg.LinAlgError:

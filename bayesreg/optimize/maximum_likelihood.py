@@ -1,9 +1,8 @@
 """Maximise the likelihood over the columns that can be told apart."""
 
 import math
-import operator
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.linalg
@@ -13,6 +12,7 @@ from bayesreg.errors import InputError
 from bayesreg.families import Family
 from bayesreg.machine import require_memory
 from bayesreg.optimize.aliasing import Independent, independent_columns
+from bayesreg.optimize.evaluation import evaluate, evaluate_rows, total
 from bayesreg.optimize.firth import firth_curvature
 from bayesreg.optimize.newton import (
     Ascent,
@@ -23,7 +23,6 @@ from bayesreg.optimize.newton import (
     shared_shifts,
 )
 from bayesreg.problem import Curvature, Problem, StandardRows
-from bayesreg.problem.likelihood import curvature
 from bayesreg.problem.views import narrowed, rotated
 
 ILL_CONDITIONED = 1e3
@@ -95,13 +94,12 @@ class Likelihood:
         """The coefficients of `kept` with the least squared error."""
         return self.columns.inverse @ (self.problem.least_squares.target @ self.columns.rotation)
 
-    def evaluate(self, point: Array) -> Curvature:
+    def around(self, point: Array) -> Curvature:
         if self.firth:
             return firth_curvature(self.working, point)
         if not self.fits_sigma:
-            return self.working.curvature(point, self.sigma(point))
-        parts = self.working.each_block(partial(_with_sigma, self.problem.family, point))
-        return reduce(lambda a, b: Curvature(*map(operator.add, a, b)), parts)
+            return evaluate(self.working, point, self.sigma(point))
+        return total(self.working.each_block(partial(_with_sigma, self.problem.family, point)))
 
     def start(self) -> Array:
         """Least squares in a family with sigma, whose likelihood need not be concave."""
@@ -122,7 +120,7 @@ class Likelihood:
         start = self.start() if start is None else start
         # Only the plain likelihood of a canonical link gets true Newton steps, and few of them.
         steps = 1000 if self.firth or self.problem.family.has_sigma else 100
-        ascent = ascend(self.working, self.evaluate, start, basis=within, max_steps=steps)
+        ascent = ascend(self.working, self.around, start, basis=within, max_steps=steps)
         if self.fits_sigma:
             self._refuse_exact_fit(self.sigma(ascent.coef))
         return ascent
@@ -130,7 +128,7 @@ class Likelihood:
     def covariance_root(self, ascent: Ascent) -> Array:
         """(rank, size of `kept`): rows whose outer products sum to the inverse information."""
         size = self.kept.size
-        at = self.working.curvature(ascent.coef) if self.firth else ascent.curvature
+        at = evaluate(self.working, ascent.coef) if self.firth else ascent.curvature
         lower = np.linalg.cholesky(invertible(self.working, at.information[:size, :size]))
         root = scipy.linalg.solve_triangular(lower, np.eye(size), lower=True)
         if self.problem.family.symmetric:
@@ -148,7 +146,7 @@ class Likelihood:
 def _with_sigma(family: Family, point: Array, rows: StandardRows) -> Curvature:
     """A block's likelihood in the coefficients and log(sigma), which are orthogonal."""
     coef, sigma = point[:-1], np.exp(point[-1])
-    at, eta = curvature(family, coef, sigma, rows), rows.eta(coef)[0]
+    at, eta = evaluate_rows(family, rows, coef, sigma), rows.eta(coef)[0]
     slope = rows.weights @ (family.derivatives(rows.y, eta, sigma)[0] * (rows.y - eta) - 1)
     information = np.pad(at.information, (0, 1))
     information[-1, -1] = family.fit_sigma(np.ones(1), rows.weights.sum(keepdims=True))[1]

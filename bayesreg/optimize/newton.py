@@ -11,8 +11,8 @@ import scipy.linalg
 from bayesreg.arrays import Array
 from bayesreg.design.rows import Block
 from bayesreg.machine import require_memory
+from bayesreg.optimize.evaluation import evaluate, evaluate_rows
 from bayesreg.problem import Curvature, Problem
-from bayesreg.problem.likelihood import curvature
 from bayesreg.problem.views import on_rows, quick_gradient
 
 MAX_STEPS = 200
@@ -44,12 +44,12 @@ def maximize(
     """
     if start is None:
         start = first_guess(problem, few_rows(problem), precision, loc)
-    return ascend(problem, partial(problem.curvature, sigma=sigma), start, precision, loc)[:3]
+    return ascend(problem, partial(evaluate, problem, sigma=sigma), start, precision, loc)[:3]
 
 
 def ascend(
     problem: Problem,
-    evaluate: Callable[[Array], Curvature],
+    function: Callable[[Array], Curvature],
     start: Array,
     precision: Array | float = 0.0,
     loc: Array | float = 0.0,
@@ -58,7 +58,7 @@ def ascend(
     max_steps: int = MAX_STEPS,
     tolerance: float | None = None,
 ) -> Ascent:
-    """Maximise what `evaluate` measures, less a quadratic penalty.
+    """Maximise a function, less a quadratic penalty.
 
     `start` holds the coefficients, then any further parameter. Steps stay in the span of `basis`.
     """
@@ -67,8 +67,8 @@ def ascend(
     added = _added(problem, precision, start.size)
 
     def measure(coef: Array) -> tuple[Curvature, float, Array]:
-        at, pull = evaluate(coef), precision * (coef - loc)
-        return at, at.value - pull @ (coef - loc) / 2, at.gradient - pull
+        at, pull = function(coef), precision * (coef - loc)
+        return at, at.value - float(pull @ (coef - loc)) / 2, at.gradient - pull
 
     coef, (at, value, gradient) = start, measure(start)
     for iteration in range(1, max_steps + 1):
@@ -164,8 +164,8 @@ def first_guess(
     start = null_start(problem)
     if sample is None:
         return start
-    evaluate = partial(curvature, problem.family, sigma=1.0, rows=sample.rows)
-    rough = ascend(problem, evaluate, start, precision, loc, max_steps=10, tolerance=1e-4)
+    function = partial(evaluate_rows, problem.family, sample.rows)
+    rough = ascend(problem, function, start, precision, loc, max_steps=10, tolerance=1e-4)
     if not rough.converged:  # rare events or levels can separate the few rows
         return start
     information = rough.curvature.information + _added(problem, precision, start.size)
@@ -180,7 +180,7 @@ def first_guess(
         step, before = _newton_step(information, gradient, None), gradient
         if not gradient @ step < gain / 2:
             break
-        best, coef, gain = coef, coef + step, gradient @ step
+        best, coef, gain = coef, coef + step, float(gradient @ step)
         if gain < 20 * TOLERANCE * problem.n:
             return coef
     return best

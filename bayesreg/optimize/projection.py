@@ -12,14 +12,12 @@ import scipy.linalg
 
 from bayesreg.arrays import Array
 from bayesreg.machine import in_threads
+from bayesreg.optimize.evaluation import evaluate_rows
 from bayesreg.optimize.newton import Ascent, ascend, null_start
 from bayesreg.problem import Problem, StandardRows
-from bayesreg.problem.likelihood import curvature
 from bayesreg.problem.views import term_columns
 
 RIDGE = 1e-10  # for each row: it keeps the projection onto aliased columns finite
-MOST_CELLS = 2e7  # rows times draws, for the mean prediction
-FEWEST_DRAWS = 200
 # Of the terms whose quadratic approximation promises this share of the best gain, a few are fitted.
 CLOSE, MOST_FITTED = 0.6, 5
 
@@ -75,7 +73,7 @@ class Projector:
             coef = self._spread_out(columns, self._climb(rows, mean, centre).coef)
             return np.r_[coef, self._sigma(self.sigmas[draw] ** 2, [coef], mean)]
 
-        projected = np.array(list(in_threads(project, _spaced(len(self.coefs), count))))
+        projected = np.array(list(in_threads(project, spaced(len(self.coefs), count))))
         return projected[:, :-1], projected[:, -1]
 
     @cached_property
@@ -101,29 +99,27 @@ class Projector:
     def _prediction(self) -> tuple[Array, float]:
         """The posterior mean of each row's mean, and their average posterior variance."""
         rows = self._rows
-        used = self.coefs[_spaced(len(self.coefs), max(MOST_CELLS // len(rows.y), FEWEST_DRAWS))]
+        used = self.coefs[spaced(len(self.coefs), affordable_draws(len(rows.y)))]
         total, squares = np.zeros(len(rows.y)), 0.0
         for batch in np.array_split(used, -(-len(used) // 50)):
             means = self.problem.family.mean(rows.eta(batch)[:, 0])
             total, squares = total + means.sum(axis=0), squares + (means**2 @ rows.weights).sum()
         mean = total / len(used)
-        return mean, max(squares / len(used) - mean**2 @ rows.weights, 0) / self.problem.n
+        return mean, float(squares / len(used) - mean**2 @ rows.weights) / self.problem.n
 
     def _sigma(self, variance: float, coefs: list[Array], mean: Array) -> Array:
         """A submodel's noise takes up what it fails to predict."""
         if not self.problem.family.has_sigma:
             return np.ones(len(coefs))
         missed = self._rows.eta(np.array(coefs))[:, 0] - mean
-        return np.sqrt(variance + missed**2 @ self._rows.weights / self.problem.n)
+        return np.sqrt(max(variance, 0) + missed**2 @ self._rows.weights / self.problem.n)
 
     def _fit(self, columns: Array, mean: Array, start: Array) -> Ascent:
         return self._climb(replace(self._rows, Z=self._rows.Z[:, columns]), mean, start)
 
     def _climb(self, rows: StandardRows, mean: Array, start: Array) -> Ascent:
         problem = self.problem
-        evaluate = partial(
-            curvature, problem.family, sigma=problem.unit, rows=replace(rows, y=mean)
-        )
+        evaluate = partial(evaluate_rows, problem.family, replace(rows, y=mean), sigma=problem.unit)
         return ascend(problem, evaluate, start, self._ridge, tolerance=1e-10 * problem.n)
 
     @property
@@ -143,7 +139,7 @@ class Projector:
         left = np.einsum("i,ij,ij->j", weights, Z, Z) - (known**2).sum(axis=0)
         singly = gradient**2 / np.maximum(left, self._ridge)
 
-        def jointly(at: Array) -> float:
+        def jointly(at: Array) -> Array:
             block = (Z[:, at].T * weights) @ Z[:, at] - known[:, at].T @ known[:, at]
             return gradient[at] @ np.linalg.solve(
                 block + self._ridge * np.eye(len(at)), gradient[at]
@@ -155,6 +151,11 @@ class Projector:
         return [names[k] for k in first if gains[k] >= CLOSE * gains[first[0]] or k == first[0]]
 
 
-def _spaced(total: int, count: float) -> Array:
+def affordable_draws(rows: int) -> int:
+    """How many draws to average predictions over."""
+    return max(20_000_000 // rows, 200)
+
+
+def spaced(total: int, count: float) -> Array:
     """Evenly spaced positions among `total`."""
     return np.linspace(0, total - 1, int(min(count, total))).round().astype(int)

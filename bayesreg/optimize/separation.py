@@ -5,14 +5,16 @@ A Newton step that moves no row's linear predictor by 1 proves that there is no 
 lemma). Only when that proof fails does a linear program look for the direction.
 """
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
+from scipy.linalg.lapack import dpocon, dpotrf
 
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError, listing
 from bayesreg.families import Family
 from bayesreg.optimize.aliasing import aliased
+from bayesreg.optimize.evaluation import evaluate
 from bayesreg.optimize.newton import Ascent, ascend, few_rows, first_guess, invertible
 from bayesreg.problem import Problem, StandardRows
 from bayesreg.problem.views import narrowed
@@ -35,9 +37,8 @@ def refuse_separation(problem: Problem, free: Array) -> None:
     if only_intercept and family.outputs == 1 and not problem.moments[1].constant[0]:
         return
     problem = narrowed(problem, (free & ~aliased(problem, free))[:width])
-    ascent = ascend(
-        problem, problem.curvature, first_guess(problem, few_rows(problem)), max_steps=50
-    )
+    start = first_guess(problem, few_rows(problem))
+    ascent = ascend(problem, partial(evaluate, problem), start, max_steps=50)
     if not has_maximum(problem, ascent) and (found := separation(problem, ascent.coef)):
         raise SeparationError(f"{found} {FREE_REMEDY}")
 
@@ -47,8 +48,9 @@ def has_maximum(problem: Problem, ascent: Ascent) -> bool:
     if problem.family.has_sigma or not problem.size:
         return True
     # The step cannot be trusted once some direction has next to no information left.
-    spectrum = np.linalg.eigvalsh(invertible(problem, ascent.curvature.information))
-    if not ascent.converged or spectrum[0] <= 1e-13 * spectrum[-1]:
+    information = invertible(problem, ascent.curvature.information)
+    triangle, failed = dpotrf(information)
+    if failed or not ascent.converged or dpocon(triangle, information.max())[0] < 1e-13:
         return False
     # A standardised value is at most sqrt(n / its weight), so a step this short needs no pass.
     if np.abs(ascent.step).sum() < 0.01 / np.sqrt(max(problem.n, 1e4)):
@@ -82,7 +84,8 @@ def _owners(problem: Problem) -> Array:
     """The term of each standardised column; "" for the intercept."""
     encoder, scaling = problem.design.encoder, problem.scaling
     terms = {j: term for term, columns in encoder.terms.items() for j in columns}
-    return np.array([""] * scaling.intercept + [terms[j] for j in np.flatnonzero(scaling.used)])
+    owners = [terms[j] for j in np.flatnonzero(scaling.used).tolist()]
+    return np.array([""] * scaling.intercept + owners, str)
 
 
 def _describe(problem: Problem, involved: Array, complete: bool) -> str:
@@ -151,7 +154,7 @@ def _direction(problem: Problem, allowed: Array, coef: Array) -> Array | None:
     from scipy.optimize import linprog
 
     family, most = problem.family, 2 * problem.size + 50
-    totals = sum(problem.each_block(partial(_summed_constraints, family, problem.size)))
+    totals = reduce(np.add, problem.each_block(partial(_summed_constraints, family, problem.size)))
     mean = totals[:-1][allowed] / totals[-1]
     cost = np.where(np.tile(_owners(problem), family.outputs) == "", 1e-6, 1.0)[allowed]
     constraints, direction = np.empty((0, mean.size)), coef

@@ -7,11 +7,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from bayesreg.arrays import Array
+from bayesreg.optimize.evaluation import evaluate_rows
 from bayesreg.optimize.newton import ascend, invertible, null_start
 from bayesreg.optimize.subset_search import Best, Fitted, Terms, search
 from bayesreg.optimize.subset_sweeps import sweep_search
 from bayesreg.problem import Problem, StandardRows
-from bayesreg.problem.likelihood import curvature
 from bayesreg.problem.views import narrowed, term_columns
 
 # Sweeps square the condition number, so past this they would cost more than half the digits.
@@ -77,7 +77,7 @@ class SubsetFits:
             loss, information = rows.weights @ (rows.y - rows.Z @ found) ** 2, rows.gram()
         else:
             smaller = narrowed(problem, keep) if problem.family.symmetric else problem
-            evaluate = partial(curvature, problem.family, sigma=1.0, rows=rows)
+            evaluate = partial(evaluate_rows, problem.family, rows)
             for start in (self._start(kept, larger), self._null[kept]):
                 ascent = ascend(smaller, evaluate, start, ridge, tolerance=1e-7)
                 if ascent.converged:

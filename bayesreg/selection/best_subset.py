@@ -1,7 +1,7 @@
 """The MLE of the best subset of terms, with the size chosen by AIC, BIC or cross-validation."""
 
 import math
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError, count, listing, unknown
 from bayesreg.families import Parameters
-from bayesreg.fitting.estimate import goodness
+from bayesreg.fitting.estimate import goodness, make_estimate
 from bayesreg.fitting.mle import REMEDY, fit_mle
 from bayesreg.optimize.separation import SeparationError
 from bayesreg.optimize.subset_fits import SubsetFits
@@ -17,7 +17,6 @@ from bayesreg.optimize.subset_search import Best
 from bayesreg.problem import Problem
 from bayesreg.problem.views import narrowed
 from bayesreg.results.estimate import Estimate
-from bayesreg.results.fit import Fit
 from bayesreg.results.scores import standard_error
 from bayesreg.selection.folds import fold_labels
 
@@ -56,10 +55,9 @@ def fit_best_subset(
     ]
     if not every_size:
         notes.append("The best subsets of the other sizes would take too long, and are left out.")
-    values = np.nan_to_num(fit.values)
-    context = Fit.context(problem, *notes)
-    changes = {"values": values, "covariance_root": None, "aliases": {}, "iterations": None}
-    return replace(fit, **context, **changes, method="best subset", candidates=table)
+    coef = problem.scaling.to_standard(np.nan_to_num(fit.values))
+    options: dict[str, Any] = {"lam": 0.0, "df": fit.df, "notes": tuple(notes), "candidates": table}
+    return make_estimate(problem, coef, method="best subset", **options)
 
 
 def _check(problem: Problem, criterion: str) -> None:

@@ -1,5 +1,6 @@
 """Projection predictive selection, with the posterior and the search repeated in every fold."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from bayesreg.arrays import Array
 from bayesreg.design.rows import Block
 from bayesreg.errors import InputError, count
 from bayesreg.fitting.posterior import fit_posterior
-from bayesreg.optimize.projection import Projector
+from bayesreg.optimize.projection import Projector, affordable_draws, spaced
 from bayesreg.results.fit import Fit
 from bayesreg.results.forecast import forecast
 from bayesreg.results.mixture import Draws
@@ -73,8 +74,10 @@ def project(post: Posterior, terms: tuple[str, ...]) -> Projection:
         "These slopes also stand in for the terms that were left out. They serve prediction, and "
         "are not the effects of the full model."
     )
-    context = Fit.context(problem, note) | {"tuned_by": post.tuned_by}
-    return Projection(**context, draws=draws, seed=post.seed, selected=terms)
+    context = Fit.context(problem, note)
+    return Projection(
+        **context, tuned_by=post.tuned_by, draws=draws, seed=post.seed, selected=terms
+    )
 
 
 def _projector(post: Posterior) -> Projector:
@@ -132,6 +135,14 @@ def _fold(post: Posterior, held_out: Array, size: int) -> _Fold:
     at = np.minimum(np.arange(size + 1), len(path.terms))  # a term may not vary in this fold
     coefs = train.scaling.to_original(path.coefs[at])
     submodels = Draws(train.design.encoder, coefs, path.sigmas[at]).mixture(block)
-    full = forecast(reference, block, level=None)
+    full = forecast(_thinned(reference, len(held_out)), block, level=None)
+    assert full.log_density is not None
     logs = np.vstack([full.log_density, post.family.log_density(block.y, submodels.at)])
     return _Fold(path.terms, logs, np.vstack([full.mean, submodels.means]))
+
+
+def _thinned(post: Posterior, rows: int) -> Posterior:
+    """With many rows the posterior is narrow, and a few hundred draws predict as well as all."""
+    chains, length = post.draws["coef"].shape[:2]
+    kept = spaced(length, affordable_draws(rows) / chains + 1)
+    return replace(post, draws={name: draws[:, kept] for name, draws in post.draws.items()})
