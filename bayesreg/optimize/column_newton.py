@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesreg.arrays import Array, kernel, step
+from bayesreg.arrays import Array, lean_kernel, step
 from bayesreg.optimize.active_set import descend, enter, index, measure, wants_in
 from bayesreg.problem import Penalty
 
 MOST_STEPS = 300  # for one lambda
+RENEWAL = 0.3  # what a new Hessian costs for each member, in steps
 
 
 class Sample(NamedTuple):
@@ -31,8 +32,9 @@ class Sample(NamedTuple):
         The weights in the Hessian that the active set has factored.
     coef, before, gradient, earlier, spare : (coefficients,)
         `before` is from before the step under way; `earlier` is the previous lambda's gradient.
-    state : (3,)
-        Sigma; the steps lost to an old Hessian; and the factor by which that one's steps fall short.
+    state : (5,)
+        Sigma; the factor by which the old Hessian's steps fall short; the steps lost to it; the
+        log-likelihood; and the last change in log(sigma).
     """
 
     columns: Array
@@ -54,7 +56,7 @@ class Sample(NamedTuple):
     state: Array
 
 
-SIGMA, LOST, GAIN = range(3)
+SIGMA, GAIN, LOST, VALUE, DRIFT = range(5)
 
 
 @step
@@ -172,48 +174,18 @@ class Task(NamedTuple):
 
 
 @step
-def _outsiders(sample: Sample, active: Any, candidates: Array, chosen: Array) -> Array:
+def _outsiders(active: Any, candidates: Array, chosen: Array) -> int:
     count = 0
     for j in candidates:
         chosen[count] = j
         count += not active.inside[j]
-    return chosen[:count]
-
-
-@step
-def _advance(
-    compiled: Any,
-    sample: Sample,
-    active: Any,
-    penalty: Penalty,
-    task: Task,
-    candidates: Array,
-    chosen: Array,
-    lam: float,
-    value: float,
-) -> float:
-    """One step, halved until the objective falls. Returns the new log-likelihood."""
-    coef, before, state = sample.coef, sample.before, sample.state
-    hold = state[SIGMA] ** 2 / task.n
-    bar = _penalty(penalty, candidates, coef, lam, hold) - value
-    bar += 1e-12 * (abs(bar) + abs(value))
-    for j in candidates:
-        before[j] = coef[j]
-    descend(active, coef, state[GAIN])
-    for _ in range(60):
-        _predict(sample, candidates, chosen)
-        value = _derive(compiled, sample, task.constant, sample.score)
-        if _penalty(penalty, candidates, coef, lam, hold) - value <= bar:
-            break
-        state[LOST] = np.inf
-        for j in candidates:
-            coef[j] = (before[j] + coef[j]) / 2
-    return value
+    return count
 
 
 @step
 def _adapt_gain(sample: Sample, active: Any, penalty: Penalty, lam: float) -> None:
-    """Compare the curvature that the step met with the one it assumed (Barzilai and Borwein)."""
+    """Take the members' new gradient from `spare`, and compare the curvature that the step met
+    with the one that it assumed (Barzilai and Borwein)."""
     assumed = met = 0.0
     for j in active.members[: active.count[0]]:
         move = sample.coef[j] - sample.before[j]
@@ -224,14 +196,88 @@ def _adapt_gain(sample: Sample, active: Any, penalty: Penalty, lam: float) -> No
         sample.state[GAIN] = min(max(sample.state[GAIN] * assumed / met, 0.5), 3.0)
 
 
-@kernel
+@step
+def _advance(compiled: Any, work: Any, candidates: Array, chosen: Array, lam: float) -> None:
+    """One step, halved until the objective falls."""
+    sample, active, penalty, task = work
+    coef, before, state = sample.coef, sample.before, sample.state
+    hold = state[SIGMA] ** 2 / task.n
+    bar = _penalty(penalty, candidates, coef, lam, hold) - state[VALUE]
+    bar += 1e-12 * (abs(bar) + abs(state[VALUE]))
+    for j in candidates:
+        before[j] = coef[j]
+    descend(active, coef, state[GAIN])
+    for _ in range(60):
+        _predict(sample, candidates, chosen)
+        state[VALUE] = _derive(compiled, sample, task.constant, sample.score)
+        if _penalty(penalty, candidates, coef, lam, hold) - state[VALUE] <= bar:
+            break
+        state[LOST] = np.inf
+        for j in candidates:
+            coef[j] = (before[j] + coef[j]) / 2
+    if task.sigma_rate:
+        state[DRIFT] = _move_sigma(sample, task.sigma_rate)
+        state[VALUE] = _derive(compiled, sample, task.constant, sample.score)
+    _products(sample, active.members, active.count[0], sample.score, sample.spare)
+    _adapt_gain(sample, active, penalty, lam)
+
+
+@step
+def _solve(
+    compiled: Any, work: Any, candidates: Array, chosen: Array, lam: float, ahead: float
+) -> bool:
+    """Move to the solution at lambda, whose step is `ahead` times the one before, or 0 at first."""
+    sample, active, penalty, task = work
+    coef, gradient, state, previous = sample.coef, sample.gradient, sample.state, np.inf
+    for attempt in range(MOST_STEPS):
+        hold, members = state[SIGMA] ** 2 / task.n, active.members[: active.count[0]]
+        worst, strongest = measure(active, members, gradient, coef, penalty, lam, hold)
+        limit = task.tolerance * strongest + task.floor
+        still = abs(state[DRIFT]) <= task.tolerance or state[SIGMA] < task.floor
+        settled = worst <= limit and still
+        if attempt > 1 and worst > limit:
+            state[LOST] += np.inf if worst > 0.7 * previous else 1.0
+        worn = (
+            attempt > 0 and not settled and state[LOST] > RENEWAL * members.size / len(sample.eta)
+        )
+        renew = worn or members.size == 0 or state[LOST] == np.inf
+        if renew:
+            _measure_information(compiled, sample, task.constant)
+            for j in members:
+                active.inside[j] = False
+            active.count[0], state[LOST], state[GAIN] = 0, 0.0, 1.0
+        previous, outside = worst, chosen[:0]
+        if settled or renew or attempt < 2:
+            outside = chosen[: _outsiders(active, candidates, chosen)]
+            if attempt > 0:
+                _products(sample, outside, outside.size, sample.score, gradient)
+            excess = measure(active, outside, gradient, coef, penalty, lam, hold)[0]
+            if settled and excess <= limit:
+                return True
+        for j in outside:
+            bar = limit
+            if attempt == 0 and not settled:
+                # At a new lambda, only those enter whose gradient is heading past its bound.
+                turn = (gradient[j] - sample.earlier[j]) * active.sign[j]
+                bar = max(limit, -ahead * turn) if ahead else np.inf
+            if wants_in(active, j, coef, bar):
+                if active.count[0] == active.members.size:
+                    return False
+                _admit(sample, active, j, lam * penalty.l2[j] + hold * penalty.fixed[j])
+                previous = np.inf
+        if attempt == 0:
+            for j in candidates:
+                sample.earlier[j] = gradient[j]
+        _advance(compiled, work, candidates, chosen, lam)
+    return False
+
+
+@lean_kernel
 def follow(
     compiled: Any,
-    sample: Sample,
-    active: Any,
-    penalty: Penalty,
-    task: Task,
+    work: tuple[Sample, Any, Penalty, Task],
     candidates: Array,
+    chosen: Array,
     lams: Array,
     coefs: Array,
     scores: Array,
@@ -239,75 +285,23 @@ def follow(
 ) -> int:
     """Solve each lambda in turn, with all but the candidates held at zero.
 
-    Fills coefs (lams, candidates), sigmas, and scores (lams or 0, outputs, rows). Returns how many
-    lambdas are solved: fewer than all if the active set fills up or the steps run out.
+    Fills coefs (lams, candidates), sigmas, and scores (lams or 0, outputs, rows). `chosen` is
+    scratch space, one longer than `candidates`. Returns how many lambdas are solved: fewer than
+    all if the active set fills up or the steps run out.
     """
-    coef, gradient, state = sample.coef, sample.gradient, sample.state
-    outputs, rows = sample.eta.shape
-    chosen = np.empty(candidates.size + 1, np.uint64)
+    sample, task = work[0], work[3]
     _predict(sample, candidates, chosen)
-    value = _derive(compiled, sample, task.constant, sample.score)
-    _products(sample, candidates, candidates.size, sample.score, gradient)
-    drift = task.sigma_rate
+    sample.state[VALUE] = _derive(compiled, sample, task.constant, sample.score)
+    sample.state[DRIFT] = task.sigma_rate
+    _products(sample, candidates, candidates.size, sample.score, sample.gradient)
     for k in range(lams.size):
-        lam, previous = lams[k], np.inf
-        for attempt in range(MOST_STEPS + 1):
-            hold, count = state[SIGMA] ** 2 / task.n, active.count[0]
-            members = active.members[:count]
-            worst, strongest = measure(active, members, gradient, coef, penalty, lam, hold)
-            limit = task.tolerance * strongest + task.floor
-            settled = worst <= limit and (abs(drift) <= task.tolerance or state[SIGMA] < task.floor)
-            if attempt > 1 and not settled:
-                state[LOST] += np.inf if worst > 0.7 * previous else 1.0
-            # In steps, a new Hessian costs about this much.
-            renew = attempt > 0 and not settled and state[LOST] > state[5] * count / outputs
-            if renew or count == 0 or state[LOST] == np.inf:
-                _measure_information(compiled, sample, task.constant)
-                for j in members:
-                    active.inside[j] = False
-                active.count[0], state[LOST], state[GAIN], renew = 0, 0.0, 1.0, True
-            previous, entering = worst, chosen[:0]
-            if settled or renew or attempt < 2:
-                entering = _outsiders(sample, active, candidates, chosen)
-                if attempt > 0:
-                    _products(sample, entering, entering.size, sample.score, gradient)
-                excess = measure(active, entering, gradient, coef, penalty, lam, hold)[0]
-                if settled and excess <= limit:
-                    break
-            if attempt == MOST_STEPS:
-                return k
-            # At a new lambda, only those enter whose gradient is heading past its bound.
-            foresee = attempt == 0 and not settled
-            ahead = 0.0
-            if foresee and k > 1:
-                ahead = (lam - lams[k - 1]) / (lams[k - 1] - lams[k - 2])
-            for j in entering:
-                bar = limit
-                if foresee:
-                    turn = (gradient[j] - sample.earlier[j]) * active.sign[j]
-                    bar = max(limit, -ahead * turn) if k > 1 else np.inf
-                if wants_in(active, j, coef, bar):
-                    if active.count[0] == active.members.size:
-                        return k
-                    _admit(sample, active, j, lam * penalty.l2[j] + hold * penalty.fixed[j])
-                    previous = np.inf
-            if attempt == 0:
-                for j in candidates:
-                    sample.earlier[j] = gradient[j]
-            value = _advance(
-                compiled, sample, active, penalty, task, candidates, chosen, lam, value
-            )
-            if task.sigma_rate:
-                drift = _move_sigma(sample, task.sigma_rate)
-                value = _derive(compiled, sample, task.constant, sample.score)
-            _products(sample, active.members, active.count[0], sample.score, sample.spare)
-            _adapt_gain(sample, active, penalty, lam)
-            state[3] += 1
-            state[4] += renew
+        ahead = (lams[k] - lams[k - 1]) / (lams[k - 1] - lams[k - 2]) if k > 1 else 0.0
+        if not _solve(compiled, work, candidates, chosen, lams[k], ahead):
+            return k
         for i in range(candidates.size):
-            coefs[k, i] = coef[candidates[i]]
-        sigmas[k] = state[SIGMA]
-        for m in range(outputs if len(scores) else 0):
-            for row in range(rows):
+            coefs[k, i] = sample.coef[candidates[i]]
+        sigmas[k] = sample.state[SIGMA]
+        for m in range(len(sample.score) if len(scores) else 0):
+            for row in range(sample.y.size):
                 scores[k, m, row] = sample.score[m, row]
     return lams.size

@@ -24,7 +24,10 @@ def checked_grid(lams: Any) -> Array:
     given = np.ravel(np.asarray(lams, object))
     if not 0 < given.size <= MOST_POINTS:
         raise InputError(f"lams must hold from 1 to {MOST_POINTS:,} numbers, not {given.size:,}.")
-    return np.unique([number("each of lams", lam, low=0) for lam in given])[::-1].copy()
+    for lam in given:
+        if type(lam) is not float or not 0 <= lam < np.inf:
+            number("each of lams", lam, low=0)
+    return np.unique(given.astype(float))[::-1].copy()
 
 
 def default_grid(trainings: Trainings) -> Array:

@@ -81,7 +81,8 @@ class _Curve:
         problem, penalty, n = self.problem, self.problem.penalty, self.problem.n
         lam, trainings = problem.lam_for_scale(problem.prior.scale, sigma), self.trainings
         fixed = replace(trainings, problems=[with_sigma(problem, sigma)])
-        [solution] = solve_paths(fixed, np.array([lam]), EXACT_TOLERANCE, self.latest)
+        after = self.latest and [self.latest[0]._replace(sigmas=np.array([sigma]))]
+        [solution] = solve_paths(fixed, np.array([lam]), EXACT_TOLERANCE, after)
         self.latest, coef = [solution], solution.last(problem.scaling).coef
         if trainings.summed_up:
             squares = n * solution.mean_square(trainings.summaries[0])[0] / sigma**2

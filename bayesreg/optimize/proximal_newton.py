@@ -19,6 +19,7 @@ from bayesreg.machine import in_threads, require_memory
 from bayesreg.optimize.quadratic import Quadratic
 from bayesreg.optimize.solution import (
     MOST_STEPS,
+    PATH_TOLERANCE,
     Accuracy,
     Solution,
     Start,
@@ -26,6 +27,7 @@ from bayesreg.optimize.solution import (
     optimality,
     penalty_value,
     sigma_rate,
+    tolerance_for,
 )
 from bayesreg.optimize.trainings import Basis, Trainings
 from bayesreg.problem import Problem, Scaling, StandardRows
@@ -54,6 +56,8 @@ def solve_by_passes(
     """The path of each problem."""
     size = 40 * len(starts) * trainings.whole.size**2
     require_memory(size, "Newton's method", "Use fewer folds or columns.")
+    rows = len(trainings.rows) if isinstance(trainings.rows, Block) else trainings.whole.n
+    tolerance = tolerance_for(rows * trainings.whole.scaling.width, tolerance)
     solvers = [
         _follow(problem, lams, Accuracy.of(problem, tolerance), start)
         for problem, start in zip(trainings.problems, starts, strict=True)
@@ -75,7 +79,7 @@ def _follow(
 ) -> Generator[Request, Reply, Solution]:
     penalty, rate, (coef, sigma) = problem.penalty, sigma_rate(problem), start
     coefs, sigmas = np.empty((len(lams), len(coef))), np.empty(len(lams))
-    finer = Accuracy(accuracy.tolerance / 10, accuracy.floor / 10)
+    finer = Accuracy(min(accuracy.tolerance, PATH_TOLERANCE) / 10, accuracy.floor)
     at = yield Request(coef, sigma, True)
     model = Quadratic(at.hessian, penalty)
     for k, lam in enumerate(lams):
@@ -83,10 +87,10 @@ def _follow(
         for attempt in range(MOST_STEPS):
             hold, drift = sigma**2 / problem.n, rate * np.log(max(at.spread, 1e-4))
             worst, limit = optimality(penalty, coef, at.gradient, lam, hold, accuracy)
-            if worst <= limit and (abs(drift) <= accuracy.tolerance or sigma <= accuracy.floor):
-                break
             linear = at.gradient + model.gram @ coef
             target = model.minimise(linear, lams[k : k + 1], hold, finer, coef.copy())[0]
+            if worst <= limit and (abs(drift) <= accuracy.tolerance or sigma <= accuracy.floor):
+                break
             sigma *= np.exp(drift)
             slow = bool(rate) or (attempt > 1 and worst > 0.1 * before) or len(lams) == 1
             bar = penalty_value(penalty, coef, lam, hold) - at.value
@@ -106,7 +110,8 @@ def _follow(
             coef, at, before = target, trial, worst
         else:
             raise not_converged(lam)
-        coefs[k], sigmas[k] = coef, sigma
+        # The last step needs no pass, and gains another digit or two.
+        coefs[k], sigmas[k] = target, sigma
     return Solution(problem.scaling, coefs, sigmas)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from bayesreg.arrays import Array, kernel
+from bayesreg.arrays import Array, lean_kernel
 from bayesreg.optimize.active_set import ActiveSet, descend, enter, index, measure, wants_in
 from bayesreg.optimize.solution import MOST_STEPS, Accuracy, not_converged
 from bayesreg.problem import Penalty
@@ -31,7 +31,7 @@ class Quadratic:
         return path
 
 
-@kernel
+@lean_kernel
 def _follow(
     gram: Array,
     linear: Array,

@@ -4,6 +4,7 @@ A few lambdas are solved on the candidates. One matrix product then checks all t
 at all those lambdas, and forecasts the next candidates. It runs in single precision, with a margin.
 """
 
+import math
 from collections.abc import Generator
 from functools import cached_property
 from typing import Any
@@ -22,10 +23,9 @@ from bayesreg.problem import Problem
 
 MOST_ACTIVE = 1500
 MOST_UNSCREENED = 150  # columns
-BATCH = 10
-NEAR = 0.75
-RENEW = 0.2
-STATS = []
+TILE = 64  # BLAS multiplies matrices this narrow without first rearranging them
+BATCH = 16  # lambdas
+NEAR = 0.9  # a column whose gradient will reach this share of its bound is a candidate
 
 
 class Matrix:
@@ -44,21 +44,34 @@ class Matrix:
 
     def _standardised(self) -> Array:
         scaling, rows = self.scaling, len(self.X)
-        rough = np.empty((rows, scaling.width), np.float32)
-        rough[:, : scaling.intercept] = 1
+        rough = np.zeros((-(-scaling.width // TILE), rows, TILE), np.float32)
+        rough[0, :, : scaling.intercept] = 1
         given = np.flatnonzero(scaling.used).astype(np.uint64), scaling.centre, 1 / scaling.scale
-        size = max(1, 2_000_000 // scaling.width)
-        parts = [slice(start, start + size) for start in range(0, rows, size)]
-        list(in_threads(lambda part: _round(self.X[part], *given, rough[part]), parts))
+        first, size = int(scaling.intercept), max(1, 20_000 // rows)
+
+        def fill(start: int) -> None:
+            _round(self.X, *given, start * TILE - first, rough[start : start + size])
+
+        list(in_threads(fill, range(0, len(rough), size)))
         return rough
+
+    def products(self, vectors: Array) -> Array:
+        """(vectors, width): roughly, their products with the standardised columns."""
+        out = np.empty((len(vectors), len(self.rough), TILE), np.float32)
+        np.matmul(vectors, self.rough, out=out.transpose(1, 0, 2))
+        return out.reshape(len(vectors), -1)[:, : self.scaling.width]
 
 
 @kernel
-def _round(X: Array, places: Array, centre: Array, inverse: Array, out: Array) -> None:
-    first = index(out.shape[1] - places.size)
-    for row in range(len(X)):
-        for j in range(index(places.size)):
-            out[row, first + j] = (X[row, places[j]] - centre[j]) * inverse[j]
+def _round(X: Array, places: Array, centre: Array, inverse: Array, first: int, out: Array) -> None:
+    """Fill some tiles, of which the first begins with slope number `first`."""
+    for tile in range(len(out)):
+        start = first + tile * TILE
+        for row in range(len(X)):
+            for j in range(index(max(start, 0)), index(min(start + TILE, places.size))):
+                out[tile, row, index(j - index(start))] = (X[row, places[j]] - centre[j]) * inverse[
+                    j
+                ]
 
 
 @kernel
@@ -76,7 +89,7 @@ def _gather(X: Array, rows: Array, places: Array, centre: Array, scale: Array, o
 
 def _aligned(*shape: int) -> Array:
     """An empty array that starts on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     space = np.empty(size + 8)
     start = -space.__array_interface__["data"][0] % 64 // 8
     return space[start : start + size].reshape(shape)
@@ -123,7 +136,7 @@ class Screened:
             space[3 + 4 * outputs :].reshape(outputs, outputs, -1),
             start.coef.copy(),
             *np.zeros((4, problem.size)),
-            np.array([start.sigma, 0.0, 1.0, 0, 0, RENEW]),
+            np.array([start.sigma, 1.0, 0.0, 0.0, 0.0]),
         )
 
     def solve(self, lams: Array) -> Generator[None, None, list[Stretch]]:
@@ -143,7 +156,6 @@ class Screened:
             if good == solved < len(batch):
                 break
             yield
-        STATS.append((self.sample.state[3:5], len(parts), self.filled, chosen.sum()))
         return parts
 
     def _batch(self, chosen: Array) -> int:
@@ -163,8 +175,16 @@ class Screened:
         part = Stretch(ids, np.empty((len(lams), ids.size)), np.empty(len(lams)))
         scores = np.empty((len(lams) * self.matrix.screens, *sample.eta.shape))
         compiled = self.problem.family.compiled_derivatives()
-        state = compiled, sample, self.active, self.problem.penalty, self.task
-        solved = follow(*state, ids.view(np.uint64), lams, part.coefs, scores, part.sigmas)
+        state = compiled, (sample, self.active, self.problem.penalty, self.task)
+        solved = follow(
+            *state,
+            ids.view(np.uint64),
+            np.empty(ids.size + 1, np.uint64),
+            lams,
+            part.coefs,
+            scores,
+            part.sigmas,
+        )
         return part, scores, solved
 
     @cached_property
@@ -178,17 +198,17 @@ class Screened:
 
     def _review(self, chosen: Array, scores: Array, lams: Array) -> tuple[int, Array]:
         """How many of these solutions hold for all columns, and which columns to try next."""
-        rough, (places, stretch, shift) = self.matrix.rough, self._conversion
+        rows, (places, stretch, shift) = len(self.matrix.X), self._conversion
         count, outputs = scores.shape[:2]
         lams = np.maximum(lams, 1e-12 * self.problem.unit)
-        spread = np.zeros((count, outputs, len(rough)), np.float32)
+        spread = np.zeros((count, outputs, rows), np.float32)
         spread[..., self.rows] = scores[..., : len(self.rows)] / lams[:count, None, None]
-        whole = (spread.reshape(-1, len(rough)) @ rough).reshape(count, outputs, -1)
+        whole = self.matrix.products(spread.reshape(-1, rows)).reshape(count, outputs, -1)
         ratios = whole[..., places] * stretch
         if self.problem.penalty.fixed[0]:
             ratios += whole[..., :1] * shift
         ratios = ratios.reshape(count, -1)
-        error = 4e-6 * len(rough) ** 0.5 * np.linalg.norm(spread[-1])
+        error = 4e-6 * rows**0.5 * np.linalg.norm(spread[-1])
         sizes = np.abs(ratios)
         sizes += error * stretch.ravel()
         sizes *= ~chosen

@@ -14,6 +14,7 @@ from bayesreg.problem import Penalty, Problem, Scaling
 
 PATH_TOLERANCE = 1e-6
 EXACT_TOLERANCE = 1e-10  # for a single fit
+LARGE_TOLERANCE, MANY_VALUES = 8e-4, 500_000
 MOST_STEPS = 2000  # for one lambda
 
 
@@ -100,6 +101,11 @@ class Start(NamedTuple):
 
 # A solver pauses now and then, so that Ctrl-C can stop it between two calls of a kernel.
 Solving = Generator[None, None, Solution]
+
+
+def tolerance_for(values: float, tolerance: float) -> float:
+    """Where each step visits many values, a path's last digits cost more than they are worth."""
+    return LARGE_TOLERANCE if values > MANY_VALUES and tolerance == PATH_TOLERANCE else tolerance
 
 
 def learns_sigma(problem: Problem) -> bool:

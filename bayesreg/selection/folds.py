@@ -115,7 +115,6 @@ def _for_partitions(folds: Any) -> Plan:
 
 
 def _codes(name: str, labels: Any, design: Design, data: Any) -> Array:
-    assert design.kept is not None
     if isinstance(labels, str):
         labels = _column(name, labels, design, data)
     if isinstance(labels, set | dict) or np.ndim(labels) != 1:
@@ -123,25 +122,27 @@ def _codes(name: str, labels: Any, design: Design, data: Any) -> Array:
             f"{name} must be {'a count, br.Folds, ' * (name == 'folds')}a column name or one "
             f"label for each row, not {type(labels).__name__} {labels!r:.60}."
         )
-    values = labels if isinstance(labels, pd.Series) else pd.Series(np.asarray(labels, object))
-    if len(values) == design.kept.size:
-        kept = values[design.kept]
-    elif len(values) == design.kept.sum():
-        kept = values
-    else:
-        raise InputError(f"{name} has {len(values):,} labels for {design.kept.size:,} rows.")
-    # A Series in another order than the table's is matched by its index, as pandas would.
-    index = design.index
-    if values is labels and index is not None and not kept.index.equals(index):
-        matches = values.index.is_unique and index.is_unique and index.isin(values.index).all()
-        default = values.index.equals(pd.RangeIndex(len(values)))
-        kept = values.loc[index] if matches and not default else kept
-    codes, levels = pd.factorize(kept)
+    codes, levels = pd.factorize(_of_kept_rows(name, labels, design))
     if missing := int((codes < 0).sum()):
         raise InputError(f"{name} has no label in {missing:,} rows. Give every row one.")
     if len(levels) < 2:
         raise InputError(f"{name} has only the label {levels[0]!r}. It needs at least two.")
     return codes
+
+
+def _of_kept_rows(name: str, labels: Any, design: Design) -> Array:
+    assert design.kept is not None and design.index is not None
+    values = np.asarray(labels, None if hasattr(labels, "dtype") else object)
+    if len(values) not in (design.kept.size, design.kept.sum()):
+        raise InputError(f"{name} has {len(values):,} labels for {design.kept.size:,} rows.")
+    kept = design.kept if len(values) == design.kept.size else slice(None)
+    if isinstance(labels, pd.Series) and not labels.index[kept].equals(design.index):
+        # A Series that was sorted apart from its table is matched by its index.
+        own, default = labels.index, pd.RangeIndex(len(labels))
+        if design.table is not None and own.is_unique and design.index.isin(own).all():
+            if not own.equals(default):
+                return np.asarray(labels.loc[design.index])
+    return values[kept]
 
 
 def _column(name: str, column: str, design: Design, data: Any) -> Array:
