@@ -37,6 +37,8 @@ def table(path: str, arguments: Namespace, where: Any, lazy: bool = True) -> Any
         }
         options |= {"missing": _missing(arguments.missing), "labels": not arguments.no_labels}
         data = read_table(path, keep_empty_rows=arguments.command == "predict", **options)
+        if isinstance(data.index, pd.RangeIndex):
+            data.index += 1  # messages and predictions name the rows as people count them
     for name, value in where or ():
         data = _rows_with(data, name, value)
     return data

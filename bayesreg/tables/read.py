@@ -49,7 +49,7 @@ def read_table(
         The tokens that mean "missing", or a dict of them by column. They replace the defaults.
         An empty cell is always missing.
     sheet
-        The name of a workbook's sheet. The default is the first visible one that is not empty.
+        The name of a workbook's sheet. The default is the first visible one that holds a table.
     labels
         False keeps the codes of an SPSS or Stata file in place of their value labels.
     keep_empty_rows

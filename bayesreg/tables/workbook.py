@@ -45,14 +45,14 @@ def _sheet(book: Any, name: str | None, findings: Findings) -> Any:
             raise unknown("sheet", name, book.sheet_names)
         return load(name)
     shown = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-    for sheet in map(load, shown):
-        if sheet.height:
-            if len(shown) > 1:
-                findings.note(
-                    "", f"Read the sheet {sheet.name!r}; sheet= picks from {listing(shown)}."
-                )
-            return sheet
-    raise InputError("it is empty.")
+    # A cover sheet has a single row or column, so it serves only if no other sheet will.
+    sheet = next((each for each in map(load, shown) if min(each.height, each.width) > 1), None)
+    sheet = sheet or next((each for each in map(load, shown) if each.height), None)
+    if sheet is None:
+        raise InputError("it is empty.")
+    if len(shown) > 1:
+        findings.note("", f"Read the sheet {sheet.name!r}; sheet= picks from {listing(shown)}.")
+    return sheet
 
 
 def _text(cell: Any) -> str:

@@ -70,6 +70,11 @@ def test_a_sheet_is_chosen_by_name(tmp_path):
         br.read_table(file, sheet="secnod")
 
 
+def test_a_cover_sheet_is_passed_over(tmp_path):
+    file = workbook(tmp_path / "t.xlsx", cover=[["Trial"], ["May"]], data=[["x", "y"], [1, 2]])
+    assert br.read_table(file).to_dict("list") == {"x": [1], "y": [2]}
+
+
 def test_a_stray_cell_in_the_far_corner_of_a_sheet_is_refused(tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"], book.active["XFD1048576"] = "x", 1
