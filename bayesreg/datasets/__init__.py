@@ -1,4 +1,4 @@
-"""Four public tables to learn with. `docs/datasets.md` describes and credits them."""
+"""Four public tables to learn with. `docs/data.md` describes and credits them."""
 
 from importlib.resources import files
 

@@ -48,17 +48,21 @@ def plain(value: Any) -> Any:
     return str(value)
 
 
-def as_levels(column: pd.Series, text: bool = False) -> pd.Series:
-    """A categorical of plain labels: sorted, or in the order that the column declares."""
-    declared = is_categorical(column.dtype)
+def _distinct(column: pd.Series) -> tuple[Array, pd.Index]:
+    """Each row's position among the distinct cells, or -1, and those cells."""
+    if is_categorical(column.dtype):
+        return column.array.codes, column.cat.categories
     try:
-        codes, found = (
-            (column.array.codes, column.cat.categories) if declared else pd.factorize(column)
-        )
+        return pd.factorize(column)
     except (TypeError, NotImplementedError):
         raise InputError(
             f"column {column.name!r} holds lists or the like. Give each cell one value."
         ) from None
+
+
+def as_levels(column: pd.Series, text: bool = False) -> pd.Series:
+    """A categorical of plain labels: sorted, or in the order that the column declares."""
+    declared, (codes, found) = is_categorical(column.dtype), _distinct(column)
     labels = [plain(value) for value in found.tolist()]
     if text or any(isinstance(label, str) for label in labels):
         labels = [None if label is None else str(label) for label in labels]
@@ -112,12 +116,17 @@ def as_numbers(column: pd.Series, remedy: str = "") -> Array:
             f"column {column.name!r} holds {column.dtype} values. "
             "Turn them into plain numbers, such as the days since some start."
         )
-    labels = as_levels(column).array
-    numbers = np.r_[parse_numbers(labels.categories), np.nan][labels.codes]
-    if (stray := np.isnan(numbers) & (labels.codes >= 0)).any():
+    codes, found = _distinct(column)
+    numbers, filled = np.r_[parse_numbers(found), np.nan], np.arange(len(found) + 1) < len(found)
+    unread = np.flatnonzero(np.isnan(numbers[:-1]))
+    trimmed = [plain(cell) for cell in found[unread].tolist()]
+    numbers[unread], filled[unread] = parse_numbers(trimmed), [t is not None for t in trimmed]
+    numbers = numbers[codes]
+    if (stray := np.isnan(numbers) & filled[codes]).any():
+        cells = listing(map(repr, found[pd.unique(codes[stray])].tolist()), 5)
         raise InputError(
             f"column {column.name!r} must hold numbers, but has "
-            f"{listing(map(repr, labels[stray].unique()), 5)} in {name_rows(column.index, stray)}. "
+            f"{cells} in {name_rows(column.index, stray)}. "
             f"Write plain numbers with a decimal point, and leave missing cells empty.{remedy}"
         )
     return numbers

@@ -106,7 +106,7 @@ def _options(factor: Factor) -> tuple[Any, list[Any] | None]:
 
 
 def _called_with(function: Any, arguments: list[ast.expr], keywords: list[ast.keyword]) -> Any:
-    return function(*map(_option, arguments), **{k.arg: _option(k.value) for k in keywords})
+    return function(*map(_option, arguments), **{str(k.arg): _option(k.value) for k in keywords})
 
 
 def _option(node: ast.expr) -> Any:

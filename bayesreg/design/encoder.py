@@ -99,7 +99,7 @@ class Encoder(ABC):
 
     def relearn(self, table: pd.DataFrame, train: Array, weights: Array) -> tuple["Encoder", Any]:
         """The encoder with its transforms learned from the rows in a mask, and X for all rows."""
-        raise NotImplementedError
+        return self, self.encode(table).block.X
 
     @property
     def names(self) -> tuple[str, ...]:

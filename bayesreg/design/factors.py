@@ -10,11 +10,11 @@ from bayesreg.design import columns
 from bayesreg.design.contrasts import ordered_levels
 from bayesreg.design.evaluation import Scope, single
 from bayesreg.design.expression import Expression, Factor, call_to, called, quoted
+from bayesreg.design.filling import Values, refuse_undefined
 from bayesreg.design.formula import Formula
-from bayesreg.design.layout import Layout, Values, refuse_undefined
-from bayesreg.design.limits import within_limit
+from bayesreg.design.layout import Layout
 from bayesreg.design.numeric_matrix import odd_columns
-from bayesreg.design.variables import refuse_swept_factor, swept_in
+from bayesreg.design.variables import refuse_many_levels, swept_in
 from bayesreg.errors import InputError, listing
 
 
@@ -62,7 +62,7 @@ class FactorSurvey:
             raise InputError("the formula gives other columns in one partition than in another.")
         counts = {f: merged_counts(mine, other.counts[f]) for f, mine in self.counts.items()}
         for factor, merged in counts.items():
-            within_limit("levels of a factor", len(merged), str(factor), "Is it an ID?")
+            refuse_many_levels(str(factor), len(merged), self.rows + other.rows, swept=False)
         return FactorSurvey(self.rows + other.rows, counts, self.fields)
 
     def layout(self, parsed: Formula) -> tuple[Layout, tuple[str, ...]]:
@@ -70,9 +70,7 @@ class FactorSurvey:
         levels, notes = {}, []
         for factor, counts in self.counts.items():
             observed = [level for level, count in counts.items() if count]
-            if isinstance(factor, str) and factor in parsed.swept:
-                refuse_swept_factor(factor, len(observed), self.rows)
-            within_limit("levels of a factor", len(observed), str(factor), "Is it an ID?")
+            refuse_many_levels(str(factor), len(observed), self.rows, factor in parsed.swept)
             levels[factor] = ordered_levels(factor, observed)
             if len(observed) == 1:
                 notes.append(f"{factor} has the single level {observed[0]!r}, and so no contrast.")

@@ -52,7 +52,7 @@ class Formula:
     intercept: bool
     terms: tuple[Term, ...]
     offsets: tuple[Factor, ...]
-    swept: Collection[str] = ()
+    swept: Collection[Factor] = ()
 
     @cached_property
     def variables(self) -> tuple[str, ...]:

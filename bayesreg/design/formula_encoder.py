@@ -15,6 +15,7 @@ from bayesreg.design.encoder import Encoder, NewRows
 from bayesreg.design.evaluation import Functions, Scope, learned_calls
 from bayesreg.design.expression import Factor, subject, variables_in, variables_of
 from bayesreg.design.extras import Usable, checked_block, new_extras
+from bayesreg.design.filling import filled
 from bayesreg.design.formula import Formula
 from bayesreg.design.frames import as_column, as_frame, select
 from bayesreg.design.layout import Layout, term_label
@@ -111,7 +112,7 @@ class FormulaEncoder(Encoder):
         if not len(table):
             return empty_matrix(0, len(self.columns))
         scope = self.scope(table)
-        return self.layout.matrix(table, {f: scope.value(f) for f in self.layout.factors})
+        return filled(self.layout, table, {f: scope.value(f) for f in self.layout.factors})
 
     def encode(self, new: Any, y: Any = None, *, outcome: bool = False, **extras: Any) -> NewRows:
         frame, parsed = as_frame(new), self.parsed
@@ -170,5 +171,5 @@ def with_offsets(
     """The extras, with the formula's own `offset()` terms added to the offset."""
     if not offsets:
         return extras
-    total = sum(map(scope.numbers, offsets)) if len(scope.table) else np.empty(0)
+    total = np.sum([scope.numbers(o) for o in offsets], axis=0) if len(scope.table) else np.empty(0)
     return extras | {"offset": extras.get("offset", 0.0) + total}

@@ -9,6 +9,7 @@ from bayesreg.design.design import Design
 from bayesreg.design.evaluation import Functions, Scope
 from bayesreg.design.extras import checked_block, refuse_no_rows
 from bayesreg.design.factors import FactorSurvey, refuse_borrowing
+from bayesreg.design.filling import filled
 from bayesreg.design.formula_encoder import with_offsets
 from bayesreg.design.frames import as_frame, is_partitioned, select
 from bayesreg.design.outcome import learn_outcome
@@ -66,7 +67,7 @@ def _from_table(request: Request, frame: pd.DataFrame) -> Design:
     layout, notes = survey.layout(parsed)
     extras = with_offsets(extras, parsed.offsets, scope)
     encoder = request.encoder(outcome, layout, kinds_of(table, skip=parsed.outcome), scope.states)
-    X = layout.matrix(table, values)
+    X = filled(layout, table, values)
     block = checked_block(X, y, extras, outcome, table.index)
     notes += _reader_notes(frame.attrs.get("notes"), table.columns)
     return Design(block, encoder, kept, table.index, dropped, notes, table)

@@ -98,35 +98,35 @@ def _learn(
     for offset in parsed.offsets:
         scope.value(offset)
     refuse_borrowing(scope, values)
-    for factor in factors.counts:
-        if scaled.keys() & learned_calls([factor], request.functions):
-            raise _unlearnable(str(factor))
+    if moving := [f for f in factors.counts if scaled.keys() & learned_calls([f], scope.functions)]:
+        raise _unlearnable(str(moving[0]))
     survey, kinds = _Survey(factors, {}, {}), kinds_of(scope.table, skip=parsed.outcome)
     if factors.counts or scaled or family is None:
         # The sample settles which columns of text are numbers, alike for all partitions.
-        numbers = set(odd_columns(empty)).intersection(request.columns) - set(
-            odd_columns(scope.table)
-        )
-        survey = _total(
-            each_partition(parts, partial(_survey, request, numbers, scaled, family is None))
-        )
+        numbers = set(odd_columns(empty[list(scope.table)])) - set(odd_columns(scope.table))
+        work = partial(_survey, request, numbers, scaled, family is None)
+        survey = _total(each_partition(parts, work))
     for name, counts in survey.factors.counts.items():
-        guessed = (
-            name in kinds
-            and name not in parsed.marked
-            and not columns.is_categorical(empty[name].dtype)
-        )
-        if guessed and reads_as_numbers(str(name), counts, name in parsed.swept):
-            columns.as_numbers(pd.Series(list(counts), name=name))
+        if name in kinds and not (
+            name in parsed.marked or columns.is_categorical(empty[name].dtype)
+        ):
+            _refuse_unsound_factor(str(name), counts, name in parsed.swept)
     outcome = Outcome(str(y.name), family) if family else _outcome(request, y, survey.labels)
     layout, notes = survey.factors.layout(parsed)
     states = scope.states | {key: scale_state(moments) for key, moments in survey.scaled.items()}
     return request.encoder(outcome, layout, kinds, states), notes
 
 
+def _refuse_unsound_factor(name: str, counts: dict[Any, int], swept: bool) -> None:
+    """Judge text by all its levels, as it is judged in memory."""
+    if reads_as_numbers(name, counts, swept):
+        columns.as_numbers(pd.Series(list(counts), name=name))
+
+
 def _sample(request: Request, parts: list[Any]) -> pd.DataFrame:
     """Some usable rows, from the first partition that has any."""
-    total = 0
+    # Whether a column is an ID shows only in all rows.
+    request, total = replace(request, parsed=replace(request.parsed, swept=())), 0
     for part in parts:
         ((table, rows),) = each_partition([part], partial(_first_rows, request))
         if len(table):

@@ -141,7 +141,8 @@ def _visit(
     number: int,
     table: pd.DataFrame,
 ) -> list[Result]:
-    labels, results = None if folds is None else folds(number, table), []
+    labels = None if folds is None else folds(number, table)
+    results: list[Result] = []
     for rows, new in encoded(encoder, table):
         block = new.block
         if labels is not None:

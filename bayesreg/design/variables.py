@@ -1,7 +1,7 @@
 """Reads the columns that a formula uses: which are numbers, which are labels, and what is amiss."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,15 @@ import pandas as pd
 from bayesreg.design import columns
 from bayesreg.design.expression import quoted
 from bayesreg.design.formula import Formula
+from bayesreg.design.limits import within_limit
 from bayesreg.design.numeric_matrix import odd_columns
 from bayesreg.design.outcome import refuse_case_variants
 from bayesreg.errors import InputError
 
 # How a column that is not numbers is read: "text", "date", or the levels of an ordered factor.
 Kind = str | tuple[str, ...]
+
+GLANCE = 2000  # rows
 
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d{1,2}([./-])\d{1,2}\2\d{2,4}|\d{4}/\d\d?/\d\d?)([ T]\d.*)?")
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|rownames|unnamed: 0)|.*[a-z](Id|ID)")
@@ -36,16 +39,27 @@ def read_training_columns(table: pd.DataFrame, parsed: Formula, settled: bool) -
 
 
 def _read(column: pd.Series, in_c: bool, swept: bool) -> Any:
+    name = str(column.name)
+    remedy = f" If they are levels, write C({quoted(name)})."
     if column.dtype.kind == "c":
         return columns.as_numbers(column)
-    name, labels = str(column.name), columns.as_levels(column)
     if columns.is_categorical(column.dtype):
-        return labels
+        return columns.as_levels(column)
+    # Tidying a million distinct cells is slow, and the first rows show when it is in vain.
+    first = (
+        columns.level_counts(columns.as_levels(column.iloc[:GLANCE]))
+        if len(column) > GLANCE
+        else {}
+    )
+    if len(first) > GLANCE / 2:
+        if not in_c and reads_as_numbers(name, first, swept):
+            return columns.as_numbers(column, remedy)
+        refuse_many_levels(name, column.nunique(), int(column.count()), swept)
+    labels = columns.as_levels(column)
     if in_c:
         return _lossless_numbers(labels)
-    if reads_as_numbers(name, columns.level_counts(labels), swept):
-        return columns.as_numbers(labels, f" If they are levels, write C({quoted(name)}).")
-    return labels
+    numeric = reads_as_numbers(name, columns.level_counts(labels), swept)
+    return columns.as_numbers(labels, remedy) if numeric else labels
 
 
 def _lossless_numbers(labels: pd.Series) -> Any:
@@ -96,13 +110,14 @@ def read_new_columns(table: pd.DataFrame, kinds: Mapping[str, Kind], skip: Any) 
     return table
 
 
-def refuse_swept_factor(name: str, levels: int, rows: int) -> None:
-    """Refuse a factor that `.` brought in if most of its levels have a single row."""
-    if levels > max(rows / 2, 12) or levels == rows > 4:
+def refuse_many_levels(name: str, levels: int, rows: int, swept: bool) -> None:
+    """Refuse a factor past the limit, or one from `.` with hardly more rows than levels."""
+    if swept and (levels > max(rows / 2, 12) or levels == rows > 4):
         raise swept_in(name, f"looks like an ID: it has {levels:,} labels in {rows:,} rows")
+    within_limit("levels of a factor", levels, name, "Is it an ID?")
 
 
-def refuse_swept_numbering(table: pd.DataFrame, swept: Collection[str]) -> None:
+def refuse_swept_numbering(table: pd.DataFrame, swept: Container[Any]) -> None:
     """Refuse whole numbers that `.` brought in if they have the name of an ID and never repeat."""
     names = [name for name in table.columns.tolist() if "d" in name or "D" in name or "am" in name]
     for name in filter(_ID_NAME.fullmatch, names):

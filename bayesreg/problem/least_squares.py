@@ -11,6 +11,9 @@ import scipy.linalg
 from bayesreg.arrays import Array
 from bayesreg.problem.scaling import StandardRows
 
+WIDE = 500
+SMALLEST_PIVOT = 1e-10  # the share of a column's variance that must be new
+
 
 @dataclass(frozen=True, eq=False)
 class LeastSquares:
@@ -39,7 +42,11 @@ class LeastSquares:
         if n <= width:
             rows = np.vstack(list(each_block(_weighted_rows)))
             return cls(rows[:, :-1].copy(), rows[:, -1].copy(), 0.0, n)
-        triangle = _safe_cholesky(reduce(np.add, each_block(_gram)) if gram is None else gram)
+        sparse = False
+        if gram is None:
+            gram, sparse = reduce(lambda a, b: (a[0] + b[0], a[1]), each_block(_gram))
+        # QR would fill in a wide sparse matrix, at a thousand times the cost of its Gram matrix.
+        triangle = _singular_cholesky(gram) if sparse and width > WIDE else _safe_cholesky(gram)
         if triangle is None:
             blocks = each_block(lambda rows: _triangle(_weighted_rows(rows)))
             triangle = reduce(lambda upper, lower: _triangle(np.vstack([upper, lower])), blocks)
@@ -59,9 +66,10 @@ def _weighted_rows(rows: StandardRows) -> Array:
     return np.c_[rows.dense, rows.y] * np.sqrt(rows.weights)[:, None]
 
 
-def _gram(rows: StandardRows) -> Array:
+def _gram(rows: StandardRows) -> tuple[Array, bool]:
     cross = rows.cross(rows.y)
-    return np.block([[rows.gram(), cross[:, None]], [cross, rows.weights @ rows.y**2]])
+    gram = np.block([[rows.gram(), cross[:, None]], [cross, rows.weights @ rows.y**2]])
+    return gram, rows.sparse
 
 
 def _triangle(rows: Array) -> Array:
@@ -76,4 +84,22 @@ def _safe_cholesky(gram: Array) -> Array | None:
     triangle, failed = scipy.linalg.lapack.dpotrf(gram / norms / norms[:, None])
     if failed or scipy.linalg.lapack.dpocon(triangle, 1.0)[0] < 1e-5:
         return None
+    return triangle * norms
+
+
+def _singular_cholesky(gram: Array) -> Array:
+    """The triangle, with a row of zeros for each column that the earlier ones span."""
+    norms = np.sqrt(np.diag(gram))
+    unit = gram / np.where(norms, norms, 1) / np.where(norms, norms, 1)[:, None]
+    triangle, failed = scipy.linalg.lapack.dpotrf(unit)
+    if not failed and (triangle.diagonal()[:-1] ** 2 > SMALLEST_PIVOT).all():
+        return triangle * norms
+    triangle = np.zeros(unit.shape)
+    for start in range(0, len(unit), 128):
+        panel = slice(start, start + 128)
+        rows = unit[panel, start:] - triangle[:start, panel].T @ triangle[:start, start:]
+        for k, j in enumerate(range(start, start + len(rows))):
+            row = rows[k, k:] - triangle[start:j, j] @ triangle[start:j, j:]
+            if row[0] > SMALLEST_PIVOT * (j + 1 < len(unit)):  # any residual of y counts
+                triangle[j, j:] = row / np.sqrt(row[0])
     return triangle * norms

@@ -35,6 +35,18 @@ def test_sparse_interactions_equal_the_dense_ones(shops, right, monkeypatch):
     assert_array_equal(sparse.rows.X.toarray(), design_from_formula(f"y ~ {right}", few).rows.X)
 
 
+@pytest.mark.parametrize("right", ["shop + x", "town + shop + x"])
+def test_least_squares_on_a_large_factor_equals_the_dense_one(shops, right, monkeypatch):
+    table = shops[shops.shop < "s0600"].assign(town=lambda t: t.shop.str[:3])
+    table = table.assign(y=table.y + np.sin(table.index))
+    sparse = br.Model(f"y ~ {right}", table).mle()
+    monkeypatch.setattr(layout, "SPARSE_FROM", 10**9)
+    dense = br.Model(f"y ~ {right}", table).mle()
+    assert sparse.coef.isna().sum() == 5 * ("town" in right)
+    assert_allclose(sparse.coef, dense.coef, atol=1e-8)
+    assert sparse.deviance == pytest.approx(dense.deviance, rel=1e-9)
+
+
 def test_the_dot_takes_a_large_factor_but_not_an_id(shops):
     assert len(design_from_formula("y ~ .", shops).encoder.columns) == 1502
     with pytest.raises(br.InputError, match="'receipt', which looks like an ID"):

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +9,7 @@ import scipy.sparse
 from bayesreg import InputError, machine
 from bayesreg.design.from_arrays import design_from_arrays
 from bayesreg.design.from_formula import design_from_formula
+from bayesreg.design.limits import LIMITS
 
 RNG = np.random.default_rng(0)
 WIDE = pd.DataFrame(RNG.normal(size=(6, 20_000))).add_prefix("x").assign(y=RNG.normal(size=6))
@@ -48,6 +52,12 @@ def test_a_formula_past_a_limit_is_refused(formula, table, message, monkeypatch)
     monkeypatch.setattr(machine, "free_memory", lambda: 1e9)
     with pytest.raises(InputError, match=message):
         design_from_formula(formula, table)
+
+
+def test_the_manual_states_every_limit():
+    manual = (Path(__file__).parents[2] / "docs" / "data.md").read_text(encoding="utf-8")
+    for what, limit in LIMITS.items():
+        assert re.search(rf"\| {what}[^|]*\| {limit:,}\b", manual), what
 
 
 def test_arrays_past_a_limit_are_refused():

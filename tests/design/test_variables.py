@@ -140,6 +140,15 @@ def test_odd_cells_are_refused_by_column_and_row(term, cells, message):
         design_from_formula(f"y ~ {term}", TABLE.assign(v=cells))
 
 
+def test_a_long_column_of_text_is_read_to_the_last_digit_and_the_last_row():
+    x = np.random.default_rng(0).normal(size=3000)
+    table = pd.DataFrame({"y": x, "x": x.astype(str)})
+    assert_array_equal(design_from_formula("y ~ x", table).rows.X[:, 0], x)
+    table.loc[2999, "x"] = "?"
+    with pytest.raises(InputError, match=r"'\?' in row 2999"):
+        design_from_formula("y ~ x", table)
+
+
 def test_a_numbered_id_is_refused_unless_it_is_named():
     table = TABLE[["y", "n"]].assign(patient_id=range(7), year=range(2001, 2008))
     with pytest.raises(InputError, match="'patient_id', which looks like an ID"):
