@@ -1,14 +1,14 @@
 """From standardised coefficients to an `Estimate`, with its measures of fit."""
 
 import math
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesreg.arrays import Array
 from bayesreg.design.rows import Block
-from bayesreg.families import Family, Parameters
+from bayesreg.families import Parameters
 from bayesreg.optimize.newton import maximize, null_start
 from bayesreg.problem import Problem
 from bayesreg.problem.views import intercept_only
@@ -66,8 +66,8 @@ def goodness(problem: Problem, coef: Array, sigma: float | None = None) -> Goodn
     """Measure standardised coefficients in at most one pass."""
     if problem.family.quadratic:
         return normal_goodness(problem, _squared_error(problem, coef))
-    work = partial(_block_goodness, problem, coef, sigma or 1.0)
-    return Goodness(*map(float, reduce(np.add, problem.design.rows.map(work))))
+    work = partial(_block_goodness, problem, problem.scaling.to_original(coef), sigma or 1.0)
+    return Goodness(*np.sum(list(problem.design.rows.map(work)), axis=0).tolist())
 
 
 def normal_goodness(problem: Problem, squares: float) -> Goodness:
@@ -86,23 +86,17 @@ def _squared_error(problem: Problem, coef: Array) -> float:
     return float(sum(problem.each_block(lambda r: r.weights @ (r.y - r.eta(coef)[0]) ** 2)))
 
 
-def _parameters(problem: Problem, coef: Array, sigma: float, block: Block) -> Parameters:
-    """The fitted distribution of a block's outcomes, in the units of the data."""
-    scaling = problem.scaling
-    values = scaling.to_original(coef).reshape(scaling.outputs, -1)
-    first = int(scaling.intercept)
-    eta = values[:, :first].sum(axis=1, keepdims=True) + np.zeros(len(block))
-    if scaling.scale.size:
-        eta += (block.X @ values[:, first:].T).T
+def _block_goodness(problem: Problem, original: Array, sigma: float, block: Block) -> Array:
+    family, first = problem.family, int(problem.scaling.intercept)
+    values = original.reshape(family.outputs, -1)
+    # The null model's linear predictor stays one number for all rows, if there is no offset.
+    eta = values[:, :first].sum(axis=1, keepdims=True)
+    if problem.scaling.scale.size:
+        eta = eta + (block.X @ values[:, first:].T).T
     if block.offset is not None:
-        eta += block.offset
+        eta = eta + block.offset
     trials = 1.0 if block.trials is None else block.trials
-    return Parameters(eta if scaling.outputs > 1 else eta[0], sigma, trials)
-
-
-def _block_goodness(problem: Problem, coef: Array, sigma: float, block: Block) -> Array:
-    family: Family = problem.family
-    at, weights = _parameters(problem, coef, sigma, block), block.weights
+    at, weights = Parameters(eta if family.outputs > 1 else eta[0], sigma, trials), block.weights
     deviance, density = family.unit_deviance(block.y, at), family.fitted_log_density(block.y, at)
     return np.array([weights @ deviance, weights @ density, weights.sum()])
 

@@ -53,7 +53,7 @@ def fit_mle(
         sigma=solution.sigma,
         **details,
     )
-    if "notes" not in details:  # only a solver that has stopped short leaves one
+    if estimate.converged:
         estimate = _with_covariance(estimate, likelihood, solution.root)
     return _with_aliases(estimate, likelihood)
 

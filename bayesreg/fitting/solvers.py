@@ -116,7 +116,8 @@ def descend(
     }
     short = exact is not None and found.costs[-1] > cost(exact / unit)[0] + 1e-8
     if short or not found.converged:
-        details["notes"] = (_unfinished(solver, details["iterations"], max_iter),)
+        note = _unfinished(solver, details["iterations"], max_iter)
+        details |= {"converged": False, "notes": (note,)}
     return found.point * unit, details
 
 
@@ -125,5 +126,5 @@ def _unfinished(solver: str, steps: int, max_iter: int | None) -> str:
     message = f"solver={solver!r} stopped after {steps:,} steps, short of the optimum."
     if steps != max_iter:
         raise InputError(f"{message} Leave solver out, for an exact method.")
-    warnings.warn(message, ConvergenceWarning, stacklevel=7)
+    warnings.warn(message, ConvergenceWarning, stacklevel=6)
     return f"Not converged: {message}"

@@ -12,8 +12,9 @@ from bayesreg.arrays import Array
 from bayesreg.design.rows import Block
 from bayesreg.machine import require_memory
 from bayesreg.optimize.evaluation import evaluate, evaluate_rows
+from bayesreg.optimize.quick_gradient import quick_gradient
 from bayesreg.problem import Curvature, Problem
-from bayesreg.problem.views import on_rows, quick_gradient
+from bayesreg.problem.views import on_rows
 
 MAX_STEPS = 200
 TOLERANCE = 1e-15  # of the gain that a step promises, for each row
@@ -80,7 +81,8 @@ def ascend(
             with np.errstate(over="ignore", invalid="ignore"):
                 trial = measure(coef + share * step)
             # Near the top, rounding hides a change of value, but the slope shows an overshoot.
-            if trial[1] >= value - 1e-11 * (abs(value) + 1) and trial[2] @ step >= -0.6 * gain:
+            slack = 1.0 if gain < 1 else 1e-11 * abs(value)
+            if trial[1] >= value - slack and trial[2] @ step >= -0.6 * gain:
                 break
         else:
             break
@@ -165,14 +167,15 @@ def first_guess(
     if sample is None:
         return start
     function = partial(evaluate_rows, problem.family, sample.rows)
-    rough = ascend(problem, function, start, precision, loc, max_steps=10, tolerance=1e-4)
-    if not rough.converged:  # rare events or levels can separate the few rows
+    rough = ascend(problem, function, start, precision, loc, max_steps=10, tolerance=5.0)
+    if not rough.converged:
         return start
     information = rough.curvature.information + _added(problem, precision, start.size)
     coef, gain, step = rough.coef, np.inf, np.zeros(start.size)
     best, before = coef, np.zeros(start.size)
+    likelihood_gradient = quick_gradient(problem)
     for _ in range(15):
-        gradient = quick_gradient(problem, coef) - precision * (coef - loc)
+        gradient = likelihood_gradient(coef) - precision * (coef - loc)
         if (bend := step @ (change := before - gradient)) > 0:
             expected = information @ step
             information += np.outer(change, change / bend)

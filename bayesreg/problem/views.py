@@ -65,27 +65,3 @@ def _with_scaling(problem: Problem, scaling: Scaling, **changes: object) -> Prob
     other = replace(problem, **changes)  # type: ignore[arg-type]
     vars(other).update(moments=problem.moments, scaling=scaling)
     return other
-
-
-def quick_gradient(problem: Problem, coef: Array) -> Array:
-    """The likelihood's gradient in a family without sigma, from rows that are not standardised.
-
-    That saves a copy of them, but costs digits if a column is far from zero: it is for starts.
-    """
-    scaling, first = problem.scaling, int(problem.scaling.intercept)
-    coef = coef.reshape(scaling.outputs, -1)
-    slopes = np.zeros((scaling.outputs, scaling.used.size))
-    slopes[:, scaling.used] = coef[:, first:] / scaling.scale
-    constant = coef[:, :first].sum(axis=1) - slopes[:, scaling.used] @ scaling.centre
-
-    def sums(block: Block) -> Array:
-        eta = (block.X @ slopes.T).T + constant[:, None]
-        if block.offset is not None:
-            eta += block.offset
-        score = problem.family.derivatives(block.response, eta if len(eta) > 1 else eta[0])[0]
-        score = np.atleast_2d(score * block.exposure)
-        return np.hstack([score.sum(axis=1, keepdims=True), score @ block.X])
-
-    totals = np.sum(list(problem.design.rows.map(sums)), axis=0)
-    centred = totals[:, 1:][:, scaling.used] - totals[:, :1] * scaling.centre
-    return np.hstack([totals[:, :first], centred / scaling.scale]).ravel()

@@ -50,6 +50,8 @@ class Estimate(Fit):
         R with covariance R @ R.T, (coefficients, rank); None where standard errors would mislead.
     aliases
         For each aliased column, the earlier columns that add up to it.
+    converged
+        False only if a solver was stopped by the caller's `max_iter`.
     iterations, cost_history
         The solver's steps, and the objective before each step of gradient descent, BFGS or CG.
     candidates
@@ -77,6 +79,7 @@ class Estimate(Fit):
     log_likelihood: float
     covariance_root: Array | None = None
     aliases: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    converged: bool = True
     iterations: int | None = None
     cost_history: Array | None = None
     candidates: pd.DataFrame | None = None
@@ -167,7 +170,7 @@ class Estimate(Fit):
     def drop1(self) -> pd.DataFrame:
         """Refit without each term in turn, on the rows of the full model.
 
-        A term stays if an interaction contains it. A penalised fit keeps its lambda.
+        A term stays if an interaction contains it. A penalised fit keeps its lambda or scale.
 
         Returns
         -------

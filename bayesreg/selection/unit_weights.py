@@ -37,9 +37,9 @@ def fit_unit_weights(problem: Problem, threshold: float | None = None) -> Estima
     fit = _fit_to_sum(problem, weights)
     *intercept, factor = np.nan_to_num(fit.values)
     note = (
-        f"{(signs > 0).sum():,} standardised predictors count +1 and {(signs < 0).sum():,} count "
-        f"-1: those whose correlation with the outcome is beyond {threshold:.3g}. Their sum has "
-        f"the slope {factor:.4g}{', with Firth correction' * (fit.method == 'Firth')}. "
+        f"The weight is +1 for {(signs > 0).sum():,} and -1 for {(signs < 0).sum():,} of the "
+        f"standardised predictors, whose correlation with the outcome is beyond {threshold:.3g}. "
+        f"Their sum has the slope {factor:.4g}{' (Firth)' * (fit.method == 'Firth')}. "
         "AIC and BIC do not count the choice of signs."
     )
     coef = problem.scaling.to_standard(np.r_[intercept, factor * weights + 0.0])

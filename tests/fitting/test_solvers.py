@@ -50,6 +50,7 @@ def test_a_gradient_step_is_the_textbook_one_on_standardised_predictors(houses):
     assert fit.coef["area"] == pytest.approx(slope * (1 - 0.9**3))
     assert fit.cost_history[0] == pytest.approx(data.price.var(ddof=0) / 2)
     assert fit.cost_history[-1] == pytest.approx(fit.deviance / 2 / len(data))
+    assert not fit.converged
     assert "Not converged" in str(fit)
     assert "se" not in fit.summary()
 

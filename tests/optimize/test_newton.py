@@ -29,3 +29,15 @@ def test_newton_recovers_from_a_start_deep_in_the_tail():
     X, y = make("small-logistic")[:2]
     problem = br.Model.from_arrays(X, y).problem
     assert_allclose(maximize(problem, start=np.full(6, -8.0))[0], maximize(problem)[0], atol=1e-9)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial"])
+def test_with_many_rows_the_first_guess_leaves_one_newton_step(family):
+    X, y, *_, trials = make(f"large-{family}", columns=4, signals=2)
+    extras = {"weights": np.arange(len(y)) % 3 + 1, "trials": trials}
+    offset = X[:, 0] ** 2 / 9 if family != "multinomial" else None
+    model = br.Model.from_arrays(3 * X + 5, y, family, offset=offset, **extras)
+    fit, problem = model.mle(), model.problem
+    assert fit.iterations <= 2
+    plain = maximize(problem, start=np.zeros(problem.size))[0]
+    assert_allclose(fit.coef, problem.scaling.to_original(plain), atol=1e-8)

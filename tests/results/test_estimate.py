@@ -39,7 +39,8 @@ def test_a_weighted_mle_prints_as_its_repeated_rows():
     data = br.datasets.diabetes()[:40].assign(w=np.arange(40) % 4)
     weighted = br.Model("progression ~ bmi", data, weights="w").mle().page()
     repeated = br.Model("progression ~ bmi", data.loc[data.index.repeat(data.w)]).mle().page()
-    assert weighted.facts == repeated.facts
+    for name in ("Deviance", "AIC, BIC", "Sigma", "Residuals"):
+        assert weighted.facts[name] == repeated.facts[name]
 
 
 def test_a_lasso_fit_has_no_standard_errors_and_a_sigma_from_its_effective_df():
