@@ -58,6 +58,8 @@ def used_functions(factors: Iterable[Factor], functions: Functions | None) -> di
             raise InputError(
                 f"{name}() cannot stand there: write 'y ~ C(a):x + offset(z)' or 'cbind(s, f) ~ x'."
             )
+        if name in ("factor", "as.factor") and name not in functions:
+            raise InputError(f"write C(x) for R's {name}(x).")
         if name not in functions and name not in LEARNED and name not in ROW_BY_ROW:
             known = [*functions, "C", *LEARNED, *sorted(ROW_BY_ROW, key=lambda k: "." in k)]
             remedy = f"Pass your own with functions={{{name!r}: ...}}."

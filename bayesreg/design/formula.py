@@ -144,15 +144,16 @@ class _Expansion:
             python = sign == "+" and isinstance(node, Token) and node.kind is Token.Kind.PYTHON
             if python and (offset := call_to("offset", self.factor(node))):
                 offsets.append(factor_of(_arguments(offset, 1)[0]))
-                reserved.update(variables_of(offsets[-1]))
             else:
                 summands.append((sign, node))
+        once = tuple(dict.fromkeys(offsets))
+        reserved.update(variables_in(once))
         self.rest = [name for name in self.columns if name not in reserved]
         terms = self.sum(summands, _keyed([()]))
         intercept = terms.pop(frozenset(), None) is not None
         ordered = tuple(sorted(terms.values(), key=len))
         swept = set(self.rest) - self.named
-        return Formula(self.text, outcome, trials, intercept, ordered, tuple(offsets), swept)
+        return Formula(self.text, outcome, trials, intercept, ordered, once, swept)
 
     def factor(self, token: Token) -> Factor:
         source = unmask(token.token, self.pieces)

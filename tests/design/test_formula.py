@@ -80,7 +80,7 @@ def test_an_interaction_knows_its_lower_terms_and_variables():
 
 def test_the_dot_skips_the_outcome_and_columns_with_another_job():
     table = TABLE.assign(w=2, time=3.0, fold=1)
-    formula = "log(y) ~ . - a - b - c + offset(log(time))"
+    formula = "log(y) ~ . - a - b - c + offset(log(time)) + offset(log(time))"
     design = design_from_formula(formula, table, weights="w", reserved=["fold"])
     assert design.encoder.columns == ("x", "z")
     assert_allclose(design.rows.y, np.log(table.y))
@@ -154,6 +154,7 @@ def test_a_function_that_borrows_from_other_rows_is_refused():
         ("y ~ log(TABLE)", "unknown column 'TABLE'"),
         ("y ~ lgo(x)", "unknown function 'lgo'. Did you mean 'log'"),
         ("y ~ I(x - np.mean(x))", "unknown function 'np.mean'"),
+        ("y ~ factor(a)", r"write C\(x\)"),
         ("y ~ x**2", r"I\(x\*\*2\)"),
         ("y ~ x + x^3", r"I\(x\*\*3\)"),
         ("y ~ x*x", r"I\(x\*\*2\)"),
