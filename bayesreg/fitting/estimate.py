@@ -49,6 +49,8 @@ def make_estimate(
         sigma = math.sqrt(fit.deviance / left) if left > 1e-9 else math.nan
     values = scaling.to_original(estimable)
     values[scaling.positions[np.isnan(coef)]] = np.nan
+    if not details.get("converged", True):
+        notes += ("Not converged: the solver reached max_iter, short of the optimum.",)
     return Estimate(
         **Fit.context(problem, *notes),
         **fit._asdict(),

@@ -116,15 +116,14 @@ def descend(
     }
     short = exact is not None and found.costs[-1] > cost(exact / unit)[0] + 1e-8
     if short or not found.converged:
-        note = _unfinished(solver, details["iterations"], max_iter)
-        details |= {"converged": False, "notes": (note,)}
+        _unfinished(solver, details["iterations"], max_iter)
+        details["converged"] = False
     return found.point * unit, details
 
 
-def _unfinished(solver: str, steps: int, max_iter: int | None) -> str:
+def _unfinished(solver: str, steps: int, max_iter: int | None) -> None:
     """A caller who caps the steps gets the last iterate. Nobody else gets a wrong estimate."""
     message = f"solver={solver!r} stopped after {steps:,} steps, short of the optimum."
     if steps != max_iter:
         raise InputError(f"{message} Leave solver out, for an exact method.")
     warnings.warn(message, ConvergenceWarning, stacklevel=6)
-    return f"Not converged: {message}"

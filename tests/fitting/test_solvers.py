@@ -55,6 +55,12 @@ def test_a_gradient_step_is_the_textbook_one_on_standardised_predictors(houses):
     assert "se" not in fit.summary()
 
 
+def test_a_capped_ridge_descent_says_that_it_has_not_converged(houses):
+    with pytest.warns(br.ConvergenceWarning):
+        fit = houses.with_prior(br.Gaussian(lam=0.1)).map("gd", learning_rate=0.1, max_iter=3)
+    assert "Not converged" in str(fit)
+
+
 def test_too_large_a_learning_rate_is_refused_with_its_costs(houses):
     with pytest.raises(br.InputError, match=r"diverged: at learning_rate=2\.1") as error:
         houses.mle("gd", learning_rate=2.1)
