@@ -25,7 +25,8 @@ class ActiveSet(NamedTuple):
 
     Attributes
     ----------
-    count : (1,)
+    filled : (1,)
+        The number of members.
     members : (capacity,)
     factor : (capacity, capacity)
         The upper triangle R, where R'R is the Hessian of the members.
@@ -35,7 +36,7 @@ class ActiveSet(NamedTuple):
         Membership; the sign that must be kept, or 0; and the gradient less the penalty's pull.
     """
 
-    count: Array
+    filled: Array
     members: Array
     factor: Array
     column: Array
@@ -69,7 +70,7 @@ def _forward(factor: Array, vector: Array, count: int) -> None:
 @step
 def enter(active: Any, member: int, diagonal: float) -> None:
     """Add a member whose Hessian entries with the others are in `active.column`."""
-    count, factor, column = active.count[0], active.factor, active.column
+    count, factor, column = active.filled[0], active.factor, active.column
     _forward(factor, column, count)
     floor = DAMPING * diagonal + 1e-150
     pivot = diagonal + floor
@@ -77,14 +78,14 @@ def enter(active: Any, member: int, diagonal: float) -> None:
         factor[i, count] = column[i]
         pivot -= column[i] * column[i]
     factor[count, count] = math.sqrt(pivot if pivot > floor else floor)
-    active.members[count], active.inside[member], active.count[0] = member, True, count + 1
+    active.members[count], active.inside[member], active.filled[0] = member, True, count + 1
 
 
 @step
 def _leave(active: Any, position: int) -> None:
     """Delete a column of the factor, and rotate neighbouring rows to make it a triangle again."""
-    last, factor, members, one = active.count[0] - 1, active.factor, active.members, index(1)
-    active.inside[members[position]], active.count[0] = False, last
+    last, factor, members, one = active.filled[0] - 1, active.factor, active.members, index(1)
+    active.inside[members[position]], active.filled[0] = False, last
     for i in range(last + 1):
         for j in range(index(position if i <= position else i - 1), index(last)):
             factor[i, j] = factor[i, j + one]
@@ -104,7 +105,7 @@ def descend(active: Any, coef: Array, share: float) -> None:
     """Take a share of the Newton step. A coefficient that reaches zero leaves; the rest go on."""
     factor, move, members = active.factor, active.column, active.members
     while True:
-        count = active.count[0]
+        count = active.filled[0]
         for i in range(count):
             move[i] = share * active.residual[members[i]]
         _forward(factor, move, count)

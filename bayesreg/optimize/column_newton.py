@@ -129,7 +129,7 @@ def _measure_information(compiled: Any, sample: Sample, constant: float) -> None
 
 @step
 def _admit(sample: Sample, active: Any, j: int, ridge: float) -> None:
-    count, slot, output = active.count[0], sample.slot[j], sample.output[j]
+    count, slot, output = active.filled[0], sample.slot[j], sample.output[j]
     for k in range(index(len(sample.eta))):
         for row in range(index(sample.y.size)):
             sample.scratch[k, row] = sample.information[output, k, row] * sample.columns[slot, row]
@@ -187,7 +187,7 @@ def _adapt_gain(sample: Sample, active: Any, penalty: Penalty, lam: float) -> No
     """Take the members' new gradient from `spare`, and compare the curvature that the step met
     with the one that it assumed (Barzilai and Borwein)."""
     assumed = met = 0.0
-    for j in active.members[: active.count[0]]:
+    for j in active.members[: active.filled[0]]:
         move = sample.coef[j] - sample.before[j]
         assumed += move * active.residual[j]
         met += move * (sample.gradient[j] - sample.spare[j] + lam * penalty.l2[j] * move)
@@ -218,7 +218,7 @@ def _advance(compiled: Any, work: Any, candidates: Array, chosen: Array, lam: fl
     if task.sigma_rate:
         state[DRIFT] = _move_sigma(sample, task.sigma_rate)
         state[VALUE] = _derive(compiled, sample, task.constant, sample.score)
-    _products(sample, active.members, active.count[0], sample.score, sample.spare)
+    _products(sample, active.members, active.filled[0], sample.score, sample.spare)
     _adapt_gain(sample, active, penalty, lam)
 
 
@@ -230,7 +230,7 @@ def _solve(
     sample, active, penalty, task = work
     coef, gradient, state, previous = sample.coef, sample.gradient, sample.state, np.inf
     for attempt in range(MOST_STEPS):
-        hold, members = state[SIGMA] ** 2 / task.n, active.members[: active.count[0]]
+        hold, members = state[SIGMA] ** 2 / task.n, active.members[: active.filled[0]]
         worst, strongest = measure(active, members, gradient, coef, penalty, lam, hold)
         limit = task.tolerance * strongest + task.floor
         still = abs(state[DRIFT]) <= task.tolerance or state[SIGMA] < task.floor
@@ -245,7 +245,7 @@ def _solve(
             _measure_information(compiled, sample, task.constant)
             for j in members:
                 active.inside[j] = False
-            active.count[0], state[LOST], state[GAIN] = 0, 0.0, 1.0
+            active.filled[0], state[LOST], state[GAIN] = 0, 0.0, 1.0
         previous, outside = worst, chosen[:0]
         if settled or renew or attempt < 2:
             outside = chosen[: _outsiders(active, candidates, chosen)]
@@ -261,7 +261,7 @@ def _solve(
                 turn = (gradient[j] - sample.earlier[j]) * active.sign[j]
                 bar = max(limit, -ahead * turn) if ahead else np.inf
             if wants_in(active, j, coef, bar):
-                if active.count[0] == active.members.size:
+                if active.filled[0] == active.members.size:
                     return False
                 _admit(sample, active, j, lam * penalty.l2[j] + hold * penalty.fixed[j])
                 previous = np.inf

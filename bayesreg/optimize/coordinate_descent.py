@@ -4,6 +4,7 @@ It needs no matrix of the active set's size.
 """
 
 from collections.abc import Generator
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,9 +21,10 @@ from bayesreg.optimize.solution import (
     sigma_rate,
     tolerance_for,
 )
-from bayesreg.optimize.sweeps import Columns, Model, add_columns, sweep, weigh
+from bayesreg.optimize.sweeps import Columns, Model, add_columns, multiply, sweep, weigh
 from bayesreg.problem import Penalty, Problem
 
+PLAIN_SWEEPS = 10  # while signs still change, extrapolating seldom helps
 HISTORY = 5  # sweeps from which one extrapolation is made
 MOST_ROUNDS = 20  # of such sweeps, on one quadratic model
 
@@ -33,13 +35,16 @@ class _Descent:
     def __init__(self, problem: Problem, tolerance: float, start: Start) -> None:
         self.problem, self.penalty = problem, problem.penalty
         # The problem does not keep this copy, so each fold's is freed when its path is done.
-        self.rows = rows = problem.scaling.standardise(problem.design.rows.collect())
-        self.columns = Columns.of(rows)
+        rows = problem.scaling.standardise(problem.design.rows.collect())
+        columns, self.rows = Columns.of(rows), replace(rows, Z=None)
+        # Among columns of equal length, the processor foresees where each loop ends.
+        self.order = np.argsort(np.diff(columns.starts), kind="stable")
+        self.columns, self.rank = columns.take(self.order), np.argsort(self.order)
         tolerance = tolerance_for(self.columns.values.size, tolerance)
         self.accuracy, self.rate = Accuracy.of(problem, tolerance), sigma_rate(problem)
         self.coef, self.sigma = start.coef.copy(), start.sigma
         self.evaluate()
-        self.gradient = (self.score @ rows.Z).ravel()
+        self.measure_gradient()
 
     @property
     def hold(self) -> float:
@@ -50,11 +55,18 @@ class _Descent:
         rows = self.rows
         eta = np.tile(rows.offset, (rows.outputs, 1))
         for coef, out in zip(self.coef.reshape(rows.outputs, -1), eta, strict=True):
-            add_columns(self.columns, coef, out)
+            places = np.sort(self.rank[np.flatnonzero(coef != 0)])
+            add_columns(self.columns, places, coef[self.order[places]], out)
         found = row_derivatives(self.problem.family, rows, eta[None], np.array([self.sigma]))
         totals, self.score, self.curvature = (self.hold * part[0] for part in found)
         self.value = totals[0]
         self.drift = self.rate * np.log(max(totals[1] / self.sigma**2, 1e-4))
+
+    def measure_gradient(self) -> None:
+        gradient = np.empty((len(self.score), self.order.size))
+        for score, out in zip(self.score, gradient, strict=True):
+            multiply(self.columns, score, score.sum(), self.order, out)
+        self.gradient = gradient.ravel()
 
     def solve(self, lam: float, before: float) -> Generator[None, None, None]:
         """Descend to the solution at lambda. `before` is the lambda of the gradient at hand."""
@@ -63,7 +75,7 @@ class _Descent:
         for _ in range(MOST_STEPS):
             working |= self.coef != 0
             yield from self._step(np.flatnonzero(working), lam)
-            self.gradient = (self.score @ self.rows.Z).ravel()
+            self.measure_gradient()
             working |= np.abs(self.gradient) > lam * self.penalty.l1
             ids = np.flatnonzero(working)
             state = self._penalty(ids), self.coef[ids], self.gradient[ids], lam, self.hold
@@ -84,9 +96,8 @@ class _Descent:
         penalty, start, width = self._penalty(ids), self.coef[ids], self.problem.scaling.width
         bar = penalty_value(penalty, start, lam, self.hold) - self.value
         bar += 1e-12 * (abs(bar) + abs(self.value))
-        for k, own in enumerate(
-            np.split(ids, np.searchsorted(ids, range(width, len(self.coef), width)))
-        ):
+        ends = np.searchsorted(ids, range(width, len(self.coef), width))
+        for k, own in enumerate(np.split(ids, ends)):
             if k:
                 self.evaluate()
             yield from self._minimise(k, own, lam)
@@ -102,12 +113,11 @@ class _Descent:
 
     def _minimise(self, output: int, ids: Array, lam: float) -> Generator[None, None, None]:
         """Move some coefficients of one output to the minimum of their quadratic model."""
-        places = ids - output * self.problem.scaling.width
-        # Among columns of equal length, the processor foresees where each loop ends.
-        order = np.argsort(self.columns.lengths(places).clip(max=255).astype("u1"), kind="stable")
-        ids, columns = ids[order], self.columns.take(places[order])
+        places = np.sort(self.rank[ids - output * self.order.size])
+        ids, columns = self.order[places] + output * self.order.size, self.columns.take(places)
         l1, l2, loc, fixed = self._penalty(ids)
-        model = Model(*np.empty((2, ids.size)), lam * l1, lam * l2 + self.hold * fixed, loc)
+        sums, bend = np.empty((2, ids.size))
+        model = Model(sums, bend, lam * l1, lam * l2 + self.hold * fixed, loc)
         coef, score = self.coef[ids], self.score[output].copy()
         curvature = np.maximum(self.curvature[output], 1e-12 * self.curvature[output].mean())
         given = columns, curvature, curvature.sum(), model
@@ -118,10 +128,11 @@ class _Descent:
         # A rough model deserves no exact solution.
         goal = max(goal, 0.02 * worst * (not self.problem.family.quadratic))
         coefs, scores = np.empty((HISTORY + 1, ids.size)), np.empty((HISTORY + 1, score.size))
-        for k in list(range(HISTORY + 1)) * MOST_ROUNDS:
+        for k in [None] * PLAIN_SWEEPS + list(range(HISTORY + 1)) * MOST_ROUNDS:
             if worst <= goal:
                 break
-            coefs[k], scores[k] = coef, score
+            if k is not None:
+                coefs[k], scores[k] = coef, score
             if k == HISTORY:
                 coef, score = _extrapolated(model, curvature, coefs, scores)
                 yield
@@ -151,7 +162,8 @@ def solve_by_coordinates(
     problem: Problem, lams: Array, tolerance: float, start: Start
 ) -> Generator[None, None, list[Stretch]]:
     """The path, one stretch for each lambda."""
-    descent, parts, older = _Descent(problem, tolerance, start), [], start.coef
+    descent, older = _Descent(problem, tolerance, start), start.coef
+    parts: list[Stretch] = []
     for k, lam in enumerate(lams):
         latest = descent.coef.copy()
         if k > 1:

@@ -1,6 +1,6 @@
 """The lambdas of a path: the user's, or a default grid that is free of the data's units."""
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -76,7 +76,7 @@ def _null_gradient(trainings: Trainings) -> Array:
         gram = problem.scaling.gram(trainings.summaries[-1])
         return gram[-1, :-1] - gram[:-1, :-1] @ coef
     work = partial(_gradient, problem.family, problem.scaling, coef, sigma)
-    return sum(trainings.rows.map(work)) * sigma**2 / problem.n
+    return reduce(np.add, trainings.rows.map(work)) * sigma**2 / problem.n
 
 
 def _gradient(family: Family, scaling: Scaling, coef: Array, sigma: float, block: Block) -> Array:

@@ -88,7 +88,8 @@ class _Curve:
             squares = n * solution.mean_square(trainings.summaries[0])[0] / sigma**2
             height = -squares / 2 - n * math.log(sigma)
         else:
-            height, squares = sum(problem.each_block(partial(_sums, problem.family, coef, sigma)))
+            sums = problem.each_block(partial(_sums, problem.family, coef, sigma))
+            height, squares = np.sum(list(sums), axis=0)
         height -= n / sigma**2 * penalty_value(penalty, coef, lam, sigma**2 / n)
         density, slope = 0.0, 0.0
         if isinstance(prior := problem.sigma, ScalePrior):

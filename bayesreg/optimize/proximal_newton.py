@@ -47,7 +47,7 @@ class Reply(NamedTuple):
     value: float
     spread: float
     gradient: Array
-    hessian: Array | None
+    hessian: Any  # None unless it was asked for
 
 
 def solve_by_passes(

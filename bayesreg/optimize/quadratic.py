@@ -68,7 +68,7 @@ def _follow(
                 return k
             # The factor holds the ridge of an earlier lambda, until that slows the descent.
             if attempt % 4 == 3 and worst > 0.01 * before:
-                active.count[0] = 0
+                active.filled[0] = 0
                 for j in range(size):
                     active.inside[j] = False
             before = worst if attempt % 4 == 1 else before
@@ -76,7 +76,7 @@ def _follow(
             bar = np.inf if attempt == 0 else limit
             for j in range(size):
                 if wants_in(active, j, coef, bar):
-                    for i in range(active.count[0]):
+                    for i in range(active.filled[0]):
                         active.column[i] = gram[j, active.members[i]]
                     enter(active, j, gram[j, j] + lam * penalty.l2[j] + hold * penalty.fixed[j])
             descend(active, coef, 1.0)

@@ -7,12 +7,12 @@ at all those lambdas, and forecasts the next candidates. It runs in single preci
 import math
 from collections.abc import Generator
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
-from bayesreg.arrays import Array, kernel
+from bayesreg.arrays import Array, lean_kernel
 from bayesreg.design.rows import Block
 from bayesreg.machine import in_threads, require_memory
 from bayesreg.optimize.active_set import ActiveSet, index
@@ -23,9 +23,18 @@ from bayesreg.problem import Problem
 
 MOST_ACTIVE = 1500
 MOST_UNSCREENED = 150  # columns
+ROUNDING = 4e-6  # of a single-precision product, relative to the lengths of its vectors
 TILE = 64  # BLAS multiplies matrices this narrow without first rearranging them
 BATCH = 16  # lambdas
 NEAR = 0.9  # a column whose gradient will reach this share of its bound is a candidate
+
+
+class Conversion(NamedTuple):
+    """A `Basis` whose (outputs, width) factors give each gradient as a share of its l1 weight."""
+
+    places: Array
+    stretch: Array
+    shift: Array
 
 
 class Matrix:
@@ -56,13 +65,13 @@ class Matrix:
         return rough
 
     def products(self, vectors: Array) -> Array:
-        """(vectors, width): roughly, their products with the standardised columns."""
+        """Roughly, their products with the standardised columns; zeros fill the last tile."""
         out = np.empty((len(vectors), len(self.rough), TILE), np.float32)
         np.matmul(vectors, self.rough, out=out.transpose(1, 0, 2))
-        return out.reshape(len(vectors), -1)[:, : self.scaling.width]
+        return out.reshape(len(vectors), -1)
 
 
-@kernel
+@lean_kernel
 def _round(X: Array, places: Array, centre: Array, inverse: Array, first: int, out: Array) -> None:
     """Fill some tiles, of which the first begins with slope number `first`."""
     for tile in range(len(out)):
@@ -74,7 +83,7 @@ def _round(X: Array, places: Array, centre: Array, inverse: Array, first: int, o
                 ]
 
 
-@kernel
+@lean_kernel
 def _gather(X: Array, rows: Array, places: Array, centre: Array, scale: Array, out: Array) -> None:
     """Copy standardised columns into rows of `out`, in tiles that keep both sides in cache."""
     for start in range(0, rows.size, 16):
@@ -125,6 +134,8 @@ class Screened:
             offset[:count] = block.offset[self.rows]
         columns = _aligned(width, len(y))
         columns[: problem.scaling.intercept] = 1
+        eta, score, curvature, scratch = space[3 : 3 + 4 * outputs].reshape(4, outputs, -1)
+        before, gradient, earlier, spare = np.zeros((4, problem.size))
         return Sample(
             columns,
             np.zeros(problem.size, np.uint64),
@@ -132,16 +143,23 @@ class Screened:
             y,
             weights,
             offset,
-            *space[3 : 3 + 4 * outputs].reshape(4, outputs, -1),
+            eta,
+            score,
+            curvature,
+            scratch,
             space[3 + 4 * outputs :].reshape(outputs, outputs, -1),
             start.coef.copy(),
-            *np.zeros((4, problem.size)),
+            before,
+            gradient,
+            earlier,
+            spare,
             np.array([start.sigma, 1.0, 0.0, 0.0, 0.0]),
         )
 
     def solve(self, lams: Array) -> Generator[None, None, list[Stretch]]:
         """The path, or as much of it as has an active set that is small enough to factor."""
-        screens, done, parts = self.matrix.screens, 0, []
+        screens, done = self.matrix.screens, 0
+        parts: list[Stretch] = []
         free = self.problem.penalty.l1 == 0
         likely = free if screens else np.ones(free.size, bool)
         while done < len(lams):
@@ -188,39 +206,54 @@ class Screened:
         return part, scores, solved
 
     @cached_property
-    def _conversion(self) -> tuple[Any, Array, Array]:
-        """From the whole's gradient to this problem's, as a share of each l1 weight."""
+    def _conversion(self) -> Conversion:
         basis = Basis.between(self.problem.scaling, self.matrix.scaling)
         l1 = self.problem.penalty.l1.reshape(basis.shape[0], -1)
         inverse = np.divide(1, l1, out=np.zeros(l1.shape), where=l1 > 0)
-        places = slice(None) if basis.places.size == basis.shape[1] else basis.places
-        return places, *((part * inverse).astype(np.float32) for part in basis[1:3])
+        return Conversion(
+            basis.places.astype(np.uint64), basis.stretch * inverse, basis.shift * inverse
+        )
 
     def _review(self, chosen: Array, scores: Array, lams: Array) -> tuple[int, Array]:
         """How many of these solutions hold for all columns, and which columns to try next."""
-        rows, (places, stretch, shift) = len(self.matrix.X), self._conversion
-        count, outputs = scores.shape[:2]
-        lams = np.maximum(lams, 1e-12 * self.problem.unit)
+        (count, outputs, _), rows = scores.shape, len(self.matrix.X)
+        # Divided by lambda, the scores fit single precision whatever the units of y.
+        lams = np.maximum(lams, self.task.floor)
         spread = np.zeros((count, outputs, rows), np.float32)
         spread[..., self.rows] = scores[..., : len(self.rows)] / lams[:count, None, None]
-        whole = self.matrix.products(spread.reshape(-1, rows)).reshape(count, outputs, -1)
-        ratios = whole[..., places] * stretch
-        if self.problem.penalty.fixed[0]:
-            ratios += whole[..., :1] * shift
-        ratios = ratios.reshape(count, -1)
-        error = 4e-6 * rows**0.5 * np.linalg.norm(spread[-1])
-        sizes = np.abs(ratios)
-        sizes += error * stretch.ravel()
-        sizes *= ~chosen
-        failed = sizes.max(axis=1) > 1
-        good = int(failed.argmax()) if failed.any() else count
-        # The gradient is close to linear in lambda.
-        last, end = count - 1, lams[min(good + BATCH, len(lams)) - 1]
-        forecast = ratios[last] * np.float32(lams[last] / end)
-        if last and lams[last] != lams[last - 1]:
-            reach = (end - lams[last]) / (lams[last] - lams[last - 1])
-            forecast += np.float32(reach) * (
-                forecast - ratios[-2] * np.float32(lams[last - 1] / end)
-            )
-        likely = np.maximum(np.abs(forecast), np.abs(ratios[last])) > NEAR
-        return good, likely | chosen | (sizes.max(axis=0) > 1) if good < count else likely
+        products = self.matrix.products(spread.reshape(-1, rows)).reshape(count, outputs, -1)
+        error = ROUNDING * math.sqrt(rows * np.vdot(spread[-1], spread[-1]))
+        likely, shape = np.zeros(chosen.size, bool), (outputs, -1)
+        masks = chosen.reshape(shape), likely.reshape(shape)
+        return _check(products, self._conversion, error, lams, *masks), likely
+
+
+@lean_kernel
+def _check(
+    products: Array, conversion: Conversion, error: float, lams: Array, chosen: Array, likely: Array
+) -> int:
+    """Mark the next candidates, and count the lambdas before the first that a column violates."""
+    places, stretch, shift = conversion
+    good, last = len(products), len(products) - 1
+    for k in range(len(products)):
+        for m in range(len(chosen)):
+            row, violated = products[k, m], False
+            for j in range(places.size):
+                ratio = abs(row[places[j]] * stretch[m, j] + row[0] * shift[m, j])
+                violates = (ratio + error * stretch[m, j] > 1) & ~chosen[m, j]
+                likely[m, j] |= violates
+                violated |= violates
+            good = min(good, k) if violated else good
+    # The gradient is close to linear in lambda.
+    end, previous = lams[min(good + BATCH, lams.size) - 1], max(last - 1, 0)
+    gap = lams[last] - lams[previous]
+    reach = (end - lams[last]) / gap if gap else 0.0
+    for m in range(len(chosen)):
+        newer, older = products[last, m], products[previous, m]
+        for j in range(places.size):
+            now = newer[places[j]] * stretch[m, j] + newer[0] * shift[m, j]
+            then = older[places[j]] * stretch[m, j] + older[0] * shift[m, j]
+            forecast = (now * lams[last] * (1 + reach) - then * lams[previous] * reach) / end
+            near = (abs(forecast) > NEAR) | (abs(now) > NEAR)
+            likely[m, j] |= near | (chosen[m, j] & (good <= last))
+    return good

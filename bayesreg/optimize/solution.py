@@ -53,7 +53,8 @@ class Solution(NamedTuple):
         places, row = np.cumsum(wanted) - 1, 0
         coefs = np.zeros((sum(len(part.coefs) for part in parts), wanted.sum()))
         for ids, values, _ in parts:
-            coefs[row : row + len(values), places[ids[wanted[ids]]]] = values[:, wanted[ids]]
+            taken = wanted[ids]
+            coefs[row : row + len(values), places[ids[taken]]] = values[:, taken]
             row += len(values)
         used, slopes = scaling.used.copy(), keep[first:]
         used[scaling.used] = slopes
@@ -110,7 +111,7 @@ def tolerance_for(values: float, tolerance: float) -> float:
 
 def learns_sigma(problem: Problem) -> bool:
     """Whether the mode depends on a sigma that must be found along with it."""
-    if isinstance(problem.sigma, float):
+    if not problem.family.has_sigma or isinstance(problem.settings.sigma, float):
         return False
     return not problem.family.quadratic or problem.settings.intercept.scale is not None
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesreg.arrays import Array, lean_kernel
+from bayesreg.arrays import Array, lean_kernel, step
 from bayesreg.optimize.active_set import index
 from bayesreg.problem import StandardRows
 
@@ -26,13 +26,10 @@ class Columns(NamedTuple):
         starts = np.arange(rows.Z.shape[1] + 1, dtype=np.uint64) * np.uint64(len(rows.y))
         return cls(rows.Z.T.ravel(), np.empty(0, np.uint32), starts, np.zeros(starts.size - 1))
 
-    def lengths(self, ids: Array) -> Array:
-        return self.starts[ids + 1] - self.starts[ids]
-
     def take(self, ids: Array) -> "Columns":
         """Some columns, side by side in memory, where the processor reads ahead."""
         starts = np.zeros(ids.size + 1, np.uint64)
-        np.cumsum(self.lengths(ids), out=starts[1:])
+        np.cumsum(self.starts[ids + 1] - self.starts[ids], out=starts[1:])
         rows = np.empty(starts[-1] if self.rows.size else 0, np.uint32)
         taken = Columns(np.empty(starts[-1]), rows, starts, self.centre[ids])
         _copy(self, ids, taken)
@@ -63,6 +60,29 @@ def _copy(source: Columns, ids: Array, target: Columns) -> None:
                 target.rows[start + i] = source.rows[origin + i]
 
 
+@step
+def _dot(values: Array, rows: Array, start: int, stop: int, vector: Array) -> float:
+    total = 0.0
+    if rows.size:
+        # A loop that may end early stays scalar, which is quicker here than vector gathers.
+        for i in range(start, stop):
+            if rows[i] >= vector.size:
+                break
+            total += values[i] * vector[rows[i]]
+    else:
+        for i in range(index(vector.size)):
+            total += values[start + i] * vector[i]
+    return total
+
+
+@lean_kernel
+def multiply(columns: Columns, vector: Array, total: float, places: Array, out: Array) -> None:
+    """Put each column's product with a vector, which sums to `total`, at its place in `out`."""
+    values, rows, starts, centre = columns
+    for j in range(places.size):
+        out[places[j]] = _dot(values, rows, starts[j], starts[j + 1], vector) - centre[j] * total
+
+
 @lean_kernel
 def weigh(columns: Columns, curvature: Array, mass: float, model: Model) -> None:
     """Fill in the model's `sums` and `bend`. `mass` is the sum of the curvature."""
@@ -88,17 +108,10 @@ def sweep(
     for i in range(score.size):
         total += score[i]
     for j in range(coef.size):
-        start, stop, gradient = starts[j], starts[j + 1], 0.0
-        if rows.size:
-            # A loop that may end early stays scalar, which is quicker here than vector gathers.
-            for i in range(start, stop):
-                if rows[i] >= score.size:
-                    break
-                gradient += values[i] * score[rows[i]]
-        else:
-            for i in range(index(score.size)):
-                gradient += values[start + i] * score[i]
-        gradient += shift * model.sums[j] - centre[j] * total
+        start, stop = starts[j], starts[j + 1]
+        gradient = (
+            _dot(values, rows, start, stop, score) + shift * model.sums[j] - centre[j] * total
+        )
         lean = gradient + model.bend[j] * coef[j] + model.ridge[j] * model.loc[j]
         excess, stiffness = max(abs(lean) - model.bound[j], 0.0), model.bend[j] + model.ridge[j]
         target = np.copysign(excess, lean) / stiffness if excess else 0.0
@@ -120,14 +133,14 @@ def sweep(
 
 
 @lean_kernel
-def add_columns(columns: Columns, coef: Array, eta: Array) -> None:
-    """Add to a linear predictor the columns whose coefficients are not zero."""
+def add_columns(columns: Columns, ids: Array, coef: Array, eta: Array) -> None:
+    """Add some columns, times their coefficients, to a linear predictor."""
     values, rows, starts, centre = columns
     shift = 0.0
-    for j in range(coef.size):
-        if coef[j] != 0:
-            shift += coef[j] * centre[j]
-            for i in range(starts[j], starts[j + 1]):
-                eta[index(rows[i]) if rows.size else index(i - starts[j])] += coef[j] * values[i]
+    for k in range(ids.size):
+        start, value = starts[ids[k]], coef[k]
+        shift += value * centre[ids[k]]
+        for i in range(start, starts[ids[k] + 1]):
+            eta[index(rows[i]) if rows.size else index(i - start)] += value * values[i]
     for i in range(eta.size):
         eta[i] -= shift

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,14 +13,15 @@ from bayesreg.arrays import Array
 from bayesreg.design.rows import BLOCK_CELLS, Block, Rows
 from bayesreg.design.summary import Summary
 from bayesreg.errors import InputError
-from bayesreg.machine import in_threads, require_memory
+from bayesreg.machine import free_memory, in_threads, require_memory
+from bayesreg.optimize.solution import learns_sigma
 from bayesreg.priors import Prior
 from bayesreg.problem import Problem, Scaling
 
 Result = TypeVar("Result")
 
 MOST_GRAM_COLUMNS = 2500
-MOST_GRAM_CELLS = 8e7  # over all folds
+MOST_GRAM_BYTES = 2.5e9  # over all folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +37,11 @@ class Without(Rows):
 
     def collect(self) -> Block:
         block = self.rows.collect()
-        return block.take(block.fold != self.fold)
+        return block.take(np.asarray(block.fold) != self.fold)
 
 
 def _on_others(work: Callable[[Block], Result], fold: int, block: Block) -> list[Result]:
-    others = block.take(block.fold != fold)
+    others = block.take(np.asarray(block.fold) != fold)
     return [work(others)] if len(others) else []
 
 
@@ -67,7 +68,7 @@ def each_fold(
     yield from (in_threads if len(rows) * (width + 50) > BLOCK_CELLS else map)(visit, pieces)
 
 
-def _positions(folds: Array) -> list[tuple[int, Array]]:
+def _positions(folds: Any) -> list[tuple[int, Array]]:
     order = np.argsort(folds.astype(np.min_scalar_type(folds.max())), kind="stable")
     parts = np.split(order, np.cumsum(np.bincount(folds))[:-1])
     return [(fold, positions) for fold, positions in enumerate(parts) if positions.size]
@@ -185,14 +186,13 @@ def _total(summaries: Iterator[Summary]) -> Summary:
 
 def _sums_up(problem: Problem, folds: int) -> bool:
     """Whether Gram matrices give the answer, and are the quickest way to it."""
-    known = isinstance(problem.settings.sigma, float)
-    if not problem.family.quadratic or not (known or problem.settings.intercept.scale is None):
+    if not problem.family.quadratic or learns_sigma(problem):
         return False
     rows = problem.design.rows
     columns = rows.X.shape[1] if isinstance(rows, Block) else len(problem.design.encoder.columns)
-    cells = 4 * (folds + 1) * columns**2
+    size = 32 * (folds + 1) * columns**2
     if not isinstance(rows, Block):
-        require_memory(8 * cells, "The Gram matrices", "Use fewer folds or columns.")
+        require_memory(size, "The Gram matrices", "Use fewer folds or columns.")
         return True
     narrow = columns <= min(max(len(rows), 100), MOST_GRAM_COLUMNS)
-    return narrow and cells <= 4 * MOST_GRAM_CELLS
+    return narrow and (size < 1e8 or size < min(MOST_GRAM_BYTES, free_memory() / 2))

@@ -147,7 +147,7 @@ class _Shared:
         for k, trainings in reversed(list(enumerate(self.repeats))):
             solutions = solve_paths(trainings, lams, after=self.latest[k])
             totals.append(self.measure.of_folds(trainings, solutions))
-            self.latest[k] = [solution.take([-1]) for solution in solutions]
+            self.latest[k] = [solution.take(np.array([-1])) for solution in solutions]
         return _averaged(self.measure, totals, solutions[-1])
 
 

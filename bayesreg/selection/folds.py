@@ -138,10 +138,10 @@ def _of_kept_rows(name: str, labels: Any, design: Design) -> Array:
     kept = design.kept if len(values) == design.kept.size else slice(None)
     if isinstance(labels, pd.Series) and not labels.index[kept].equals(design.index):
         # A Series that was sorted apart from its table is matched by its index.
-        own, default = labels.index, pd.RangeIndex(len(labels))
-        if design.table is not None and own.is_unique and design.index.isin(own).all():
-            if not own.equals(default):
-                return np.asarray(labels.loc[design.index])
+        own = labels.index
+        telling = own.is_unique and not own.equals(pd.RangeIndex(len(own)))
+        if telling and design.table is not None and design.index.isin(own).all():
+            return np.asarray(labels.loc[design.index])
     return values[kept]
 
 

@@ -148,7 +148,14 @@ def test_lasso_is_optimal_with_copied_columns(family, columns, log_lam, seed, bl
 
 
 def test_screening_recovers_a_column_that_it_did_not_foresee(monkeypatch):
-    monkeypatch.setattr(screening, "NEAR", np.inf)
+    check = screening._check
+
+    def without_foresight(products, *given):
+        good = check(products, *given)
+        given[-1][:] &= good < len(products)
+        return good
+
+    monkeypatch.setattr(screening, "_check", without_foresight)
     X, y, options = simulate("logistic", 50, 400)
     path = br.Model.from_arrays(X, y, prior=br.Laplace(), **options).path()
     worst = max(
