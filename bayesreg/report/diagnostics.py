@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.errors import InputError
+from bayesreg.errors import InputError, listing
 from bayesreg.priors import Flat
 from bayesreg.report import prior_checks
 from bayesreg.report.check import Check
@@ -141,7 +141,7 @@ def diagnose(fit: Fit) -> Diagnostics:
     elif isinstance(fit, Estimate) and fit.penalised:
         checks.append(prior_checks.prior_of_estimate(fit))
     strays, found["outliers"] = outliers(fit, rows)
-    leaning, found["influential"] = influence(rows)
+    leaning, found["influential"] = influence(fit, rows)
     checks += [strays, leaning, *fit_checks(rows)]
     return Diagnostics(_by_name(checks), examination=rows, **found)
 
@@ -163,6 +163,13 @@ def _obstacle(fit: Fit) -> str:
 
 def _without_rows(fit: Fit) -> list[Check]:
     checks = [_convergence(fit)] if isinstance(fit, Posterior) else []
+    if isinstance(fit, Estimate) and not fit.converged:
+        stopped = "The solver stopped short of the optimum."
+        checks.append(Check("convergence", "problem", stopped, "Leave out solver= and max_iter=."))
+    if isinstance(fit, Estimate) and fit.aliases:
+        finding = f"These columns repeat others, and have no estimate: {listing(fit.aliases)}."
+        advice = "The columns that they repeat carry their effect too. Drop them, or use a prior."
+        checks.append(Check("aliasing", "caution", finding, advice))
     if isinstance(fit, Estimate) and not fit.penalised:
         checks.append(_sample_size(fit, fit.df / fit.family_rank - fit.encoder.intercept))
     elif isinstance(fit, Posterior) and isinstance(fit.settings.prior, Flat):
@@ -171,7 +178,7 @@ def _without_rows(fit: Fit) -> list[Check]:
 
 
 def _sample_size(fit: Fit, slopes: float) -> Check:
-    finding = f"{amount(fit.n)} rows inform {slopes:,.0f} predictors"
+    finding = f"There are {amount(fit.n)} rows for {slopes:,.0f} slope" + "s" * (round(slopes) != 1)
     if fit.n >= FEW_ROWS * slopes:
         return Check("sample size", "ok", f"{finding}.")
     return Check(

@@ -61,8 +61,10 @@ class Examination:
     @property
     def flexible(self) -> bool:
         """Whether the fit has the freedom to follow single rows."""
-        size = getattr(self.fit, "df", len(self.fit.encoder.columns))
-        return self.fit.n < FEW_ROWS * size
+        fit, family, block = self.fit, self.fit.family, self.block
+        rank = family.outputs - family.symmetric
+        slopes = getattr(fit, "df", rank * len(fit.encoder.names)) - rank * fit.encoder.intercept
+        return fit.n * block.weights.sum() / block.exposure.sum() < FEW_ROWS * slopes
 
     @property
     def honest(self) -> bool:

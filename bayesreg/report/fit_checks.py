@@ -54,8 +54,11 @@ def means(rows: Examination) -> Check:
         return Check("calibration", "skipped", _TOO_FLEXIBLE)
     tests = [_bend(rows, groups) for groups in calibration(rows.fitted, rows.weights)]
     chance, size = min(tests)
+    if chance * len(tests) > 0.01:
+        return Check("calibration", "ok", "Observed means show no bend from the predicted ones.")
     if chance * len(tests) > FALSE_ALARM / 10 or size < 0.1:
-        return Check("calibration", "ok", "Observed means follow the predicted ones.")
+        finding = "Observed means bend a little from the predicted ones. A richer model may gain."
+        return Check("calibration", "ok", finding)
     return Check(
         "calibration",
         "caution",

@@ -52,7 +52,7 @@ def prior_of_posterior(post: Posterior, rows: Examination, sensitive: pd.Series)
     """Where a prior that the user fixed has a say, compare with one that adapts to the data."""
     if not (sensitive > SENSITIVE).any():
         return Check("prior", "ok", "A slightly stronger or weaker prior would change little.")
-    settings, name = post.settings, sensitive.idxmax()
+    settings = post.settings
     sigma = settings.sigma if isinstance(settings.sigma, float) else None
     adaptive = replace(settings, prior=_adaptive(settings.prior), sigma=sigma, intercept=Flat())
     if vars(adaptive) | {"penalty_factors": 0} == vars(settings) | {"penalty_factors": 0}:
@@ -64,7 +64,7 @@ def prior_of_posterior(post: Posterior, rows: Examination, sensitive: pd.Series)
             reference = fit_posterior(problem, seed=post.seed, progress=False)
     except InputError as error:
         return Check("prior", "skipped", f"No fit under a learned prior to compare with: {error}")
-    agrees = f"The prior has a say, most of all in {name}, and the data do not contradict it."
+    agrees = "The prior has a say in the results, and the data do not contradict it."
     return _conflict(post, reference) or _worse(rows, reference) or Check("prior", "ok", agrees)
 
 
@@ -114,7 +114,7 @@ def _worse(rows: Examination, reference: Posterior) -> Check | None:
         return None
     forecasts = {"given": rows.loo.forecast, "learned": on_some_rows(reference).loo().forecast}
     gain, error = score_table(forecasts).loc["learned", ["log_score_diff", "log_score_diff_se"]]
-    if gain < max(3 * error, 4 / rows.loo.n, 0.02):
+    if gain < max(2 * error, 4 / rows.loo.n, 0.02):
         return None
     finding = (
         "A prior that adapts to the data predicts better: its leave-one-out log score is higher "
@@ -138,9 +138,10 @@ def prior_of_estimate(fit: Estimate) -> Check:
     best = table.loc[table["mean"].idxmin()]
     finding = (
         f"The cross-validated error is {number(own['mean'], 3)} at this lambda, and "
-        f"{number(best['mean'], 3)} (se {number(best['se'], 2)}) at the best, {number(best['lam'], 3)}."
+        f"{number(best['mean'], 3)} (se {number(best['se'], 2)}) at the best lambda, "
+        f"{number(best['lam'], 3)}."
     )
-    if own["mean"] - best["mean"] < max(2 * np.hypot(own["se"], best["se"]), 0.05 * best["mean"]):
+    if own["mean"] - best["mean"] < max(2 * best["se"], 0.02 * best["mean"]):
         return Check("prior", "ok", finding)
     finding = f"The prior is in conflict with the data. {finding}"
     return Check("prior", "problem", finding, "Leave out lam= and scale=, so that map() chooses.")

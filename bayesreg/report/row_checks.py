@@ -1,30 +1,26 @@
 """Single rows that the model cannot explain, or that decide the result."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
+from scipy.special import stdtr
 
 from bayesreg.arrays import Array
+from bayesreg.design.design import Design
 from bayesreg.design.rows import Block
+from bayesreg.errors import listing
 from bayesreg.report.check import FALSE_ALARM, Check, rows_in_words
 from bayesreg.report.examination import Examination, steps
+from bayesreg.results.estimate import Estimate
 from bayesreg.results.fit import Fit
 from bayesreg.results.mixture import Draws
 
-_NONE = pd.Index([])
-_LOOK = "Look them up with fit.diagnostics().{}, and correct any error in the data."
-
-
-class _Strays(NamedTuple):
-    """Of one block: its length, its outliers' positions, and their deviance beside all."""
-
-    rows: int
-    positions: Array
-    own: float
-    deviance: float
+_LOOK = "See fit.diagnostics().{}, and correct any error in the data."
+_LONE_SHARE = 0.8  # of a predictor's sum of squares
 
 
 def outliers(fit: Fit, rows: Examination) -> tuple[Check, pd.Index]:
@@ -32,21 +28,17 @@ def outliers(fit: Fit, rows: Examination) -> tuple[Check, pd.Index]:
     design, limit = fit.training("This check").design, FALSE_ALARM / 2 / rows.total
     coefs, sigmas = fit.parameter_draws()
     centre = Draws(fit.encoder, coefs.mean(axis=0)[None], sigmas.mean(keepdims=True))
-    blocks = list(design.rows.map(partial(_strays, centre, limit)))
-    starts = np.cumsum([0, *(block.rows for block in blocks)])
-    positions = np.concatenate([b.positions + at for b, at in zip(blocks, starts, strict=False)])
-    found = pd.Index(positions) if design.index is None else design.index[positions]
-    gross = sum(b.own for b in blocks) > sum(b.deviance for b in blocks) / 5
-    if rows.loo is not None and not rows.sampled:
+    positions, (own, deviance) = _search(design, partial(_strays, centre, limit))
+    gross = own > deviance / 5
+    if not rows.sampled:
         # A row that drags the fit towards itself stands out only when it is left out.
-        alone = np.minimum(rows.reached, 1 - rows.below) < limit
-        gross |= bool((alone & (rows.loo.pareto_k.to_numpy() > rows.loo.reliable_k)).any())
-        found = rows.index[np.union1d(positions, np.flatnonzero(alone))]
+        tails, weighty = _without_itself(rows)
+        gross |= (weighty & (tails < limit)).any()
+        positions = np.union1d(positions, np.flatnonzero(tails < limit))
+    found = _labels(design, positions)
     if not len(found):
         return Check("outliers", "ok", "No outcome is far from what the model expects."), found
-    finding = (
-        f"The outcome is far from anything that the model expects in {rows_in_words(len(found))}"
-    )
+    finding = f"In {rows_in_words(len(found))} the outcome is far from what the model expects"
     if fit.family.has_sigma and not fit.family.quadratic:
         return Check("outliers", "ok", f"{finding}, and the robust family discounts that."), found
     remedy = " If the values are real, use family='robust'." * fit.family.has_sigma
@@ -55,7 +47,24 @@ def outliers(fit: Fit, rows: Examination) -> tuple[Check, pd.Index]:
     return Check("outliers", "problem" if gross else "caution", finding + effect, advice), found
 
 
-def _strays(centre: Draws, limit: float, block: Block) -> _Strays:
+def _search(design: Design, test: Callable[[Block], tuple[Array, Array]]) -> tuple[Array, Array]:
+    """One pass. `test` gives a mask and some sums; this gives the positions and the totals."""
+
+    def work(block: Block) -> tuple[int, Array, Array]:
+        mask, sums = test(block)
+        return len(block), np.flatnonzero(mask), sums
+
+    lengths, positions, sums = zip(*design.rows.map(work), strict=True)
+    starts = np.cumsum(lengths) - lengths
+    return np.concatenate(list(map(np.add, positions, starts))), np.sum(sums, axis=0)
+
+
+def _labels(design: Design, positions: Array) -> pd.Index:
+    return pd.Index(positions) if design.index is None else design.index[positions]
+
+
+def _strays(centre: Draws, limit: float, block: Block) -> tuple[Array, Array]:
+    """The rows far in a tail, and their deviance beside that of all."""
     with np.errstate(all="ignore"):
         mixture = centre.mixture(block)
         if centre.encoder.outcome.classes is None:
@@ -64,32 +73,72 @@ def _strays(centre: Draws, limit: float, block: Block) -> _Strays:
         else:
             tail = np.exp(mixture.log_density(block.y))
         deviance = block.weights * centre.family.unit_deviance(block.y, mixture.at)[0]
-    positions = np.flatnonzero(tail < limit)
-    return _Strays(len(block), positions, deviance[positions].sum(), deviance.sum())
+    return tail < limit, np.array([deviance[tail < limit].sum(), deviance.sum()])
 
 
-def influence(rows: Examination) -> tuple[Check, pd.Index]:
-    """By leave-one-out for a posterior, and by Cook's distance for an estimate that has one."""
+def _without_itself(rows: Examination) -> tuple[Array, Array]:
+    """Each row's tail probability if it is left out, and whether that changes the fit much."""
+    fit = rows.fit
     if rows.loo is not None:
-        pointwise, bad = rows.loo.pointwise, len(rows.loo.bad)
-        unreliable = pointwise["pareto_k"] > rows.loo.reliable_k
-        strong = (unreliable & (pointwise["p_loo"] > 2) | (pointwise["p_loo"] > 4)).to_numpy()
-        detail = f"The largest Pareto k is {rows.loo.pareto_k.max():.2f}"
-        detail += f", so the LOO score is unreliable for {rows_in_words(bad)}." if bad else "."
-    elif (distances := _cooks_distances(rows)) is not None:
-        strong = distances > max(1, 60 / rows.total)
-        detail = f"The largest Cook's distance is {distances.max():.2f}."
-    else:
-        reason = "This needs a posterior, or an MLE with a single linear predictor."
-        return Check("influence", "skipped", reason), _NONE
+        weighty = rows.loo.pareto_k.to_numpy() > rows.loo.reliable_k
+        return np.minimum(rows.reached, 1 - rows.below), weighty
+    if not (isinstance(fit, Estimate) and fit.family.quadratic and rows.honest):
+        return np.ones(1), np.zeros(1, bool)
+    squares, df = (rows.fitted.y - rows.fitted.mean) ** 2, fit.df_residual - 1
+    others = np.maximum(fit.deviance - np.minimum(rows.block.weights, 1) * squares, 1e-300)
+    with np.errstate(all="ignore"):
+        return stdtr(df, -np.sqrt(df * squares / others)), squares > fit.deviance / 5
+
+
+def influence(fit: Fit, rows: Examination) -> tuple[Check, pd.Index]:
+    """By the predictors' extremes, and by leave-one-out or Cook's distance where there is one."""
+    strong, detail = _sway(rows)
     if rows.flexible:
-        return Check("influence", "skipped", f"With so few rows each one counts. {detail}"), _NONE
-    found = rows.index[strong]
+        finding = f"With so few rows, each one counts. {detail}".strip()
+        return Check("influence", "skipped", finding), pd.Index([])
+    found, columns = _extremes(fit, rows)
+    if columns:
+        detail = f"A single extreme value makes up most of the spread of {listing(columns)}."
+    else:
+        found = rows.index[strong]
     if not len(found):
-        return Check("influence", "ok", f"No single row decides the fit. {detail}"), found
+        return Check("influence", "ok", f"No single row stands out. {detail}".strip()), found
     finding = f"The fit leans heavily on {rows_in_words(len(found))}. {detail}"
-    advice = _LOOK.format("influential") + " Fit again without them to see what they change."
+    advice = _LOOK.format("influential") + " Fit again without such rows to see what they change."
     return Check("influence", "caution", finding, advice), found
+
+
+def _extremes(fit: Fit, rows: Examination) -> tuple[pd.Index, list[str]]:
+    """The rows that dominate a predictor, and those predictors. A rare level is no such case."""
+    problem, X = fit.training("This check"), rows.block.X
+    if scipy.sparse.issparse(X):
+        return pd.Index([]), []
+    moments, (lower, upper) = problem.moments[0], np.quantile(X, [0.25, 0.75], axis=0)
+    reach = np.where(lower < upper, np.sqrt(_LONE_SHARE * moments.squares), np.inf)
+
+    def test(block: Block) -> tuple[Array, Array]:
+        far = np.abs(block.X - moments.mean) * np.sqrt(block.exposure)[:, None] > reach
+        far &= np.abs(block.X - (lower + upper) / 2) > 5 * (upper - lower)
+        return far.any(axis=1), far.sum(axis=0)
+
+    positions, counts = _search(problem.design, test)
+    columns = [fit.encoder.columns[j] for j in np.flatnonzero(counts)]
+    return _labels(problem.design, positions), columns
+
+
+def _sway(rows: Examination) -> tuple[Array, str]:
+    """Which of the checked rows move the fit much, and the measure of that in words."""
+    if (loo := rows.loo) is not None:
+        unreliable, gain = loo.pareto_k > loo.reliable_k, loo.pointwise["p_loo"]
+        detail = f"The largest Pareto k is {loo.pareto_k.max():.2f}"
+        if len(loo.bad):
+            detail += f", so the LOO score is unreliable for {rows_in_words(len(loo.bad))}"
+        return (gain > np.where(unreliable, 2, 4)).to_numpy(), f"{detail}."
+    if (distances := _cooks_distances(rows)) is None:
+        return np.zeros(len(rows.block), bool), ""
+    # Among a few dozen rows, chance alone takes one past the customary bound of 1.
+    strong = distances > max(1, 60 / rows.total)
+    return strong, f"The largest Cook's distance is {distances.max():.2f}."
 
 
 def _cooks_distances(rows: Examination) -> Array | None:
@@ -102,5 +151,5 @@ def _cooks_distances(rows: Examination) -> Array | None:
     eta = draws.mixture(block).at.eta[0]
     unit = block.exposure / np.maximum(block.weights, 1)
     score, information = fit.family.derivatives(block.response, eta, draws.sigmas[0])
-    rest = np.maximum(1 - unit * information * variance, 1e-8)
+    rest = np.maximum(1 - unit * information * variance, 1e-6)
     return (unit * score / rest) ** 2 * variance / max(uncertainty.root.shape[1], 1)

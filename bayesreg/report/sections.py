@@ -132,7 +132,7 @@ def _leave_one_out(loo: Loo) -> Section:
 
 
 def _prior(post: Posterior, sensitivity: pd.Series) -> Section:
-    reading = "A posterior that is much narrower than its prior owes its shape to the data."
+    reading = "The more a posterior differs from its prior, the more it owes to the data."
     caption = (
         "The parameters that move most when the prior is raised to a power near 1. Above "
         f"{SENSITIVE}, the prior has a say; the check named prior tells whether the data object."

@@ -68,7 +68,8 @@ def in_symbols(fit: Fit) -> list[str]:
 
 def _density(prior: Prior, has_sigma: bool) -> str:
     if not isinstance(prior, PenaltyPrior):
-        return "b ~ Normal(0, tau · local scale), each local scale ~ HalfCauchy(1)"
+        slab = ", capped by a normal slab" * bool(getattr(prior, "slab", None))
+        return f"b ~ Normal(0, tau · local), each local ~ HalfCauchy(1){slab}"
     if isinstance(prior, Flat):
         return "p(b) ∝ 1"
     if prior.scale is not None:

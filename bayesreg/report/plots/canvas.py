@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from bayesreg.errors import InputError
 from bayesreg.results.display import plain
@@ -31,7 +32,8 @@ def panels(ax: Any, count: int, height: float, columns: int = 1) -> tuple[Figure
         return axes[0].figure.figure, axes
     columns = min(columns, count)
     rows = math.ceil(count / columns)
-    options: dict[str, Any] = {"figsize": (WIDTH, rows * height), "layout": "constrained"}
+    layout = ConstrainedLayoutEngine(hspace=0.08, wspace=0.04)
+    options: dict[str, Any] = {"figsize": (WIDTH, rows * height), "layout": layout}
     if ax is DETACHED:
         figure = Figure(**options)
     else:

@@ -17,6 +17,7 @@ from bayesreg.report.examination import MOST_ROWS, Examination, on_some_rows
 from bayesreg.report.fit_checks import allowed_gap
 from bayesreg.report.plots.canvas import BLUE, GREY, RED, legend, name_rows, panels, style, text
 from bayesreg.report.plots.intervals import mean_label
+from bayesreg.results.display import percent
 from bayesreg.results.fit import Fit
 from bayesreg.results.loo import Loo
 from bayesreg.results.predictive import Predictive
@@ -72,7 +73,7 @@ def predictive(fit: Fit, ax: Any = None) -> Figure:
     ax.set(
         xlabel=f"{name} (the end bins take in the tails)", ylabel="share of rows", ylim=(0, None)
     )
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(lambda share, _: percent(share))
     legend(ax)
     return figure
 

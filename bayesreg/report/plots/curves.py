@@ -19,8 +19,10 @@ from bayesreg.results.fit import Fit
 from bayesreg.results.population import Population, idle_offset
 
 MOST_CURVES = 12
+MOST_LEVELS = 40
 _MOST_POINTS = 2000
 _GRID = 60
+_PALE = "#BBBBBB"
 
 
 def along(fit: Fit, table: pd.DataFrame, level: float, ax: Any = None) -> Figure:
@@ -56,6 +58,8 @@ def _positions(ax: Axes, fit: Fit, name: str, values: pd.Index) -> Array:
     ax.set_xlabel(text(name))
     if name not in fit.encoder.levels and values.dtype.kind in "iuf":
         return values.to_numpy(float)
+    if len(values) > MOST_LEVELS:
+        raise InputError(f"a plot can name {MOST_LEVELS} levels of {name!r}. Choose with values=.")
     labels = [text(value, 20) for value in values]
     crowded = len(labels) * max(map(len, labels)) > 40
     ax.set_xticks(range(len(labels)), labels, rotation=90 * crowded)
@@ -124,7 +128,7 @@ def _scatter(ax: Axes, fit: Fit, name: str, x: Array) -> None:
         return
     rows = Population.of(fit, None)
     some = slice(None, None, len(rows.block) // _MOST_POINTS + 1)
-    ax.plot(rows.values(name)[some], rows.block.y[some], ".", color=GREY, markersize=3, zorder=0)
+    ax.plot(rows.values(name)[some], rows.block.y[some], ".", color=GREY, markersize=4, zorder=0)
 
 
 def boundary(
@@ -144,7 +148,10 @@ def boundary(
     figure, (ax,) = panels(ax, 1, 4.6)
     entries = _regions(ax, xs, ys, table, classes, level)
     if data is None:
-        some = slice(None, None, len(across) // _MOST_POINTS + 1)
+        some = np.arange(len(across))
+        for name in at.keys() & fit.encoder.levels.keys():
+            some = some[rows.values(name)[some] == at[name]]
+        some = some[:: len(some) // _MOST_POINTS + 1]
         for k in range(len(classes)):
             own = rows.block.y[some] == k
             ax.plot(across[some][own], up[some][own], linestyle="", ms=2.5, alpha=0.7, **style(k))
@@ -173,6 +180,7 @@ def _regions(
         if len(lower):
             clearance.append(lower[k] - np.delete(upper, k, 0).max(axis=0))
     if clearance:
-        ax.contourf(xs, ys, np.max(clearance, axis=0), [-2, 0], colors=[GREY], alpha=0.3)
-        entries[f"uncertain at {percent(level)}"] = Patch(color=GREY, alpha=0.4)
+        hatched = ax.contourf(xs, ys, np.max(clearance, 0), [-2, 0], colors="none", hatches=["//"])
+        hatched.set(edgecolor=_PALE, linewidth=0)
+        entries[f"uncertain at {percent(level)}"] = Patch(color=_PALE, fill=False, hatch="//")
     return entries

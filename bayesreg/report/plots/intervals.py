@@ -12,7 +12,7 @@ from bayesreg.errors import InputError, count
 from bayesreg.report.plots.canvas import GREY, legend, name_rows, panels, style, text
 from bayesreg.report.terms import chosen, leading, predictor_sds
 from bayesreg.results.comparison import Comparison
-from bayesreg.results.display import percent
+from bayesreg.results.display import number, percent
 from bayesreg.results.fit import Fit
 from bayesreg.results.side_by_side import coefficient_tables
 from bayesreg.results.uncertainty import checked_share, tails
@@ -47,7 +47,11 @@ def effects(fit: Fit, table: pd.DataFrame, most: int, level: float, ax: Any) -> 
         clarity = (table["estimate"] / table.get("se", 1)).abs().fillna(0).to_numpy()
         table = table.iloc[np.sort(np.argsort(-clarity)[:most])]
     names = [f"{name}: {', '.join(map(str, rest))}" for name, *rest in table.index]
-    return _forest({"": table.set_axis(names)}, label, level, ax)
+    figure = _forest({"": table.set_axis(names)}, label, level, ax)
+    # A slope for one unit can be too small to see beside a contrast.
+    values = (figure.axes[0] if ax is None else np.ravel(ax)[0]).secondary_yaxis("right")
+    values.set_yticks(range(len(names)), [number(x, 3) for x in table["estimate"]])
+    return figure
 
 
 def scores(comparison: Comparison, score: str = "log_score", ax: Any = None) -> Figure:

@@ -1,0 +1,144 @@
+import base64
+import os
+import re
+import shutil
+from xml.etree import ElementTree
+
+import dask.dataframe as dd
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from bs4 import BeautifulSoup
+
+import bayesreg as br
+from tests.report.simulated import FAMILIES, healthy, model_of
+
+
+def read(path):
+    return BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser")
+
+
+def report_of(result, folder):
+    return read(result.report(folder / "report.html"))
+
+
+def figures(page):
+    return [base64.b64decode(image["src"].split(",")[1]).decode() for image in page("img")]
+
+
+def test_the_titanic_report_has_every_part(titanic_train, r_reference, tmp_path):
+    formula = "survived ~ age + sex + I(pclass==1) + I(pclass==2)"
+    post = br.Model(formula, titanic_train).sample(seed=7)
+    with mpl.rc_context({"text.usetex": True}):
+        page = report_of(post, tmp_path)
+        assert mpl.rcParams["text.usetex"]
+    assert not plt.get_fignums()
+    assert (tmp_path / "report.html").stat().st_size < 2e6
+    assert page.select_one(".verdict")["class"] == ["verdict", "ok"]
+    odds = np.exp(r_reference["titanic_additive"]["coef"]["sexmale"])
+    expected = ["survived = 1", "177 dropped", "Bernoulli", f"{odds:.3g} [", "MCSE", "Pareto k"]
+    for words in (*expected, "sensitivity", "sampling 7", f"bayesreg {br.__version__}"):
+        assert words in page.text
+    assert [cell.text for cell in page.thead("th")] == ["term", "MLE", "MAP", "Posterior"]
+    assert len(page("img")) == 7
+    assert all(image.find_next_sibling("figcaption").text for image in page("img"))
+
+
+def test_every_name_is_escaped(awkward_report):
+    page = read(awkward_report)
+    assert "<img src=x onerror=alert(1)>" in page.text
+    assert not page.select("b, script, [onerror]")
+    shown = "".join("".join(ElementTree.fromstring(svg).itertext()) for svg in figures(page))
+    for name in ("<img src=x onerror=alert(1)>", "$a$", "年齢"):
+        assert name in shown
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_has_a_report(family, tmp_path):
+    page = report_of(model_of(healthy(family), family).map(), tmp_path)
+    assert len(page("img")) >= 3
+    assert ("overdispersion" in page.text) == (family in ("poisson", "binomial"))
+
+
+def test_a_report_holds_no_rows(tmp_path):
+    def marks(rows):
+        data = healthy("linear", rows).rename(index="patient {}".format)
+        data.loc["patient 3", "y"] = 987.654
+        page = report_of(model_of(data, "linear").mle(), tmp_path)
+        assert "Do not rely" in page.text
+        assert not re.search("patient|987[.]", page.text)
+        return sum(len(re.findall(r"<use |\nL ", svg)) for svg in figures(page))
+
+    assert marks(3000) < marks(700) + 100 < 700
+
+
+def test_an_unconverged_report_opens_with_the_warning(tmp_path):
+    with pytest.warns(br.ConvergenceWarning):
+        post = model_of(healthy("logistic"), "logistic").sample(draws=20, chains=2, seed=1)
+    page = report_of(post, tmp_path)
+    assert "has not converged" in page.select_one(".verdict.problem").text
+    assert len(page("img")) == 3
+
+
+def test_a_fit_loaded_without_rows_says_what_was_not_checked(tmp_path):
+    model_of(healthy("linear"), "linear").map().save(tmp_path / "fit.nc")
+    page = report_of(br.load(tmp_path / "fit.nc"), tmp_path)
+    assert "saved without its rows" in page.select_one(".verdict.incomplete").text
+
+
+def test_a_report_on_partitions_says_that_it_sampled(tmp_path):
+    frame = dd.from_pandas(healthy("logistic", 10_000, 2), npartitions=2)
+    assert (
+        "sample of 4,000 of the 10,000" in report_of(br.Model("y ~ .", frame).mle(), tmp_path).text
+    )
+
+
+def test_two_thousand_terms_show_the_leading_ones_and_fold_the_rest(tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((60, 2000))
+    model = br.Model.from_arrays(X, 5 * X[:, 1500] + rng.standard_normal(60), prior=br.Laplace())
+    page = report_of(model.map(), tmp_path)
+    shown = [row.th.text for row in page.tbody("tr")]
+    assert (shown[:2], len(shown)) == (["Intercept", "x1500"], 31)
+    assert len(page.details.tbody("tr")) == 2001
+
+
+def test_a_comparison_report_ranks_the_fits_and_judges_each(study, study_test, tmp_path):
+    model = br.Model("treated ~ .", study, prior=br.Laplace())
+    page = report_of(br.compare({"<i>": model.mle(), "LASSO": model.map()}, study_test), tmp_path)
+    assert page.strong.text.startswith("LASSO predicts best")
+    assert [box["class"][1] for box in page.select(".verdict")] == ["problem", "ok"]
+    assert not page("i")
+
+
+def test_a_bad_path_is_refused_and_prior_draws_leave_no_file(awkward, tmp_path):
+    with pytest.raises(br.InputError, match="no folder"):
+        awkward.report(tmp_path / "missing" / "report.html")
+    with pytest.raises(br.InputError, match="not met the data"):
+        model_of(healthy("linear"), "linear").prior_predictive().report(tmp_path / "report.html")
+    assert not os.listdir(tmp_path)
+
+
+def test_a_browser_loads_the_report_without_errors_or_requests(awkward_report):
+    if (chromium := shutil.which("chromium")) is None:
+        pytest.skip("chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    requests, complaints = [], []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
+        page = browser.new_page(viewport={"width": 700, "height": 900})
+        page.on("request", lambda request: requests.append(request.url))
+        for event in ("console", "pageerror", "dialog", "requestfailed"):
+            page.on(event, lambda complaint: complaints.append(complaint))
+        page.goto(awkward_report.as_uri())
+        widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+        page_width = page.evaluate("document.documentElement.scrollWidth")
+        browser.close()
+    assert [url for url in requests if not url.startswith("data:")] == [awkward_report.as_uri()]
+    assert not complaints
+    assert widths
+    assert all(widths)
+    assert page_width <= 700
