@@ -141,7 +141,8 @@ def _model(command: Parser) -> None:
     add("--l1-ratio", type=_numbers, metavar="X[,Y...]", help="elastic-net: the LASSO's share")
     add("--relevant", type=float, help="horseshoe: how many predictors you expect to matter")
     add("--slab", type=_number_or_word, help="horseshoe: a number, auto or none")
-    add("--penalty-factor", **_PAIRS | {"metavar": "TERM=X"}, help="0 leaves a term unpenalised")
+    factor: dict[str, Any] = _PAIRS | {"metavar": "TERM=X"}
+    add("--penalty-factor", **factor, help="0 leaves a term unpenalised")
     add("--no-standardize", action="store_true", help="put the prior on the raw predictors")
     add("--folds", metavar="K|COLUMN", help="a count, or a column of fold labels (default: 10)")
     add("--cv-seed", type=int, metavar="N", help="seed of the folds (default: 0)")

@@ -102,7 +102,7 @@ def cv(arguments: Namespace) -> None:
 
 def compare(arguments: Namespace) -> None:
     """Score saved fits, or the three answers of one model."""
-    sources, notes = arguments.sources, []
+    sources, notes = arguments.sources, list[str]()
     check_outputs(
         [arguments.report],
         [*sources[:1], *filter(_is_file, sources), arguments.test, arguments.data],
@@ -151,7 +151,9 @@ def _saved_fits(arguments: Namespace, need_rows: bool) -> dict[str, Any]:
 
 
 def _loaded(paths: list[str], arguments: Namespace, need_rows: bool) -> Iterator[Any]:
-    data = inputs.table(arguments.data, arguments, arguments.where) if arguments.data else None
+    data = None
+    if arguments.data:
+        data = inputs.table(arguments.data, arguments, arguments.where, lazy=False)
     for path in paths:
         saved = br.load(path, data)
         if need_rows and saved.problem is None:

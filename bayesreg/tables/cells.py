@@ -106,6 +106,8 @@ def _column(column: Column, tokens: list[str] | None) -> Column:
     cells, nulls, _ = column
     if isinstance(cells, pa.ChunkedArray):
         cells = cells.combine_chunks()
+    if pc.any(pc.starts_with(cells, ' "')).as_py():  # a space hides the quote from the parser
+        cells = pc.replace_substring_regex(cells, r'^ "(.*)" *$', r"\1")
     cells = pc.utf8_trim_whitespace(cells)
     cells, counts = _blanked(cells, ["", *(ALWAYS_MISSING if tokens is None else tokens)])
     counts = dict(Counter(nulls) + Counter(counts))

@@ -11,6 +11,7 @@ import pyarrow.csv
 
 from bayesreg.errors import InputError
 from bayesreg.tables.cells import ALWAYS_MISSING, MISSING_AMONG_NUMBERS, Source
+from bayesreg.tables.numbers import settles
 from bayesreg.tables.options import Options
 
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -53,7 +54,8 @@ def read_body(
         return dict(zip(table.column_names, table.columns, strict=True))
 
     cells = parse([name for name in names if name not in marks], [])
-    settled = options.decimal is not None or set(marks.values()) - {""} == {mark}
+    seen = set(marks.values()) - {""}
+    settled = options.decimal is not None or settles(seen, sep)
     again = [name for name in plain if not _trusted(cells[name], settled or marks[name] == mark)]
     return cells | (parse(again, again) if again else {}), source
 

@@ -1,6 +1,7 @@
 """CSV and its relatives. Libraries decode the bytes, find the separator and split the rows."""
 
 import csv
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import mode
@@ -16,7 +17,7 @@ from bayesreg.tables.csv_body import LINE, read_body
 from bayesreg.tables.layout import TOP_ROWS, column_names, find_header
 from bayesreg.tables.options import Findings, Options
 
-ENCODINGS = ["utf-8", "windows-1252"]  # of files without a byte-order mark
+ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # of files without a byte-order mark
 SEPARATORS = [",", ";", "\t", "|"]
 MEMORY_PER_BYTE = 6
 
@@ -27,8 +28,8 @@ def read_delimited(path: Path, options: Options, findings: Findings) -> pd.DataF
     require_memory(MEMORY_PER_BYTE * path.stat().st_size, "it", "Save it as Parquet, for Dask.")
     raw, known = path.read_bytes(), [options.encoding] if options.encoding else []
     text = UnicodeDammit(raw, known, user_encodings=ENCODINGS).unicode_markup or ""
-    if "\0" in text[:10]:
-        raise InputError("it is not plain text. Pass encoding=, or mend the file's extension.")
+    if re.search(r"[\0-\x08\x0e-\x1a]", text[:10]):
+        raise InputError("it is not plain text. Unpack it, mend its extension, or pass encoding=.")
     sep = options.sep or _separator(text)
     rows, ends = _top_rows(text, sep, options.header or 0)
     header = find_header(rows, options, findings)

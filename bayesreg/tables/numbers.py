@@ -85,6 +85,14 @@ def plain_numbers(cells: pa.Array) -> pa.Array | None:
     return None if pc.any(pc.is_nan(values)).as_py() or _all_match(cells, _pattern(",")) else values
 
 
+def settles(seen: set[str], sep: str) -> bool:
+    """Whether the marks of the other columns can be trusted to decide what 1,234 means.
+
+    Between semicolons 1.2 may be a date or a code, and between commas "1,2" may be a list.
+    """
+    return len(seen) == 1 and min(seen) != {";": ".", ",": ","}.get(sep)
+
+
 def decimal_marks(
     columns: Mapping[str, Numerals], seen: set[str], sep: str, decimal: str | None
 ) -> dict[str, str]:
@@ -100,12 +108,12 @@ def decimal_marks(
     for name, column in columns.items():
         if column.example is None:
             marks[name] = "."
-        elif len(seen) == 1:
-            if (shared := min(seen)) in column.marks:
-                marks[name] = shared
         elif len(column.marks) == 1:
-            marks[name] = column.marks
-        elif sep == "," and "." in column.example:
+            if len(seen) > 1 or column.marks in seen:
+                marks[name] = column.marks
+        elif decimal is not None or settles(seen, sep):
+            marks[name] = min(seen)
+        elif sep == "," and "." in column.example and not seen:
             marks[name] = "."
         else:
             point, comma = (_read(pa.array([column.example]), mark)[0].as_py() for mark in OTHER)

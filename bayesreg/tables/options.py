@@ -1,6 +1,5 @@
 """What the user settles about a file, and what the reader tells in return."""
 
-import codecs
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -31,8 +30,8 @@ class Options:
             count("header", self.header)
         if self.encoding is not None:
             try:
-                codecs.lookup(self.encoding)
-            except (LookupError, TypeError):
+                "text".encode(self.encoding)
+            except (LookupError, TypeError, ValueError):
                 raise InputError(f"unknown encoding {self.encoding!r}. Try 'utf-8'.") from None
 
     def tokens(self, column: str) -> list[str] | None:
