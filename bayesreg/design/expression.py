@@ -12,6 +12,7 @@ from bayesreg.errors import InputError
 _WORD = r"[^\W\d][\w.]*"
 _PIECE = re.compile(rf"""`[^`]+`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?<![\w.]){_WORD}""")
 _STAND_IN = re.compile(r"(?<![\w.])_(\d+)(?![\w.])")
+_OPERATION = re.compile(r"[-+*/%&|~]+|\bnot\b")
 _KEYWORDS = {"and", "or", "not", "in", "True", "False", "None"}
 _NODES = (
     *(ast.Name, ast.Load, ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.Call, ast.keyword),
@@ -117,10 +118,10 @@ def _data_nodes(tree: ast.expr) -> Iterator[ast.AST]:
 
 @lru_cache(maxsize=4096)
 def _parse(source: str) -> ast.expr:
-    within_limit(
-        "characters in one transform", len(source), source[:30] + "...", "Make it a column."
-    )
+    culprit = source[:30] + "...", "Make it a column."
+    within_limit("characters in one transform", len(source), *culprit)
     masked, pieces = mask(source)
+    within_limit("operations in one transform", len(_OPERATION.findall(masked)), *culprit)
     try:
         tree = ast.parse(masked.strip(), mode="eval").body
         tree = _Unmask(pieces).visit(tree)

@@ -5,6 +5,7 @@ from bayesreg.errors import InputError
 LIMITS = {
     "characters in a formula": 500_000,
     "characters in one transform": 10_000,
+    "operations in one transform": 250,
     "products in a formula": 500_000,
     "factors in one interaction": 10,
     "columns in one transform": 1_000,

@@ -33,7 +33,7 @@ def test_thousands_of_predictors_can_be_written_out():
         ("y ~ .**2", WIDE, "too many products"),
         ("y ~ " + " + ".join("." * 100), WIDE, "too many products"),
         ("y ~ " + "*".join(WIDE.columns[:40]), WIDE, "too many factors in one interaction"),
-        ("y ~ I(" + "x1 + " * 1500 + "1)", WIDE, "cannot read"),
+        ("y ~ I(" + "x1 + " * 251 + "1)", WIDE, "too many operations"),
         ("y ~ poly(x1, 1000000000)", WIDE, "too many columns in one transform"),
         ("y ~ bs(x1, df=1000000000)", WIDE, "too many columns in one transform"),
         ("y ~ I(x1 * 9**9**9**9)", WIDE, "inf"),
