@@ -35,7 +35,7 @@ def install(extras):
         return
     print(f"Installing bayesreg{extras} in {HOME}. This takes a minute or two, once.", flush=True)
     venv.create(HOME, with_pip=True)
-    call("python", "-m", "pip", "install", "--quiet", "--no-compile", "--editable", f".{extras}")
+    call("python", "-m", "pip", "install", "--quiet", "--editable", f".{extras}")
     receipt.write_bytes(wanted)
 
 

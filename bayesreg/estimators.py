@@ -25,6 +25,8 @@ METHODS = ("posterior", "map", "mle")
 
 
 class _Regression(BaseEstimator):
+    result_: Any
+
     def __init__(
         self,
         prior: Prior | str = "gaussian",

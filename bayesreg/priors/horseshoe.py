@@ -66,4 +66,4 @@ class Horseshoe(MixturePrior):
 
     @plug_in("f8(f8)")
     def compiled_log_density(log_scale: Any) -> float:
-        return -abs(log_scale) - math.log1p(math.exp(-2 * abs(log_scale)))
+        return -abs(log_scale) - math.log(1 + math.exp(-2 * abs(log_scale)))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import erf
 
 from bayesreg.arrays import Array
-from bayesreg.optimize.newton import first_guess, null_start
+from bayesreg.optimize.newton import null_start
 from bayesreg.problem import LeastSquares
 from bayesreg.sample.expansion import expand
 from bayesreg.sample.marginal import Marginal
@@ -71,12 +71,7 @@ def _start(target: Target) -> tuple[Array, float, float]:
         w = math.log(problem.unit / np.linalg.norm(target.relative_sd))
     else:
         w = float(implied_scale(scales, u)[0])
-    if target.squares is not None:
-        return target.penalty.loc, u, w
-    if target.huge or problem.family.has_sigma or problem.family.symmetric:
-        return null_start(problem), u, w
-    precision = _precision(target, target.penalty.loc, None, w) + target.penalty.fixed
-    return first_guess(problem, precision, target.penalty.loc), u, w
+    return null_start(problem) if target.squares is None else target.penalty.loc, u, w
 
 
 def _expand(target: Target, point: Array, u: float) -> tuple[float, LeastSquares | None]:

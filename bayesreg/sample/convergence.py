@@ -34,18 +34,23 @@ class Diagnostics(NamedTuple):
         if np.isnan(self.ess).any():
             return "the chains are too short to be checked"
         faults, r_hat = [], np.nan_to_num(self.r_hat, nan=1.0, posinf=np.inf)
-        high = np.flatnonzero(r_hat > MOST_R_HAT)
+        high = np.flatnonzero(r_hat > MOST_R_HAT).tolist()
         # Among thousands of parameters, chance alone takes a few just past the bound.
         by_chance = len(r_hat) >= 1000 and len(high) <= len(r_hat) / 500 and r_hat.max() <= 1.015
-        if len(high) and (not by_chance or any(names[j] in SCALES for j in high)):
+        if high and (not by_chance or any(names[j] in SCALES for j in high)):
             name = names[int(r_hat.argmax())]
             faults.append(f"R-hat is {r_hat.max():.3f} for {name!r} (at most {MOST_R_HAT} is safe)")
         if (self.ess < LEAST_ESS).any():
             name = names[int(self.ess.argmin())]
             faults.append(
-                f"{name!r} has {int(self.ess.min())} effective draws (at least {LEAST_ESS} are safe)"
+                f"{name!r} has {int(self.ess.min())} effective draws ({LEAST_ESS} are enough)"
             )
         return ", and ".join(faults) or None
+
+
+def within_reach(draws: int) -> bool:
+    """Whether so many draws can pass the check, if they are taken far enough apart."""
+    return draws >= 1.5 * LEAST_ESS
 
 
 def diagnose(draws: Array) -> Diagnostics:

@@ -4,6 +4,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -13,6 +14,9 @@ from bayesreg.machine import in_threads
 from bayesreg.sample.target import Draws, Target
 
 Progress = Callable[[int], object]  # is told of each number of iterations that all chains have made
+Span = tuple[int, int, int, bool]  # first and last iteration, thinning, and whether to tune
+
+STRETCH = 0.2  # seconds
 
 
 class Output(NamedTuple):
@@ -29,13 +33,13 @@ class Engine(ABC):
     ----------
     name
         The method, in words.
-    most_thinning
-        How many iterations for each draw are worth trying before giving up.
+    first_thinning, most_thinning
+        How many iterations for each draw are worth trying at first, and before giving up.
     """
 
     name: str
     chains: int
-    first_thinning: ClassVar[int] = 1
+    first_thinning = 1
     most_thinning: ClassVar[int]
 
     @abstractmethod
@@ -55,32 +59,24 @@ class Chains(Engine):
     _pace = 0.0  # seconds for each iteration, once that is known
 
     @abstractmethod
-    def _advance(
-        self, group: int, first: int, last: int, thin: int, tune: bool, out: Array
-    ) -> None:
-        """Make these iterations. `out` is (chain, draw, coefficients + u + w + `STATS`)."""
+    def _advance(self, span: Span, out: Array, group: int) -> None:
+        """Advance a group. `out` is (all chains, draw, coefficients + u + w + `STATS`)."""
 
     def draw(self, count: int, thin: int, progress: Progress, tune: bool = False) -> Output:
         size = self.target.size
         out = np.empty((self.chains, count, size + 2 + len(self.STATS)))
         for first, last in self._segments(count * thin):
-            list(
-                in_threads(
-                    lambda k, a=first, b=last: self._advance(
-                        k, a, b, thin, tune, out[self.groups[k]]
-                    ),  # type: ignore[misc]
-                    range(len(self.groups)),
-                )
-            )
+            advance = partial(self._advance, (first, last, thin, tune), out)
+            list(in_threads(advance, range(len(self.groups))))
             progress(last - first)
         u, w, *stats = np.moveaxis(out[..., size:], -1, 0).copy()
         return Output(Draws(out[..., :size], u, w), dict(zip(self.STATS, stats, strict=True)))
 
     def _segments(self, iterations: int) -> Iterator[tuple[int, int]]:
-        """Stretches of about a fifth of a second, between which Ctrl-C is heard."""
+        """Short stretches, between which Ctrl-C is heard."""
         first = 0
         while first < iterations:
-            length = math.ceil(0.2 / self._pace) if self._pace else 2
+            length = math.ceil(STRETCH / self._pace) if self._pace else 2
             last, start = min(first + length, iterations), time.perf_counter()
             yield first, last
             self._pace = (time.perf_counter() - start) / (last - first)
@@ -90,3 +86,8 @@ class Chains(Engine):
 def pooled(draws: Draws) -> Draws:
     """All chains as one."""
     return Draws(draws.coef.reshape(draws.u.size, -1), draws.u.ravel(), draws.w.ravel())
+
+
+def latest(draws: Draws, share: float) -> Draws:
+    """The last share of each chain."""
+    return Draws(*(part[:, -math.ceil(share * part.shape[1]) :] for part in draws))

@@ -44,12 +44,12 @@ def expand(target: Target, points: Array, u: float) -> tuple[float, LeastSquares
 def mean_derivatives(target: Target, points: Array, sigma: float) -> tuple[Array, Array]:
     """Each row's score and information, averaged over some of the points."""
     rows, chosen = target.rows, points[:: math.ceil(len(points) / MOST_POINTS)]
-    score, curvature = 0.0, 0.0
+    score, curvature = np.zeros(()), np.zeros(())
     for point in chosen:
         eta = rows.eta(point)
         slope, bend = target.family.derivatives(rows.y, eta if len(eta) > 1 else eta[0], sigma)
         score, curvature = score + slope, curvature + bend
-    return np.asarray(score) / len(chosen), np.asarray(curvature) / len(chosen)
+    return score / len(chosen), curvature / len(chosen)
 
 
 def _row_roots(target: Target, score: Array, curvature: Array) -> tuple[Array, Array]:

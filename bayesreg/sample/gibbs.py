@@ -7,9 +7,9 @@ import numpy as np
 from bayesreg.arrays import Array
 from bayesreg.sample import mixture_moves
 from bayesreg.sample.approximation import Approximation
-from bayesreg.sample.engine import Chains, Output, Progress, pooled
+from bayesreg.sample.engine import Chains, Output, Progress, Span, latest, pooled
 from bayesreg.sample.expansion import expand
-from bayesreg.sample.mixture_moves import Chain, Setting
+from bayesreg.sample.mixture_moves import Chain, Setting, new_chain
 from bayesreg.sample.target import Target
 
 WARM_UP = (100, 200)
@@ -46,13 +46,11 @@ class Gibbs(Chains):
             self.retune(self.draw(length, 1, progress, tune=True), progress)
 
     def _start(self, coef: Array, u: float, w: float) -> Chain:
-        size = np.abs(coef) * self.target.penalty.l1
-        return Chain(
-            coef.copy(), np.log(size + math.exp(w)), np.array([u, w]), np.array([0.3, -1.0])
-        )
+        log_scale = np.log(np.abs(coef) * self.target.penalty.l1 + math.exp(w))
+        return new_chain(coef.copy(), log_scale, u, w, self.target.rows.eta(coef).shape)
 
     def retune(self, output: Output, progress: Progress) -> None:
-        late = pooled(type(output.draws)(*(part[:, part.shape[1] // 2 :] for part in output.draws)))
+        late = pooled(latest(output.draws, 1 / 2))
         self._set(late.coef, float(np.median(late.u)))
 
     def _set(self, points: Array, u: float) -> None:
@@ -62,16 +60,13 @@ class Gibbs(Chains):
         information = np.square(root).sum(axis=1) + 1e-200
         log_noise = np.log(np.where(penalty.shrunk, penalty.l1, 1)) - np.log(information) / 2
         y, weights, offset = (np.array(part, float) for part in (rows.y, rows.weights, rows.offset))
+        places = np.c_[np.divmod(np.arange(target.size), len(self.columns))]
         self.setting = Setting(
-            *(self.columns, y, weights, offset, rows.outputs, float(target.family.constant)),
+            *(self.columns, places, y, weights, offset, float(target.family.constant)),
             *(root, log_noise, penalty.l1**2, penalty.fixed, penalty.loc),
             *(float(target.slab), target.scales),
         )
 
-    def _advance(
-        self, group: int, first: int, last: int, thin: int, tune: bool, out: Array
-    ) -> None:
+    def _advance(self, span: Span, out: Array, group: int) -> None:
         chain, rng = self.states[group], self.generators[group]
-        mixture_moves.iterate(
-            *self.plug_ins, self.setting, chain, rng, (first, last, thin, tune), out[0]
-        )
+        mixture_moves.iterate(*self.plug_ins, self.setting, chain, rng, span, out[group])

@@ -115,7 +115,7 @@ def normal_proposer(
         z = normal.noise(rng, count)
         if not exact:
             z *= np.sqrt(freedom / rng.chisquare(freedom, (count, 1)))
-        return place(z, *marginal.draw(rng, count, flatten=1.0 if exact else 0.8))
+        return place(z, *marginal.draw(rng, count, heavy=not exact))
 
     def propose(rng: np.random.Generator, count: int) -> tuple[Draws, Array]:
         if count * target.size < 100_000:
@@ -127,7 +127,7 @@ def normal_proposer(
     if exact:
         return propose, None
     z = probe_coordinates(approximation)
-    u, w, density = (np.full(len(z), part) for part in marginal.middle(flatten=0.8))
+    u, w, density = (np.full(len(z), part) for part in marginal.middle(heavy=True))
     return propose, place(z, u, w, density)
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from bayesreg.arrays import Array, kernel, step
 from bayesreg.families.vector_math import log
 from bayesreg.sample.normal import Normal
+from bayesreg.sample.products import multiply, onto_columns, onto_rows
 from bayesreg.sample.scales import Scales, implied_scale, log_hyperprior, log_normaliser, rate_at
 
 STATS = ("acceptance_rate", "diverging", "energy", "n_steps", "step_size", "pull_u", "pull_w")
@@ -27,17 +28,22 @@ class Arrays(NamedTuple):
 
     Attributes
     ----------
+    sharpness
+        The inverse of each coefficient's sd, over the penalty's rate.
     gap
         The normal's centre, less the prior's.
-    matrix : (rows, r) if `direct`, else (rows, width)
-        Gives the change in eta from the coordinates, or from the change in the coefficients.
+    basis, overlap, matrix
+        Each in tiles, and again transposed. The matrix gives the change in eta from the first r
+        coordinates if `direct`, or else from the change in the coefficients.
     eta : (outputs, rows)
         At the centre.
     """
 
-    basis: Array
+    basis: tuple[Array, Array]
+    overlap: tuple[Array, Array]
+    matrix: tuple[Array, Array]
+    direct: bool
     rest: Array
-    overlap: Array
     data: Array
     prior: Array
     pull: Array
@@ -45,8 +51,7 @@ class Arrays(NamedTuple):
     l1: Array
     l2: Array
     fixed: Array
-    matrix: Array
-    direct: bool
+    sharpness: Array
     eta: Array
     y: Array
     weights: Array
@@ -88,7 +93,7 @@ def _scales_at(chart: Chart, first: float, second: float) -> tuple[float, float,
 @step
 def _place(chart: Chart, at: Arrays, position: Array, scales: Array, sd: Array) -> tuple:
     """Fill each chain's `scales` and `sd`. Give its first r coordinates, and coef - centre."""
-    chains, r, count = len(position), len(at.basis), at.data.size
+    chains, r, count = len(position), len(chart.normal.basis), at.data.size
     q, change = np.empty((chains, r), sd.dtype), np.empty((chains, at.gap.size), sd.dtype)
     outer, factors = np.empty((chains, count), sd.dtype), np.empty(3, sd.dtype)
     for k in range(chains):
@@ -105,7 +110,7 @@ def _place(chart: Chart, at: Arrays, position: Array, scales: Array, sd: Array) 
             outer[k, i] = sd[k, i] * (position[k, i] + at.pull[i] * excess * sd[k, i])
         for i in range(r):
             q[k, i] = outer[k, i]
-    _product(q, at.basis, change)
+    multiply(q, at.basis[0], change)
     for k in range(chains):
         beyond = outer[k, r:]
         for j in range(at.rest.size):
@@ -114,34 +119,12 @@ def _place(chart: Chart, at: Arrays, position: Array, scales: Array, sd: Array) 
 
 
 @step
-def _product(left: Array, right: Array, out: Array) -> None:
-    if left.size and out.size:
-        np.dot(left, right, out)
-    else:
-        out.fill(0)
-
-
-@step
 def _predict(at: Arrays, sparse: Any, source: Array) -> Array:
     """(chains, outputs, rows) linear predictors."""
-    outputs, rows = at.eta.shape
-    eta = np.empty((len(source), outputs, rows), source.dtype)
-    flat = eta.reshape(-1, rows)
-    source = source.reshape(len(flat), source.shape[1] // outputs)
-    if sparse is None:
-        _product(source, at.matrix.T, flat)
-    else:
-        starts, columns, values, centre = sparse
-        for k in range(len(flat)):
-            shift = 0.0
-            for j in range(centre.size):
-                shift += centre[j] * source[k, j]
-            for i in range(rows):
-                total = -shift
-                for cell in range(starts[i], starts[i + 1]):
-                    total += values[cell] * source[k, columns[cell]]
-                flat[k, i] = total
-    for k in range(len(eta)):
+    (outputs, rows), chains = at.eta.shape, len(source)
+    eta = np.empty((chains, outputs, rows), source.dtype)
+    onto_rows(_by_output(source, outputs), at.matrix[1], sparse, eta.reshape(-1, rows))
+    for k in range(chains):
         for m in range(outputs):
             for i in range(rows):
                 eta[k, m, i] += at.eta[m, i]
@@ -149,37 +132,22 @@ def _predict(at: Arrays, sparse: Any, source: Array) -> Array:
 
 
 @step
-def _carry_back(at: Arrays, sparse: Any, score: Array, out: Array) -> None:
-    """The transpose of `_predict`."""
-    flat = score.reshape(-1, score.shape[2])
-    out = out.reshape(len(flat), out.shape[1] // score.shape[1])
-    if sparse is None:
-        _product(flat, at.matrix, out)
-    else:
-        starts, columns, values, centre = sparse
-        out.fill(0)
-        for k in range(len(flat)):
-            total = 0.0
-            for i in range(flat.shape[1]):
-                total += flat[k, i]
-                for cell in range(starts[i], starts[i + 1]):
-                    out[k, columns[cell]] += values[cell] * flat[k, i]
-            for j in range(centre.size):
-                out[k, j] -= total * centre[j]
+def _by_output(vectors: Array, outputs: int) -> Array:
+    return vectors.reshape(len(vectors) * outputs, vectors.shape[1] // outputs)
 
 
 @step
-def _free_of_overlap(at: Arrays, vectors: Array) -> None:
+def _free_of_overlap(chart: Chart, at: Arrays, vectors: Array) -> None:
     """Project the coordinates of the rest, in each row of `vectors`."""
-    r, size = at.overlap.shape
+    r, size = chart.normal.overlap.shape
     if r:
         rest, shares = np.empty((len(vectors), size), single), np.empty((len(vectors), r), single)
         for k in range(len(vectors)):
             beyond = vectors[k, r:]
             for j in range(size):
                 rest[k, j] = beyond[j]
-        _product(rest, at.overlap.T, shares)
-        _product(shares, at.overlap, rest)
+        multiply(rest, at.overlap[1], shares)
+        multiply(shares, at.overlap[0], rest)
         for k in range(len(vectors)):
             beyond = vectors[k, r:]
             for j in range(size):
@@ -192,31 +160,34 @@ def _force(
     chart: Chart,
     at: Arrays,
     sparse: Any,
-    rounding: Array,
+    step_size: float,
     position: Array,
     out: Array,
 ) -> None:
-    """The rough gradient of the log density. 1 / `rounding` is the kink's width at rate 1."""
-    chains, r, count = len(position), len(at.basis), at.data.size
+    """The rough gradient of the log density."""
+    chains, r, count = len(position), len(chart.normal.basis), at.data.size
     scales, sd = np.empty((chains, 8)), np.empty((chains, count), single)
     q, change = _place(chart, at, position, scales, sd)
     eta = _predict(at, sparse, q if at.direct else change)
     for k in range(chains):
         scales[k, 6] = pull_of_rows(eta[k], at.y, at.weights, math.exp(scales[k, 0]), at.constant)
     by_q, by_coef = np.zeros(q.shape, single), np.zeros(change.shape, single)
-    _carry_back(at, sparse, eta, by_q if at.direct else by_coef)
+    by_source = _by_output(by_q if at.direct else by_coef, len(at.eta))
+    onto_columns(eta.reshape(len(by_source), -1), at.matrix[0], sparse, by_source)
 
     for k in range(chains):
         rate, rate_slope = rate_at(chart.scales, scales[k, 1])
         t, size, one = single(rate), single(0), single(1)
+        # The kink is rounded over about the distance that one step covers.
+        steepness = single(rate / (0.8 * min(step_size, 0.7)))
         for j in range(at.gap.size):
             gap = at.gap[j] + change[k, j]
-            side = gap * t * rounding[j]
+            side = gap * at.sharpness[j] * steepness
             side = at.l1[j] * (one if side > one else (-one if side < -one else side))
             by_coef[k, j] -= t * (side + at.l2[j] * gap) + at.fixed[j] * gap
             size += gap * (side + single(0.5) * at.l2[j] * gap)
         scales[k, 7] = rate_slope * (log_normaliser(chart.scales, rate)[1] - rate * size)
-    _product(by_coef, at.basis.T, q)
+    multiply(by_coef, at.basis[1], q)
 
     for k in range(chains):
         beyond = out[k, r:]
@@ -235,14 +206,14 @@ def _force(
             by_u += a * at.data[i] * stretch - shift
             by_w += c * at.prior[i] * stretch + shift
         _, prior_by_u, prior_by_w = log_hyperprior(chart.scales, scales[k, 0], scales[k, 1])
-        along_w = by_w + prior_by_w + scales[k, 7] - len(at.overlap)
+        along_w = by_w + prior_by_w + scales[k, 7] - len(chart.normal.overlap)
         along_u = by_u + prior_by_u + scales[k, 6] + along_w * scales[k, 3]
         out[k, count] = chart.spread[0] * along_u
         out[k, count + 1] = chart.spread[1] * (along_w + along_u * scales[k, 2])
         for i in range(2):
             if chart.spread[i] == 0:  # a known scale's coordinate is an idle standard normal
                 out[k, count + i] = -position[k, count + i]
-    _free_of_overlap(at, out)
+    _free_of_overlap(chart, at, out)
 
 
 @step
@@ -267,7 +238,11 @@ def _density(
             value += log(sd[k, i])
         for i in range(2):
             value -= (chart.spread[i] == 0) * position[k, count + i] ** 2 / 2
-        out[k, size], out[k, size + 1], out[k, size + 2] = u, w, value - len(at.overlap) * w
+        out[k, size], out[k, size + 1], out[k, size + 2] = (
+            u,
+            w,
+            value - len(chart.normal.overlap) * w,
+        )
 
 
 @step
@@ -293,7 +268,6 @@ def iterate(
     exact: Arrays,
     rough: Arrays,
     sparse: Any,
-    rounding: Array,
     position: Array,
     tuning: Array,
     rng: np.random.Generator,
@@ -311,18 +285,20 @@ def iterate(
     momentum = np.empty((chains, count), single)
     trial, energy = np.empty((chains, count), single), np.empty(chains)
     _density(log_likelihood, chart, exact, sparse, position, state)
-    _force(pull_of_rows, chart, rough, sparse, rounding, position, held)
 
     for iteration in range(first, last):
+        step_size = math.exp(tuning[0])
+        if tune or iteration == first:
+            _force(pull_of_rows, chart, rough, sparse, step_size, position, held)
         for k in range(chains):
             for i in range(count):
                 momentum[k, i] = rng.standard_normal()
                 trial[k, i], force[k, i] = position[k, i], held[k, i]
-        _free_of_overlap(rough, momentum)
+        _free_of_overlap(chart, rough, momentum)
         for k in range(chains):
             energy[k] = _kinetic(momentum[k]) - state[k, size + 2]
         # An occasional shorter step frees a chain from a stiff corner.
-        longest = math.exp(tuning[0]) * (1.0 if rng.random() < 0.9 else 0.5)
+        longest = step_size * (1.0 if rng.random() < 0.9 else 0.5)
         length = tuning[2] * (0.7 + 0.6 * rng.random())
         steps = min(math.ceil(length / longest), MOST_STEPS)
         angle = min(length / steps, longest)
@@ -331,7 +307,7 @@ def iterate(
         for _ in range(steps):
             _add(momentum, kick, force)
             _add(trial, drift, momentum)
-            _force(pull_of_rows, chart, rough, sparse, rounding, trial, force)
+            _force(pull_of_rows, chart, rough, sparse, step_size, trial, force)
             _add(momentum, kick, force)
         _density(log_likelihood, chart, exact, sparse, trial, offer)
 
@@ -356,6 +332,6 @@ def iterate(
                 stats[3], stats[4] = steps, angle
                 stats[5], stats[6] = held[k, count - 2], held[k, count - 1]
         if tune:
-            gain = 2 / math.sqrt(iteration + 2)
+            gain = 1.5 / math.sqrt(iteration + 2)
             tuning[0] = min(tuning[0] + gain * (accepted - WANTED_ACCEPTANCE), math.log(1.6))
             tuning[1] += (tuning[0] - tuning[1]) * 2 / (iteration + 2)

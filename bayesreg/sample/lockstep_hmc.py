@@ -1,7 +1,7 @@
 """Hamiltonian Monte Carlo for penalty priors, in the coordinates of the normal approximation."""
 
 import math
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from bayesreg.arrays import Array
 from bayesreg.machine import require_memory
 from bayesreg.sample import leapfrog
 from bayesreg.sample.approximation import Approximation, refit
-from bayesreg.sample.engine import Chains, Output, Progress, pooled
+from bayesreg.sample.engine import Chains, Output, Progress, Span, latest, pooled
 from bayesreg.sample.leapfrog import Arrays, Chart
 from bayesreg.sample.normal import Normal
+from bayesreg.sample.products import compressed, tiled
 from bayesreg.sample.scales import implied_scale, rate_at
 from bayesreg.sample.target import Draws, Target
 
@@ -25,6 +26,7 @@ class LockstepHMC(Chains):
     name = "lockstep HMC"
     STATS = leapfrog.STATS
     most_thinning = 32
+    chart: Chart
 
     def __init__(
         self,
@@ -37,10 +39,10 @@ class LockstepHMC(Chains):
         self.target, self.chains = target, chains
         count = max(min(chains, 2), math.ceil(chains / GROUP))
         edges = np.linspace(0, chains, count + 1).astype(int)
-        self.groups = [slice(*ends) for ends in zip(edges[:-1], edges[1:], strict=True)]
+        self.groups = [slice(*ends) for ends in pairwise(edges)]
         self.generators = rng.spawn(count)
         self.plug_ins = target.family.compiled_log_likelihood(), target.family.compiled_force()
-        self.sparse = _sparse_rows(target)
+        self.sparse = compressed(target.rows.Z) if target.rows.sparse else None
         first_step = math.log(min(1.0, 1.5 * (target.size + 1) ** -0.25))
         self.tuning = np.tile([first_step, first_step, math.pi / 2], (count, 1))
 
@@ -51,6 +53,8 @@ class LockstepHMC(Chains):
             Draws(normal.coefficients(z, u[:chains], w[:chains])[0], u[:chains], w[:chains])
         )
         self._warm_up(math.ceil(250 / chains), progress)
+        # Short steps come from kinks or walls, with which a single round seldom passes the check.
+        self.first_thinning = 1 if math.exp(self.tuning[0, 0]) > 0.8 else 2
 
     def draw(self, count: int, thin: int, progress: Progress, tune: bool = False) -> Output:
         draws, stats = super().draw(count, thin, progress, tune)
@@ -59,20 +63,19 @@ class LockstepHMC(Chains):
         return Output(draws, stats | counted)
 
     def retune(self, output: Output, progress: Progress) -> None:
-        self._adapt(Draws(*(part[:, part.shape[1] // 2 :] for part in output.draws)))
+        self._adapt(latest(output.draws, 1 / 2))
         self._tune_step(50, progress)
 
     def _warm_up(self, length: int, progress: Progress) -> None:
         for window in range(MOST_WINDOWS):
             draws = self._tune_step(max(length, 16) * 2**window, progress)
-            if self._adapt(Draws(*(part[:, part.shape[1] // 3 :] for part in draws))):
+            if self._adapt(latest(draws, 2 / 3)):
                 break
         self._tune_step(max(length, 16), progress)
 
     def _tune_step(self, length: int, progress: Progress) -> Draws:
         draws = self.draw(length, 1, progress, tune=True).draws
         self.tuning[:, :2] = self.tuning[:, 1].mean()
-        self._round_kinks()
         return draws
 
     def _adapt(self, draws: Draws) -> bool:
@@ -101,15 +104,8 @@ class LockstepHMC(Chains):
             spread = np.sqrt(spread * np.minimum(stiffness, spread))
         spread *= scales.free_sigma, scales.learned
         if getattr(self, "chart", None) is None or normal is not self.chart.normal:
-            self.exact, self.rough = _arrays(target, normal)
+            self.exact, self.rough = _arrays(target, normal, False), _arrays(target, normal, True)
         self.chart = Chart(scales, normal, np.median(places, axis=0), spread)
-        self._round_kinks()
-
-    def _round_kinks(self) -> None:
-        """Round each kink over about the distance that a step covers."""
-        normal = self.chart.normal
-        width = 0.7 * min(math.exp(self.tuning[0, 0]), 0.8) * normal.sd
-        self.rounding = (1 / (width * rate_at(self.target.scales, normal.w)[0])).astype(np.float32)
 
     def _position(self, draws: Draws) -> Array:
         chart = self.chart
@@ -120,14 +116,12 @@ class LockstepHMC(Chains):
     def _locate(self, draws: Draws) -> None:
         self.position = np.ascontiguousarray(self._position(draws), np.float32)
 
-    def _advance(
-        self, group: int, first: int, last: int, thin: int, tune: bool, out: Array
-    ) -> None:
+    def _advance(self, span: Span, out: Array, group: int) -> None:
         leapfrog.iterate(
             *self.plug_ins,
-            *(self.chart, self.exact, self.rough, self.sparse, self.rounding),
+            *(self.chart, self.exact, self.rough, self.sparse),
             *(self.position[self.groups[group]], self.tuning[group], self.generators[group]),
-            *((first, last, thin, tune), out),
+            *(span, out[self.groups[group]]),
         )
 
 
@@ -137,7 +131,7 @@ def _first_scales(
     """Overdispersed draws of u and w."""
     normal, scales = approximation.normal, target.scales
     if approximation.marginal is not None:
-        return approximation.marginal.draw(rng, count, flatten=0.8)[:2]
+        return approximation.marginal.draw(rng, count, heavy=True)[:2]
     u = normal.u + scales.free_sigma * rng.standard_normal(count) / math.sqrt(2 * normal.n)
     if scales.learned:
         return u, normal.w + rng.standard_normal(count) / math.sqrt(2 * target.size)
@@ -166,37 +160,28 @@ def _reach(position: Array, normal: Normal) -> float:
     return float(max(1, (unseen @ direction).std(), single, z[:, -2:].std(axis=0).max()))
 
 
-def _arrays(target: Target, normal: Normal) -> tuple[Arrays, Arrays]:
-    """For the exact density, and for the rough force."""
+def _arrays(target: Target, normal: Normal, rough: bool) -> Arrays:
+    """For the rough force, or for the exact density, which needs each product one way only."""
     rows, penalty, eta = target.rows, target.penalty, target.rows.eta(normal.centre)
-    Z = np.zeros((0, 0)) if rows.sparse else rows.Z
-    require_memory(12 * Z.size + 400 * eta.size, "Sampling", "Use fewer rows or chains.")
-    # Residuals keep their digits in single precision, where y and eta would not.
+    dtype, none = np.float32 if rough else np.float64, np.zeros((0, 0))
+    matrix = none if rows.sparse else rows.Z
+    require_memory(16 * matrix.size + 400 * eta.size, "Sampling", "Use fewer rows or chains.")
+    # Multiplied out beforehand, nearly collinear columns do not cancel in single precision.
+    if direct := rough and rows.outputs == 1 and normal.basis.size > 0 and not rows.sparse:
+        matrix = matrix @ normal.basis.T
+    # Residuals keep their digits there too, where y and eta would not.
     y, eta = (rows.y - eta[0], 0 * eta) if target.family.has_sigma else (rows.y, eta)
-    exact = Arrays(
-        *(normal.basis, normal.rest, normal.overlap, normal.data, normal.prior, normal.pull),
-        *(normal.centre - penalty.loc, penalty.l1, penalty.l2, penalty.fixed, Z, False),
-        *(eta, y, rows.weights, float(target.family.constant)),
+    pairs = [(normal.basis, normal.basis.T), (normal.overlap, normal.overlap.T), (matrix, matrix.T)]
+    if not rough:
+        pairs = [(normal.basis, none), (none, none), (none, matrix.T)]
+    vectors = [normal.rest, normal.data, normal.prior, normal.pull, normal.centre - penalty.loc]
+    sharpness = 1 / (normal.sd * rate_at(target.scales, normal.w)[0])
+    vectors += (penalty.l1, penalty.l2, penalty.fixed, sharpness, eta, y, rows.weights)
+    return Arrays._make(
+        [
+            *((tiled(forth, dtype), tiled(back, dtype)) for forth, back in pairs),
+            direct,
+            *(np.array(vector, dtype, order="C") for vector in vectors),
+            float(target.family.constant),
+        ]
     )
-    rough = exact
-    if rows.outputs == 1 and len(normal.basis) and not rows.sparse:
-        # Multiplied out beforehand, nearly collinear columns do not cancel in single precision.
-        rough = exact._replace(matrix=Z @ normal.basis.T, direct=True)
-    return _in_precision(exact, np.float64), _in_precision(rough, np.float32)
-
-
-def _in_precision(arrays: Arrays, dtype: Any) -> Arrays:
-    return Arrays(
-        *(
-            np.require(part, dtype, "CW") if isinstance(part, np.ndarray) else part
-            for part in arrays
-        )
-    )
-
-
-def _sparse_rows(target: Target) -> tuple[Array, ...] | None:
-    if not target.rows.sparse:
-        return None
-    matrix = target.rows.Z.matrix.tocsr()
-    starts, columns = matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32)
-    return starts, columns, matrix.data, np.array(target.rows.Z.centre)

@@ -10,8 +10,8 @@ from bayesreg.arrays import Array
 from bayesreg.sample.normal import Normal
 from bayesreg.sample.scales import Scales, implied_scale, log_hyperprior
 
-POINTS, CELLS = 121, 2000
-DEPTH = 20  # how far below its top the log density is followed
+POINTS, CELLS = 161, 2000
+DEPTH = 16  # how far below its top the log density is followed
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +32,13 @@ class Marginal:
             return cls(scales, normal, np.array([normal.u, normal.u + 1]), np.ones(1))
         start = normal.w - normal.u if scales.learned else normal.u
         low, high = start - 30, start + 30
+        sharpest = normal.misfit.size if scales.learned else normal.n
         while True:
             grid = np.linspace(low, high, POINTS)
             u, w = _along(scales, normal, grid)
             density = normal.log_marginal(u, w) + log_hyperprior(scales, u, w)[0]
             # A narrow peak between two points can be higher than either by this much.
-            hidden = min(normal.n * (grid[1] - grid[0]) ** 2, 1000)
+            hidden = min(sharpest * (grid[1] - grid[0]) ** 2, 1000)
             inside = np.flatnonzero(density >= density.max() - DEPTH - hidden)
             first, last = max(inside[0] - 1, 0), min(inside[-1] + 1, POINTS - 1)
             if last - first > POINTS / 2:
@@ -47,26 +48,30 @@ class Marginal:
         heights = np.exp(np.interp((edges[1:] + edges[:-1]) / 2, grid, density - density.max()))
         return cls(scales, normal, edges, heights / heights.sum())
 
-    def middle(self, flatten: float = 1.0) -> tuple[float, float, float]:
+    def middle(self, heavy: bool = False) -> tuple[float, float, float]:
         """What `draw` gives at the median."""
         cell = np.searchsorted(self.probabilities.cumsum(), 0.5)
         u, w = _along(self.scales, self.normal, self.edges[cell : cell + 1])
-        return float(u[0]), float(w[0]), flatten * math.log(self.probabilities[cell])
+        return float(u[0]), float(w[0]), self._power(heavy) * math.log(self.probabilities[cell])
 
     def draw(
-        self, rng: np.random.Generator, count: int, flatten: float = 1.0
+        self, rng: np.random.Generator, count: int, heavy: bool = False
     ) -> tuple[Array, Array, Array]:
-        """u, w and their log density. With `flatten` below 1, the tails are heavier."""
-        chances = self.probabilities**flatten
+        """u, w and their log density. `heavy` widens the tails."""
+        chances = self.probabilities ** self._power(heavy)
         cells = rng.choice(chances.size, count, p=chances / chances.sum())
         place = self.edges[cells] + rng.random(count) * (self.edges[1] - self.edges[0])
         (u, w), density = _along(self.scales, self.normal, place), np.log(chances[cells])
         if self.scales.free_sigma and self.scales.learned:
-            freedom = flatten * _freedom(self.normal)
+            freedom = (0.8 if heavy else 1.0) * _freedom(self.normal)
             ratio = rng.chisquare(freedom, count) / freedom
             u, w = u - np.log(ratio) / 2, w - np.log(ratio) / 2
             density += freedom / 2 * (np.log(ratio) - ratio + 1)
         return u, w, density
+
+    def _power(self, heavy: bool) -> float:
+        # Laplace slopes tell half as much about their scale as the normal ones that stand in.
+        return 1.0 if not heavy else 0.45 if self.scales.learned and self.scales.l1 else 0.75
 
 
 def _freedom(normal: Normal) -> float:

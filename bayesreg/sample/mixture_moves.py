@@ -9,14 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesreg.arrays import Array, kernel, step
+from bayesreg.arrays import Array, lean_kernel, step
 from bayesreg.sample.scales import Scales, log_hyperprior
 
 STATS = ("acceptance_rate",)
 LARGEST_BLOCK = 250
-RAMP = (
-    2.5  # over this much log scale, a slope passes from following the global scale to ignoring it
-)
+# Over this much log scale, a slope passes from following the global scale to ignoring it.
+RAMP = 2.5
+
+# How far above its standard error, in logs, a slope's scale still follows the global one. Holding
+# the large slopes suits a sparse signal, and moving them all suits separated classes.
+REACHES = (1.0, 3.0, 100.0)
 
 
 class Setting(NamedTuple):
@@ -25,6 +28,8 @@ class Setting(NamedTuple):
     Attributes
     ----------
     columns : (width, rows)
+    places : (size, 2)
+        Each coefficient's output and column.
     root : (size, any)
         root @ root' is the information about the coefficients at sigma = 1.
     log_noise : (size,)
@@ -34,10 +39,10 @@ class Setting(NamedTuple):
     """
 
     columns: Array
+    places: Array
     y: Array
     weights: Array
     offset: Array
-    outputs: int
     constant: float
     root: Array
     log_noise: Array
@@ -51,13 +56,26 @@ class Setting(NamedTuple):
 class Chain(NamedTuple):
     """`log_scale` is each slope's global times local scale, and `top` holds u and w.
 
-    `tuning` holds the logs of the block's step and of the global scale's.
+    `tuning` holds the logs of the block's step and of the global scale's three. The other arrays
+    are room to work in.
     """
 
     coef: Array
     log_scale: Array
     top: Array
     tuning: Array
+    fits: Array
+    vectors: Array
+    members: Array
+    lower: Array
+
+
+def new_chain(coef: Array, log_scale: Array, u: float, w: float, eta_shape: tuple) -> Chain:
+    """The block has room for a few more coefficients than the rows can determine."""
+    most = min(coef.size, LARGEST_BLOCK, math.prod(eta_shape) + 20)
+    fits, vectors = np.empty((2, 3, *eta_shape)), np.empty((4, coef.size))
+    room = fits, vectors, np.empty(most, np.int64), np.empty((most, most))
+    return Chain(coef, log_scale, np.array([u, w]), np.array([0.3, -1, -1, -1]), *room)
 
 
 @step
@@ -67,8 +85,7 @@ def _precision(at: Setting, j: int, log_scale: float) -> float:
 
 @step
 def _shift(at: Setting, eta: Array, j: int, change: float) -> None:
-    width = len(at.columns)
-    line, column = eta[j // width], at.columns[j % width]
+    line, column = eta[at.places[j, 0]], at.columns[at.places[j, 1]]
     for i in range(line.size):
         line[i] += change * column[i]
 
@@ -76,8 +93,8 @@ def _shift(at: Setting, eta: Array, j: int, change: float) -> None:
 @step
 def _parabola(at: Setting, fit: Array, j: int) -> tuple[float, float]:
     """The log-likelihood's slope and curvature in one coefficient."""
-    width, slope, bend = len(at.columns), 0.0, 0.0
-    column, score, curvature = at.columns[j % width], fit[1, j // width], fit[2, j // width]
+    k, column, slope, bend = at.places[j, 0], at.columns[at.places[j, 1]], 0.0, 0.0
+    score, curvature = fit[1, k], fit[2, k]
     for i in range(column.size):
         slope += column[i] * score[i]
         bend += column[i] * column[i] * curvature[i]
@@ -94,6 +111,13 @@ def _measure(derivatives: Any, at: Setting, fit: Array, u: float) -> float:
 def _copy(source: Array, into: Array) -> None:
     for i in range(source.size):
         into[i] = source[i]
+
+
+@step
+def _copy_fit(source: Array, into: Array, parts: int) -> None:
+    for part in range(parts):
+        for k in range(source.shape[1]):
+            _copy(source[part, k], into[part, k])
 
 
 @step
@@ -117,14 +141,11 @@ def _sweep(
             new += rng.standard_normal() * (2.0 if rng.random() < 0.6 else 5.0)
             ratio = local_density(new - w) - local_density(old - w)
         before, after = _precision(at, j, old), _precision(at, j, new)
-        gap, (slope, bend), noise = (
-            chain.coef[j] - at.loc[j],
-            _parabola(at, fit, j),
-            rng.standard_normal(),
-        )
+        gap, noise = chain.coef[j] - at.loc[j], rng.standard_normal()
+        slope, bend = _parabola(at, fit, j)
         forth = bend + after
         offer = (bend * gap + slope) / forth + noise / math.sqrt(forth)
-        _copy(fit[0].reshape(-1), trial[0].reshape(-1))
+        _copy_fit(fit, trial, 1)
         _shift(at, trial[0], j, offer - gap)
         offered = _measure(derivatives, at, trial, u)
         slope, bend = _parabola(at, trial, j)
@@ -147,23 +168,27 @@ def _move_global_scale(
     fit: Array,
     trial: Array,
     value: float,
+    kind: int,
     rng: Any,
 ) -> tuple[float, float]:
-    """Rescale the slopes that the data cannot see with the global scale, and hold the others."""
+    """Rescale the slopes within this kind's reach with the global scale, and hold the others."""
     u, w, size = chain.top[0], chain.top[1], chain.coef.size
-    change = math.exp(chain.tuning[1]) * rng.standard_normal()
+    # The best step depends on how many slopes are large, so it is varied widely.
+    change = (
+        math.exp(chain.tuning[1 + kind] - 0.5 * rng.standard_exponential()) * rng.standard_normal()
+    )
     if abs(change) >= 1.9 * RAMP:
         return value, 0.0
-    coef, log_scale = np.empty(size), np.empty(size)
+    coef, log_scale = chain.vectors[0], chain.vectors[1]
     squeeze = (RAMP - change / 2) / (RAMP + change / 2)
     ratio = log_hyperprior(at.scales, u, w + change)[0] - log_hyperprior(at.scales, u, w)[0]
     log_squeeze = math.log(squeeze)
-    _copy(fit[0].reshape(-1), trial[0].reshape(-1))
+    _copy_fit(fit, trial, 1)
     for j in range(size):
         old = new = chain.log_scale[j]
         coef[j] = chain.coef[j]
         if at.weight[j] > 0:
-            depth = u + at.log_noise[j] + 1.0 - old
+            depth = u + at.log_noise[j] + REACHES[kind] - old
             if depth > RAMP + change / 2:
                 new += change
             else:
@@ -179,7 +204,7 @@ def _move_global_scale(
     if -ratio < rng.standard_exponential():
         _copy(coef, chain.coef)
         _copy(log_scale, chain.log_scale)
-        _copy(trial.reshape(-1), fit.reshape(-1))
+        _copy_fit(trial, fit, 3)
         chain.top[1] = w + change
         return offered, 1.0
     return value, 0.0
@@ -205,17 +230,17 @@ def _move_sigma(
 
 
 @step
-def _block(at: Setting, chain: Chain, rng: Any) -> tuple[Array, Array, Array]:
-    """The coefficients that the data can see, their precisions, and their Cholesky factor."""
+def _block(at: Setting, chain: Chain, rng: Any) -> int:
+    """List and count the coefficients that the data can see, and factor their precision."""
     u, size, count = chain.top[0], chain.coef.size, 0
-    members, seen = np.empty(min(size, LARGEST_BLOCK), np.int64), 0
+    members, seen = chain.members, 0
     for j in range(size):
         if at.weight[j] == 0 or chain.log_scale[j] > u + at.log_noise[j] - 1.0:
             seen += 1
             place = count if count < members.size else int(rng.random() * seen)
             if place < members.size:
                 members[place], count = j, max(count, place + 1)
-    precision, lower = np.empty(count), np.empty((count, count))
+    precision, lower = chain.vectors[0], chain.lower
     for a in range(count):
         precision[a] = _precision(at, members[a], chain.log_scale[members[a]])
         row, first = lower[a], at.root[members[a]]
@@ -227,7 +252,7 @@ def _block(at: Setting, chain: Chain, rng: Any) -> tuple[Array, Array, Array]:
             for i in range(b):
                 total -= row[i] * other[i]
             row[b] = total / other[b] if b < a else math.sqrt(max(total, 1e-14 * whole))
-    return members[:count], precision, lower
+    return count
 
 
 @step
@@ -235,16 +260,16 @@ def _move_block(
     derivatives: Any, at: Setting, chain: Chain, fit: Array, trial: Array, value: float, rng: Any
 ) -> tuple[float, float]:
     """One whitened Hamiltonian trajectory, which moves correlated slopes together."""
-    members, precision, lower = _block(at, chain, rng)
-    count, length = members.size, math.pi / 2
-    momentum, gap, work = np.empty(count), np.empty(count), np.empty(count)
+    count, length = _block(at, chain, rng), math.pi / 2
+    members, precision, lower = chain.members, chain.vectors[0], chain.lower
+    momentum, gap, work = chain.vectors[1, :count], chain.vectors[2], chain.vectors[3]
     steps = min(math.ceil(length / math.exp(chain.tuning[0] - 0.3 * rng.random())), 50)
     angle = min(length / steps, math.exp(chain.tuning[0]))
     ratio, offered = -value, value
     for a in range(count):
         momentum[a], gap[a] = rng.standard_normal(), chain.coef[members[a]] - at.loc[members[a]]
         ratio += (momentum[a] ** 2 + precision[a] * gap[a] ** 2) / 2
-    _copy(fit.reshape(-1), trial.reshape(-1))
+    _copy_fit(fit, trial, 3)
     for leap in range(steps + 1):
         kick = math.tan(angle / 2) * (1 if leap == 0 or leap == steps else 2)
         for a in range(count):
@@ -270,11 +295,11 @@ def _move_block(
         return value, chance
     for a in range(count):
         chain.coef[members[a]] = gap[a] + at.loc[members[a]]
-    _copy(trial.reshape(-1), fit.reshape(-1))
+    _copy_fit(trial, fit, 3)
     return offered, chance
 
 
-@kernel
+@lean_kernel
 def iterate(
     derivatives: Any,
     local_density: Any,
@@ -286,28 +311,25 @@ def iterate(
 ) -> None:
     """Advance one chain from iteration `first` to `last`."""
     (first, last, thin, tune), size = span, chain.coef.size
-    fits = np.empty((2, 3, at.outputs, at.y.size))
+    fits = chain.fits
     for iteration in range(first, last):
         # Summed afresh, eta gathers no rounding error, and does not depend on where a call ends.
-        for k in range(at.outputs):
+        for k in range(fits.shape[2]):
             _copy(at.offset, fits[0, 0, k])
         for j in range(size):
             _shift(at, fits[0, 0], j, chain.coef[j])
         value = _measure(derivatives, at, fits[0], chain.top[0])
         value, now = _sweep(derivatives, local_density, at, chain, fits, value, rng)
-        fit, trial, moved = fits[now], fits[1 - now], 0.0
-        for _ in range(3):
+        fit, trial, gain = fits[now], fits[1 - now], tune / math.sqrt(iteration + 4)
+        for kind in range(len(REACHES)):
             value, taken = _move_global_scale(
-                derivatives, local_density, at, chain, fit, trial, value, rng
+                derivatives, local_density, at, chain, fit, trial, value, kind, rng
             )
-            moved += taken / 3
+            chain.tuning[1 + kind] = min(chain.tuning[1 + kind] + gain * (taken - 0.5), 1.2)
         value, chance = _move_block(derivatives, at, chain, fit, trial, value, rng)
+        chain.tuning[0] = min(chain.tuning[0] + gain * (chance - 0.8), 0.8)
         if at.scales.free_sigma:
             _move_sigma(derivatives, at, chain, fit, value, rng)
-        if tune:
-            gain = 1 / math.sqrt(iteration + 4)
-            chain.tuning[0] = min(chain.tuning[0] + gain * (chance - 0.8), 0.8)
-            chain.tuning[1] = min(chain.tuning[1] + gain * (moved - 0.45), 0.8)
         if (iteration + 1) % thin == 0:
             row = out[iteration // thin]
             _copy(chain.coef, row)

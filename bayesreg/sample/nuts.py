@@ -2,11 +2,13 @@
 
 import math
 import warnings
+from typing import Any
 
 import numpy as np
 import nutpie
 
 from bayesreg.machine import cores
+from bayesreg.sample.convergence import within_reach
 from bayesreg.sample.engine import Output
 from bayesreg.sample.pymc_model import pymc_model
 from bayesreg.sample.run import DEFAULT_DRAWS, Run, checked
@@ -24,31 +26,38 @@ STATS = {
 
 
 def run_nuts(target: Target, draws: int | None, chains: int | None, seed: int) -> Run:
-    """One run, which is checked like any other but not extended."""
-    chains, scales = chains or 4, target.scales
-    with warnings.catch_warnings():
-        # PyTensor and Numba comment on their own compiling, which the user cannot act on.
-        warnings.simplefilter("ignore")
-        trace = nutpie.sample(
-            nutpie.compile_pymc_model(pymc_model(target)),
-            draws=draws or math.ceil(DEFAULT_DRAWS / chains),
-            tune=1000,
-            chains=chains,
-            cores=cores(),
-            seed=seed % 2**63,
-            target_accept=0.95 if scales.learned else 0.85,
-            progress_bar=False,
-            save_warmup=False,
-        )
-    found = {name: values.values for name, values in trace.posterior.data_vars.items()}
-    coef = found["standard_coef"]
-    u = np.log(
-        found["sigma"] if scales.free_sigma else np.full(coef.shape[:2], target.problem.sigma)
-    )
-    w = (
-        np.log(found.get("tau", found.get("scale")))
-        if scales.learned
-        else implied_scale(scales, u)[0]
-    )
-    stats = {ours: trace.sample_stats[theirs].values for theirs, ours in STATS.items()}
-    return checked(target, Output(Draws(coef, u, w), stats), "NUTS (PyMC and nutpie)")
+    """A run that fails the check is repeated once, four times as long and thinned."""
+    chains = chains or 4
+    count = draws or math.ceil(DEFAULT_DRAWS / chains)
+    # PyTensor and Numba comment on their own compiling, which the user cannot act on.
+    with warnings.catch_warnings(action="ignore"):
+        compiled = nutpie.compile_pymc_model(pymc_model(target))
+        for thin in (1, 4):
+            trace = nutpie.sample(
+                compiled,
+                draws=count * thin,
+                tune=1000,
+                chains=chains,
+                cores=cores(),
+                seed=seed % 2**63,
+                target_accept=0.95 if target.scales.learned else 0.85,
+                progress_bar=False,
+                save_warmup=False,
+            )
+            result = checked(target, _output(target, trace, thin), "NUTS (PyMC and nutpie)", thin)
+            if result.shortfall is None or not within_reach(count * chains):
+                break
+    return result
+
+
+def _output(target: Target, trace: Any, thin: int) -> Output:
+    found = {name: values.values[:, ::thin] for name, values in trace.posterior.data_vars.items()}
+    coef, scales = found["standard_coef"], target.scales
+    sigma = found["sigma"] if scales.free_sigma else np.full(coef.shape[:2], target.problem.sigma)
+    u = np.log(sigma)
+    if scales.learned:
+        w = np.log(found["tau" if target.mixture else "scale"])
+    else:
+        w = implied_scale(scales, u)[0]
+    stats = {ours: trace.sample_stats[theirs].values[:, ::thin] for theirs, ours in STATS.items()}
+    return Output(Draws(coef, u, w), stats)

@@ -26,5 +26,6 @@ def log_prior(problem: Problem, draws: Mapping[str, Array]) -> Array:
         w = implied_scale(scales, u)[0]
     # A first class that is anchored for the sampler is no part of the prior.
     coef[..., target.unanchored] = 0
+    # The engines' density is that of log(sigma) and of the log of a learned scale.
     jacobian = u + scales.learned * w
     return target.log_prior(Draws(coef, u, w), slopes=not scales.learned) - jacobian

@@ -44,7 +44,9 @@ def _coefficients(target: Target, sigma: Any) -> Any:
     penalty, coef = target.penalty, pt.zeros(target.size)
     held, flat = penalty.fixed > 0, ~penalty.shrunk & (penalty.fixed == 0)
     if flat.any():
-        coef = pt.set_subtensor(coef[np.flatnonzero(flat)], pm.Flat("unshrunk", shape=flat.sum()))
+        coef = pt.set_subtensor(
+            coef[np.flatnonzero(flat)], pm.Flat("unshrunk", shape=int(flat.sum()))
+        )
     if held.any():
         values = pm.Normal("anchored", penalty.loc[held], tau=penalty.fixed[held])
         coef = pt.set_subtensor(coef[np.flatnonzero(held)], values)

@@ -9,7 +9,7 @@ import numpy as np
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError
 from bayesreg.sample.approximation import Approximation, approximate
-from bayesreg.sample.convergence import LEAST_ESS, Diagnostics, diagnose
+from bayesreg.sample.convergence import Diagnostics, diagnose, within_reach
 from bayesreg.sample.engine import Engine, Output, Progress, pooled
 from bayesreg.sample.independence import (
     Independence,
@@ -44,10 +44,10 @@ def run(
 ) -> Run:
     """The draws of the first engine that converges, or else of the last one tried."""
     result = None
-    for engine in _engines(target, chains, rng, progress):
+    for engine in engines(target, chains, rng, progress):
         count = draws or math.ceil(DEFAULT_DRAWS / engine.chains)
         result = _converge(target, engine, count, progress)
-        if result.shortfall is None or count * engine.chains < 1.5 * LEAST_ESS:
+        if result.shortfall is None or not within_reach(count * engine.chains):
             return result
     if result is None or not target.in_memory:
         raise InputError(
@@ -70,19 +70,19 @@ def checked(target: Target, output: Output, engine: str, thin: int = 1) -> Run:
     return Run(output, named, engine, float(figures.ess.min()), shortfall, thin)
 
 
-def _engines(
+def engines(
     target: Target, chains: int | None, rng: np.random.Generator, progress: Progress
 ) -> Iterator[Engine]:
     """The engines that suit the target, quickest first."""
     approximation = approximate(target)
-    normal, least = approximation.normal, 0.6 if target.in_memory else 0.25
+    normal, least = approximation.normal, 0.7 if target.in_memory else 0.25
     proposers = []
     if approximation.marginal is not None and (target.conjugate or not normal.rest.size):
         if target.mixture is None:
             proposers.append(lambda: normal_proposer(target, approximation))
         tall = target.squares is None and target.row_count * target.size > MANY_CELLS
         if tall and target.penalty.l1.any():
-            proposers.append(lambda: _stand_in_proposer(target, approximation, rng))
+            proposers.append(lambda: stand_in_proposer(target, approximation, rng))
     for proposer in proposers:
         engine = Independence(target, *proposer(), chains or 4, rng)
         if engine.acceptance > least and engine.covers_tails:
@@ -103,17 +103,14 @@ def _converge(target: Target, engine: Engine, count: int, progress: Progress) ->
     """Double the run until the check passes, thinning it so that `count` draws remain."""
     thin, total = engine.first_thinning, count * engine.chains
     result = checked(target, engine.draw(count, thin, progress), engine.name, thin)
-    # No thinning makes enough effective draws out of too few.
-    while result.shortfall and thin < engine.most_thinning and total >= 1.5 * LEAST_ESS:
+    while result.shortfall and thin < engine.most_thinning and within_reach(total):
         thin, old = 2 * thin, result.output
         if result.least_ess < total / 40:
             engine.retune(old, progress)
             output = engine.draw(count, thin, progress)
         else:
-            kept, new = (
-                np.s_[:, count % 2 + 1 :: 2],
-                engine.draw(count - count // 2, thin, progress),
-            )
+            kept = np.s_[:, count % 2 + 1 :: 2]
+            new = engine.draw(count - count // 2, thin, progress)
             draws = joined([Draws(*(part[kept] for part in old.draws)), new.draws], axis=1)
             stats = {k: np.hstack([v[kept], new.stats[k]]) for k, v in old.stats.items()}
             output = Output(draws, stats)
@@ -121,12 +118,12 @@ def _converge(target: Target, engine: Engine, count: int, progress: Progress) ->
     return result
 
 
-def _stand_in_proposer(
+def stand_in_proposer(
     target: Target, approximation: Approximation, rng: np.random.Generator
 ) -> tuple[Proposer, tuple[Draws, Array]]:
     """Propose from the posterior under the real prior and the likelihood's normal stand-in."""
     stand_in = Target(target.problem, approximation.squares)
-    *_, engine = _engines(stand_in, None, rng, lambda _: None)
+    *_, engine = engines(stand_in, None, rng, lambda _: None)
     pilot = _converge(stand_in, engine, DEFAULT_DRAWS // engine.chains, lambda _: None)
     apart = max(round(pilot.thin * DEFAULT_DRAWS / pilot.least_ess), 1)
 

@@ -48,7 +48,7 @@ class Scales(NamedTuple):
     learned: bool
     relative: bool
     scale_prior: Folded
-    rate: float
+    rate: Any
     sigma_power: float
     l1: float
     l2: float

@@ -78,7 +78,11 @@ class Target:
 
     @cached_property
     def rows(self) -> StandardRows:
-        return self.problem.rows if self.squares is None else self.squares.as_rows()
+        rows = self.problem.rows if self.squares is None else self.squares.as_rows()
+        # Dense products are some twenty times quicker for each cell.
+        if rows.sparse and math.prod(rows.Z.shape) < max(20 * rows.Z.matrix.nnz, 100_000):
+            return replace(rows, Z=rows.dense)
+        return rows
 
     @property
     def mixture(self) -> MixturePrior | None:
@@ -111,9 +115,9 @@ class Target:
         problem, slopes = self.problem, self.relative_sd.size // self.problem.family.outputs
         prior, typical = problem.prior, float(np.median(self.relative_sd))
         if not isinstance(prior, MixturePrior):
-            spread = SIGNAL_TO_NOISE if problem.family.has_sigma else SIGNAL_ON_LINK_SCALE
-            scale = spread.scale / (typical * math.sqrt(slopes))
-            return replace(spread, scale=scale), problem.family.has_sigma
+            signal = SIGNAL_TO_NOISE if problem.family.has_sigma else SIGNAL_ON_LINK_SCALE
+            scale = signal.scale / (typical * math.sqrt(slopes))
+            return replace(signal, scale=scale), problem.family.has_sigma
         spread, relative = prior.global_scale(slopes, problem.n * _row_information(problem))
         return (replace(spread, scale=spread.scale / typical) if relative else spread), relative
 
@@ -136,8 +140,17 @@ class Target:
         kinks = penalty.l1[shrunk] / np.sqrt(2 * penalty.l2[shrunk]) if l2 else penalty.l2[shrunk]
         kinks, counts = np.unique(kinks.astype(np.float32), return_counts=True)
         return Scales(
-            *(free_sigma, Folded.of(problem.sigma), learned, relative, Folded.of(scale_prior)),
-            *(float(rate), sigma_power, float(l1), float(l2), 1.0 * counts, kinks.astype(float)),
+            free_sigma=free_sigma,
+            sigma_prior=Folded.of(problem.sigma),
+            learned=learned,
+            relative=relative,
+            scale_prior=Folded.of(scale_prior),
+            rate=float(rate),
+            sigma_power=sigma_power,
+            l1=float(l1),
+            l2=float(l2),
+            counts=counts.astype(float),
+            kinks=kinks.astype(float),
         )
 
     @property

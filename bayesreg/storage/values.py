@@ -16,7 +16,8 @@ from bayesreg.priors import PRIORS, HalfCauchy, HalfNormal
 from bayesreg.problem import Settings
 from bayesreg.selection.folds import Plan
 
-RECORDS = {k.__name__: k for k in (*PRIORS.values(), HalfCauchy, HalfNormal, Settings, Block, Plan)}
+_KINDS: list[type] = [*PRIORS.values(), HalfCauchy, HalfNormal, Settings, Block, Plan]
+RECORDS = {kind.__name__: kind for kind in _KINDS}
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ def legend(ax: Axes, entries: Mapping[str, Any] | None = None, title: str | None
     if entries is not None:
         handles, labels = list(entries.values()), list(entries)
     columns = max(1, 60 // (max(map(len, labels)) + 6))
-    place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": columns}
+    place: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": columns}
     ax.legend(handles, labels, title=title, frameon=False, fontsize="small", **place)
 
 

@@ -75,7 +75,7 @@ def _curve(ax: Axes, x: Array, table: pd.DataFrame, shift: float, **look: Any) -
         if bounds:
             ax.vlines(x + shift, *bounds, color=look["color"])
         return
-    ax.plot(x, middle, **look | {"markevery": 0.15, "markersize": 4})
+    ax.plot(x, middle, markevery=0.15, markersize=4, **look)
     if bounds:
         ax.fill_between(x, *bounds, color=look["color"], alpha=0.2, linewidth=0)
 

@@ -98,7 +98,7 @@ def prior(post: Posterior, names: Any = None, ax: Any = None) -> Figure:
         j = post.parameters.index(name)
         _densities(each, None if j in flat else before[j], post.parameter(j).ravel())
         each.set(xlabel=text(name) + " (flat prior)" * (j in flat), ylabel="density")
-    legend(axes[0], {line.get_label(): line for each in axes for line in each.lines})
+    legend(axes[0], {str(line.get_label()): line for each in axes for line in each.lines})
     return figure
 
 

@@ -1,0 +1,170 @@
+"""Simulation-based calibration: `python -m tests.validation.calibration [REPLICATES]`.
+
+Parameters are drawn from the prior, as the manual states it, and data from them. If a sampler is
+right, the true value's rank among its draws is uniform, for each parameter and for the
+log-likelihood. One-against-all is left out: its likelihood cannot generate data.
+"""
+
+import sys
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from scipy.special import expit, ndtri
+
+import bayesreg as br
+from bayesreg.families import Parameters
+from bayesreg.sample.approximation import approximate
+from bayesreg.sample.independence import Independence
+from bayesreg.sample.lockstep_hmc import LockstepHMC
+from bayesreg.sample.run import engines, stand_in_proposer
+from bayesreg.sample.target import Target
+
+FAMILIES = ("linear", "logistic", "binomial", "poisson", "robust", "multinomial")
+PRIORS = (
+    *("gaussian-scale", "gaussian-lam", "gaussian", "laplace-scale", "laplace-lam", "laplace"),
+    *("elastic-lam", "elastic", "horseshoe", "horseshoe-plain"),
+)
+# Rows and columns. "auto" takes what `sample()` would, "hmc" and "stand-in" force an engine.
+ROUTES = {"auto": (150, 3), "auto-wide": (9, 12), "hmc": (20, 3), "stand-in": (300, 2)}
+LEVEL = 1e-4
+
+
+class Pairing(NamedTuple):
+    family: str
+    prior: str
+    route: str
+
+
+def pairings():
+    for pairing in map(Pairing._make, product(FAMILIES, PRIORS, ROUTES)):
+        family, prior, route = pairing
+        if route == "hmc" and "horseshoe" in prior:
+            continue
+        if route == "stand-in" and (family == "linear" or prior not in ("laplace", "horseshoe")):
+            continue
+        # Without a slab, counts overflow.
+        if (family, prior) != ("poisson", "horseshoe-plain"):
+            yield pairing
+
+
+def draw_slopes(rng, name, shape, rows, sigma, has_sigma):
+    """Slopes, and a function from sd(y) to the prior that they came from."""
+    if "horseshoe" in name:
+        slab = None if "plain" in name else 1.5
+        scale = 0.2 * abs(rng.standard_cauchy()) * np.abs(rng.standard_cauchy(shape))
+        slopes = rng.standard_normal(shape) / np.hypot(1 / scale, 1 / slab if slab else 0)
+        return slopes, lambda _: br.Horseshoe(scale=0.2, slab=slab)
+    kind, _, given = name.partition("-")
+    l1, l2 = {"gaussian": (0, 1), "laplace": (1, 0), "elastic": (0.5, 0.5)}[kind]
+    if given:
+        rate = 3 / sigma**2 if given == "lam" else 3
+    else:
+        spread = sigma * abs(rng.standard_cauchy()) if has_sigma else 5 * abs(rng.normal())
+        rate = np.roots([l1**2 / 2, l2, -shape[1] / spread**2]).real.max()
+    sizes = rng.exponential(1 / rate, shape) if not l2 else rng.normal(0, rate**-0.5, shape)
+    if l1 and l2:
+        cut = l1 * np.sqrt(rate / l2)
+        sizes = (stats.truncnorm.rvs(cut, np.inf, size=shape, random_state=rng) - cut) / np.sqrt(
+            rate * l2
+        )
+
+    def prior(sd_y):
+        if kind != "elastic":
+            settings = {"lam": {"lam": 3 / rows}, "scale": {"scale": 3 ** (-1 if l1 else -0.5)}}
+            return (br.Laplace if l1 else br.Gaussian)(**settings.get(given, {}))
+        # The ridge part is divided by sd(y). This ratio undoes that, so the prior is free of y.
+        ratio = 1 / (1 + sd_y) if has_sigma else 0.5
+        return br.ElasticNet(l1_ratio=ratio, lam=1.5 / rows / ratio if given else None)
+
+    return rng.choice([-1, 1], shape) * sizes, prior
+
+
+def simulate(rng, pairing):
+    """A problem, with its true coefficients and sigma; None if the data cannot be used."""
+    (rows, columns), family = ROUTES[pairing.route], pairing.family
+    has_sigma, outputs = family in ("linear", "robust"), 3 if family == "multinomial" else 1
+    X = stats.zscore(rng.standard_normal((rows, columns)) + 0.7 * rng.standard_normal((rows, 1)))
+    sigma = abs(rng.normal()) if has_sigma else 1.0
+    slopes, prior = draw_slopes(rng, pairing.prior, (outputs, columns), rows, sigma, has_sigma)
+    coef = np.c_[rng.standard_normal(outputs), slopes]
+    eta = coef[:, :1] + slopes @ X.T
+    trials = rng.integers(1, 5, rows) if family == "binomial" else None
+    y = {
+        "linear": lambda: rng.normal(eta[0], sigma),
+        "robust": lambda: eta[0] + sigma * rng.standard_t(4, rows),
+        "logistic": lambda: rng.binomial(1, expit(eta[0])),
+        "binomial": lambda: rng.binomial(trials, expit(eta[0])),
+        "poisson": lambda: rng.poisson(np.exp(np.minimum(eta[0], 40))),
+        "multinomial": lambda: (eta + rng.gumbel(size=eta.shape)).argmax(axis=0),
+    }[family]()
+    # Choosing by the data alone leaves the ranks uniform.
+    if len(np.unique(y)) < max(outputs, 2) or (family == "poisson" and y.max() > 1e6):
+        return None
+    settings = {"sigma": br.HalfNormal(1)} if has_sigma else {}
+    model = br.Model.from_arrays(
+        X, y, family, prior(y.std()), intercept=br.Gaussian(scale=1), trials=trials, **settings
+    )
+    return model.problem, coef.ravel(), sigma
+
+
+def native(problem, rng, route):
+    """Nearly independent draws of the coefficients and sigma, and the engine's name."""
+    target, quiet = Target(problem), lambda _: None
+    if route == "hmc":
+        engine = LockstepHMC(target, approximate(target), 16, rng, quiet)
+    elif route == "stand-in":
+        engine = Independence(target, *stand_in_proposer(target, approximate(target), rng), 4, rng)
+        if engine.acceptance < 0.5 or not engine.covers_tails:
+            return None
+    else:
+        engine = next(engines(target, None, rng, quiet))
+    thin = {"Gibbs": 25, "lockstep HMC": 6}.get(engine.name, 4)
+    named = target.reported(engine.draw(48 // engine.chains, thin, quiet).draws)
+    return named["coef"].reshape(48, -1), named.get("sigma", np.ones(48)).ravel()
+
+
+def quantities(problem, coef, sigma):
+    """(vectors, quantities): the log-likelihood, sigma if there is one, and some coefficients."""
+    block, family = problem.design.rows.collect(), problem.family
+    coefs = coef.reshape(len(coef), family.outputs, -1)
+    eta = coefs[..., :1] + coefs[..., 1:] @ block.X.T
+    trials = 1.0 if block.trials is None else block.trials
+    at = Parameters(eta if family.outputs > 1 else eta[:, 0], sigma[:, None], trials)
+    fit = family.log_density(block.y, at).sum(axis=1)
+    return np.column_stack([fit, *[sigma] * family.has_sigma, coef[:, :3], abs(coef[:, -1])])
+
+
+def p_value(pairing, replicates, sampler=native, seed=0):
+    """The least p-value of tests of uniform ranks, times the number of tests."""
+    rng, shares = np.random.default_rng([seed, *"".join(pairing).encode()]), []
+    while len(shares) < replicates:
+        if not (case := simulate(rng, pairing)) or not (
+            draws := sampler(case[0], rng, pairing.route)
+        ):
+            continue
+        problem, coef, sigma = case
+        drawn, truth = (
+            quantities(problem, *draws),
+            quantities(problem, coef[None], np.array([sigma])),
+        )
+        shares.append(((drawn < truth).sum(axis=0) + rng.random(truth.size)) / (len(drawn) + 1))
+    z = ndtri(np.array(shares))
+    spread = stats.chi2.cdf(np.square(z).sum(axis=0), replicates)
+    tests = np.r_[
+        2 * stats.norm.sf(abs(z.mean(axis=0)) * np.sqrt(replicates)),
+        2 * np.minimum(spread, 1 - spread),
+        stats.ks_1samp(z, stats.norm.cdf).pvalue,
+    ]
+    return min(tests.min() * tests.size, 1.0)
+
+
+if __name__ == "__main__":
+    count, failed = int(sys.argv[1]) if sys.argv[1:] else 500, 0
+    for each in pairings():
+        if set(sys.argv[2:]) <= set(each):
+            p = p_value(each, count, seed=1)
+            failed += p < LEVEL
+            print(f"{' '.join(each):45} p = {p:.2g}{'  FAILED' * int(p < LEVEL)}", flush=True)
+    sys.exit(f"{failed} pairings failed." if failed else 0)
