@@ -53,7 +53,7 @@ class Linear(Family):
 
     @plug_in(LOG_LIKELIHOOD)
     def compiled_log_likelihood(eta: Any, y: Array, w: Array, sigma: float, _: float) -> float:
-        total, precision, log_sigma = 0.0, sigma**-2, math.log(sigma)
+        total, precision, log_sigma = 0.0, 1 / sigma**2, math.log(sigma)
         for i in range(y.size):
             total -= w[i] * (0.5 * precision * (y[i] - eta[0, i]) ** 2 + log_sigma)
         return total
@@ -62,7 +62,7 @@ class Linear(Family):
     def compiled_derivatives(
         eta: Any, y: Array, w: Array, sigma: float, _: float, score: Array, curvature: Array
     ) -> float:
-        total, precision, log_sigma = 0.0, sigma**-2, math.log(sigma)
+        total, precision, log_sigma = 0.0, 1 / sigma**2, math.log(sigma)
         for i in range(y.size):
             residual = y[i] - eta[0, i]
             curvature[0, i] = w[i] * precision

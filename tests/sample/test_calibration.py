@@ -14,7 +14,7 @@ QUICK = [
     "logistic elastic hmc",
     "logistic laplace-lam auto-wide",
     "logistic horseshoe auto-wide",
-    "binomial laplace-scale auto",
+    "binomial laplace-lam auto",
     "poisson gaussian hmc",
     "robust laplace-lam auto",
     "multinomial laplace hmc",

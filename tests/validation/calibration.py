@@ -49,7 +49,7 @@ def pairings():
             yield pairing
 
 
-def draw_slopes(rng, name, shape, rows, sigma, has_sigma):
+def draw_slopes(rng, name, shape, n, sigma, has_sigma):
     """Slopes, and a function from sd(y) to the prior that they came from."""
     if "horseshoe" in name:
         slab = None if "plain" in name else 1.5
@@ -72,11 +72,11 @@ def draw_slopes(rng, name, shape, rows, sigma, has_sigma):
 
     def prior(sd_y):
         if kind != "elastic":
-            settings = {"lam": {"lam": 3 / rows}, "scale": {"scale": 3 ** (-1 if l1 else -0.5)}}
+            settings = {"lam": {"lam": 3 / n}, "scale": {"scale": 3 ** (-1 if l1 else -0.5)}}
             return (br.Laplace if l1 else br.Gaussian)(**settings.get(given, {}))
         # The ridge part is divided by sd(y). This ratio undoes that, so the prior is free of y.
         ratio = 1 / (1 + sd_y) if has_sigma else 0.5
-        return br.ElasticNet(l1_ratio=ratio, lam=1.5 / rows / ratio if given else None)
+        return br.ElasticNet(l1_ratio=ratio, lam=1.5 / n / ratio if given else None)
 
     return rng.choice([-1, 1], shape) * sizes, prior
 
@@ -85,12 +85,15 @@ def simulate(rng, pairing):
     """A problem, with its true coefficients and sigma; None if the data cannot be used."""
     (rows, columns), family = ROUTES[pairing.route], pairing.family
     has_sigma, outputs = family in ("linear", "robust"), 3 if family == "multinomial" else 1
-    X = stats.zscore(rng.standard_normal((rows, columns)) + 0.7 * rng.standard_normal((rows, 1)))
+    X = rng.standard_normal((rows, columns)) + 0.7 * rng.standard_normal((rows, 1))
     sigma = abs(rng.normal()) if has_sigma else 1.0
-    slopes, prior = draw_slopes(rng, pairing.prior, (outputs, columns), rows, sigma, has_sigma)
+    trials = rng.integers(1, 5, rows) if family == "binomial" else None
+    n = rows if trials is None else trials.sum()
+    X -= np.average(X, axis=0, weights=trials)
+    X /= np.sqrt(np.average(X**2, axis=0, weights=trials))
+    slopes, prior = draw_slopes(rng, pairing.prior, (outputs, columns), n, sigma, has_sigma)
     coef = np.c_[rng.standard_normal(outputs), slopes]
     eta = coef[:, :1] + slopes @ X.T
-    trials = rng.integers(1, 5, rows) if family == "binomial" else None
     y = {
         "linear": lambda: rng.normal(eta[0], sigma),
         "robust": lambda: eta[0] + sigma * rng.standard_t(4, rows),

@@ -1,0 +1,95 @@
+"""Each family's forms agree with SciPy, with finite differences and with each other."""
+
+import numba
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import expit, softmax
+
+import bayesreg as br
+from bayesreg.families import FAMILIES, Parameters, family_named
+
+ROWS, SIGMA = 40, 1.3
+SCIPY = {
+    "linear": lambda eta: stats.norm(eta, SIGMA),
+    "robust": lambda eta: stats.t(4, eta, SIGMA),
+    "logistic": lambda eta: stats.bernoulli(expit(eta)),
+    "binomial": lambda eta: stats.binom(5, expit(eta)),
+    "poisson": lambda eta: stats.poisson(np.exp(eta)),
+}
+
+
+def case(name):
+    """The family, (outputs, rows) linear predictors, outcomes and weights."""
+    rng = np.random.default_rng(0)
+    if name in SCIPY:
+        family = family_named(name)
+    else:
+        family = br.Model.from_arrays(np.arange(6.0), np.arange(6) % 3, name).problem.family
+    eta = rng.normal(0, 1.5, (family.outputs, ROWS))
+    return family, eta, family.simulate(rng, at(family, eta)).astype(float), rng.random(ROWS)
+
+
+def at(family, eta, trials=1.0):
+    return Parameters(
+        eta if family.outputs > 1 else eta[0], SIGMA if family.has_sigma else 1.0, trials
+    )
+
+
+def compiled(plug_in, family, eta, y, weights, *more, sigma=SIGMA):
+    """Call a compiled form through its machine code, as a kernel does."""
+    return _call(
+        plug_in(), eta, y, weights, sigma if family.has_sigma else 1.0, family.constant, *more
+    )
+
+
+@numba.njit
+def _call(function, *arguments):
+    return function(*arguments)
+
+
+@pytest.mark.parametrize("name", SCIPY)
+def test_density_distribution_and_variance_are_scipys(name):
+    family, eta, y, _ = case(name)
+    ours, theirs = at(family, eta, 5.0 if name == "binomial" else 1.0), SCIPY[name](eta[0])
+    density = theirs.logpdf if family.has_sigma else theirs.logpmf
+    assert np.allclose(family.log_density(y, ours), density(y))
+    assert np.allclose(family.cdf(y, ours), theirs.cdf(y))
+    assert np.allclose(family.variance(ours), theirs.var())
+
+
+def test_class_probabilities_are_a_softmax_or_normalised_logistic_curves():
+    family, eta, _, _ = case("multinomial")
+    assert np.allclose(family.mean(eta), softmax(eta, axis=0))
+    assert np.allclose(case("one-vs-all")[0].mean(eta), expit(eta) / expit(eta).sum(axis=0))
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_score_is_the_slope_of_the_likelihood_in_every_form(name):
+    family, eta, y, weights = case(name)
+
+    def rows(eta):
+        return weights * family.fitted_log_density(y, at(family, eta))
+
+    steps = 1e-6 * np.eye(len(eta))[:, :, None]
+    slope = np.array([rows(eta + step) - rows(eta - step) for step in steps]) / 2e-6
+    assert np.allclose(weights * family.derivatives(y, *at(family, eta)[:2])[0], slope, atol=1e-6)
+    score, curvature = np.empty((2, *eta.shape))
+    compiled(family.compiled_derivatives, family, eta, y, weights, score, curvature)
+    assert np.allclose(score, slope, atol=1e-6)
+    assert (curvature >= 0).all()
+    rough = [part.astype(np.float32) for part in (eta, y, weights)]
+    compiled(family.compiled_force, family, *rough)
+    assert np.allclose(rough[0], slope, atol=0.02, rtol=0.02)
+    values = [
+        compiled(family.compiled_log_likelihood, family, e, y, weights) for e in (eta, eta / 2)
+    ]
+    assert values[0] - values[1] == pytest.approx((rows(eta) - rows(eta / 2)).sum())
+
+
+@pytest.mark.parametrize("name", ["linear", "robust"])
+@pytest.mark.parametrize("sigma", [0.0, 1e-200, np.inf])
+def test_a_runaway_sigma_gets_no_likelihood_that_could_be_accepted(name, sigma):
+    family, eta, y, weights = case(name)
+    value = compiled(family.compiled_log_likelihood, family, eta, y, weights, sigma=sigma)
+    assert not -1e3 < value < np.inf
