@@ -23,7 +23,46 @@ if TYPE_CHECKING:
 
 
 class Model:
-    """A regression model with a prior."""
+    """A regression model with a prior. It is immutable, and keeps its own copy of the data.
+
+    Parameters
+    ----------
+    formula
+        Such as "y ~ age + C(site)" or "y ~ .".
+    data
+        A pandas, Polars or Dask frame, an Arrow table, or a dict of columns.
+    family
+        "linear", "logistic", "binomial", "multinomial", "one-vs-all", "poisson", "robust" or
+        `Robust(df)`. By default two distinct values mean logistic, and other numbers linear.
+    prior
+        On the slopes of the standardised predictors. The default is `Gaussian()`.
+    sigma
+        A known residual sd, or a prior on it. The default is `HalfNormal(2.5 * sd(y))`.
+    intercept
+        `Gaussian(scale=, loc=)` on the intercept of the centred predictors. The default is flat.
+    standardize
+        If False, the priors refer to the predictors as they are.
+    weights, offset, trials
+        Each a column's name, or a number for each row. Weights are frequencies.
+    penalty_factors
+        Multiples of the penalty: a dict by term, or one for each column. 0 leaves a slope free.
+    event
+        Which of two classes is the event.
+    folds, cv_seed
+        Serve every cross-validation of this model. `folds` is a count, `Folds`, "loo", a label
+        for each row, or a column's name.
+    functions
+        Your own functions for the formula, by name.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> model = br.Model("survived ~ age + sex", br.datasets.titanic(), prior=br.Laplace(lam=0.05))
+    >>> model
+    Model('survived ~ age + sex', logistic, Laplace(lam=0.05), 1,046 rows)
+    >>> model.map().selected
+    ('sex',)
+    """
 
     _problem: Problem
 
@@ -81,7 +120,16 @@ class Model:
         *,
         trials: Any = None,
     ) -> Self:
-        """Build a model from a matrix and an outcome. `intercept=False` omits the intercept."""
+        """Build a model from a dense or sparse matrix and an outcome.
+
+        `intercept=False` omits the intercept. The other arguments are those of `Model`.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> br.Model.from_arrays([[0], [1], [2], [3]], [1, 3, 4, 8]).mle().coef.round(2).tolist()
+        [0.7, 2.2]
+        """
         design = design_from_arrays(
             X,
             y,
@@ -119,6 +167,12 @@ class Model:
         )
         self._problem = Problem(design, settings, folds)
 
+    def __repr__(self) -> str:
+        problem = self._problem
+        encoder = problem.design.encoder
+        terms = repr(encoder.formula) if encoder.formula else f"{len(encoder.columns):,} columns"
+        return f"Model({terms}, {problem.family.name}, {problem.prior!r}, {problem.n:,.0f} rows)"
+
     @property
     def problem(self) -> Problem:
         """The checked data and settings, as the engines take them."""
@@ -143,7 +197,24 @@ class Model:
         learning_rate: float | None = None,
         max_iter: int | None = None,
     ) -> "Estimate":
-        """The maximum-likelihood estimate."""
+        """The maximum-likelihood estimate, with standard errors. The priors play no part.
+
+        Parameters
+        ----------
+        solver
+            "auto", or for teaching "pinv", "gd", "bfgs" or "cg".
+        firth
+            Apply Firth's correction, which gives a finite estimate under separation.
+        learning_rate, max_iter
+            The step of "gd", and the most steps of any iterative teaching solver.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.Model("survived ~ sex", br.datasets.titanic()).mle()
+        >>> fit.summary()["odds_ratio"].round(3).tolist()
+        [2.669, 0.088]
+        """
         from bayesreg.fitting.mle import fit_mle
 
         options = {"learning_rate": learning_rate, "max_iter": max_iter}
@@ -156,7 +227,18 @@ class Model:
         learning_rate: float | None = None,
         max_iter: int | None = None,
     ) -> "Estimate":
-        """The posterior mode."""
+        """The posterior mode: ridge, the LASSO or the elastic net, as the prior says.
+
+        A prior without `lam` or `scale` gets lambda by cross-validation. For ridge, the arguments
+        are those of `mle`.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> model = br.Model("progression ~ .", br.datasets.diabetes(), prior=br.Laplace(lam=25))
+        >>> model.map().selected
+        ('bmi', 's5')
+        """
         return self._fit(_map, solver=solver, learning_rate=learning_rate, max_iter=max_iter)
 
     def sample(
@@ -168,7 +250,26 @@ class Model:
         *,
         progress: bool = True,
     ) -> "Posterior":
-        """Draw from the posterior."""
+        """Draw from the posterior, and go on until the draws pass the convergence check.
+
+        Parameters
+        ----------
+        draws, chains
+            `draws` is for each chain. The defaults give at least 4,000 in all.
+        seed
+            Gives the same draws on any number of threads. Without one, the result records its own.
+        engine
+            "auto" or "native" for the engine that suits the model, or "pymc" for NUTS.
+        progress
+            Show a counter in a terminal or notebook once a run takes over two seconds.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> post = br.Model("progression ~ bmi", br.datasets.diabetes()).sample(seed=1)
+        >>> post.draws["coef"].shape, post.converged
+        ((4, 1000, 2), True)
+        """
         options = {"draws": draws, "chains": chains, "seed": seed, "progress": progress}
         return self._fit(_sample, engine=engine, **options)
 
@@ -186,7 +287,7 @@ class Model:
         return pymc_model(proper_target(_tuned(self._problem, unset=None)[0]))
 
     def path(self, lams: Any = None) -> "Path":
-        """The MAP estimates along a grid of lambdas."""
+        """The MAP estimates along a grid of lambdas; by default 100 that suit the data."""
         from bayesreg.fitting.path import fit_path
 
         return fit_path(self._problem, lams)
@@ -194,7 +295,24 @@ class Model:
     def cv(
         self, folds: Any = None, lams: Any = None, score: str | None = None
     ) -> "CrossValidation":
-        """Cross-validate lambda."""
+        """Cross-validate lambda.
+
+        Parameters
+        ----------
+        folds
+            In place of the model's own.
+        lams
+            In place of the default grid.
+        score
+            In place of MSE or deviance: "mae", "misclassification", "auc", "log_score" and others.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> cv = br.Model("progression ~ .", br.datasets.diabetes(), prior=br.Laplace()).cv()
+        >>> cv.lam_min < cv.lam_1se, list(cv.table)
+        (True, ['lam', 'mean', 'se', 'nonzero'])
+        """
         from bayesreg.selection.cross_validation import cross_validate
 
         return cross_validate(self._problem, folds, lams, score)
@@ -206,13 +324,13 @@ class Model:
         return equivalents(self._problem, lam)
 
     def stability(self, repeats: int = 20, resamples: int = 100) -> "Stability":
-        """How often each predictor is chosen."""
+        """How often each predictor is chosen, over fold seeds and over bootstrap samples."""
         from bayesreg.selection.stability import stability
 
         return stability(self._problem, repeats, resamples)
 
     def best_subset(self, criterion: str = "bic", max_size: int | None = None) -> "Estimate":
-        """The MLE of the best subset of terms."""
+        """The MLE of the best subset of terms, with its size chosen by "bic", "aic" or "cv"."""
         from bayesreg.selection.best_subset import fit_best_subset
 
         return self._fit(fit_best_subset, criterion=criterion, max_size=max_size)

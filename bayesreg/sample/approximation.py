@@ -16,6 +16,7 @@ from bayesreg.sample.scales import implied_scale, rate_at
 from bayesreg.sample.target import Draws, Target
 
 MOST_STEPS = 40
+FIRST_REACH = 1.0  # of a step in the log of a learned scale
 
 
 class Approximation(NamedTuple):
@@ -29,7 +30,7 @@ class Approximation(NamedTuple):
 def approximate(target: Target) -> Approximation:
     """Newton's method, with the scales and the prior's normal stand-in updated at each step."""
     point, u, w = _start(target)
-    sd = None
+    sd, leap, reach = None, 0.0, FIRST_REACH if target.squares is None else math.inf
     value, squares = _expand(target, point, u)
     for _ in range(10 if target.huge else MOST_STEPS):
         precision = _precision(target, point, sd, w)
@@ -40,6 +41,12 @@ def approximate(target: Target) -> Approximation:
             normal = decomposed(target, squares, precision, u, w)
             marginal = Marginal.of(target.scales, normal)
             next_u, next_w, _ = marginal.middle()
+            if target.scales.learned:
+                # A stand-in holds only near its point, and can send the scale to and fro.
+                if (next_w - w) * leap < 0 and target.squares is None:
+                    reach /= 2
+                leap = min(max(next_w - w, -reach), reach)
+                next_w = w + leap
             normal = normal.moved_to(next_u, next_w)
         sd, step, drift = normal.sd, normal.centre - point, abs(next_u - u)
         settled = np.square(step / sd).sum() < 0.02 * target.size and drift < 0.1

@@ -38,8 +38,8 @@ class Diagnostics(NamedTuple):
         # Among thousands of parameters, chance alone takes a few just past the bound.
         by_chance = len(r_hat) >= 1000 and len(high) <= len(r_hat) / 500 and r_hat.max() <= 1.015
         if high and (not by_chance or any(names[j] in SCALES for j in high)):
-            name = names[int(r_hat.argmax())]
-            faults.append(f"R-hat is {r_hat.max():.3f} for {name!r} (at most {MOST_R_HAT} is safe)")
+            name, worst = names[int(r_hat.argmax())], np.ceil(1000 * r_hat.max()) / 1000
+            faults.append(f"R-hat is {worst:.3f} for {name!r} (at most {MOST_R_HAT} is safe)")
         if (self.ess < LEAST_ESS).any():
             name = names[int(self.ess.argmin())]
             faults.append(

@@ -84,7 +84,9 @@ class LockstepHMC(Chains):
         recent = Draws(*(part[:: math.ceil(len(part) / 400)] for part in flat))
         position = self._position(recent)
         drift, reach = np.abs(position.mean(axis=0)), _reach(position, old.normal)
-        close = drift[-2:].max() < 1 and np.square(drift).mean() < 0.3 and reach < 2.5
+        # Near separation no coordinates fit, and it must do that the trajectories are long enough.
+        covered = reach < max(2.5, 1.25 * self.tuning[0, 2] / (math.pi / 2))
+        close = drift[-2:].max() < 1 and np.square(drift).mean() < 0.3 and covered
         pulls = self.pulls[:, -draws.u.shape[1] :].std(axis=(0, 1))
         if close and math.exp(self.tuning[0, 0]) > 0.5:
             normal = old.normal
@@ -131,7 +133,10 @@ def _first_scales(
     """Overdispersed draws of u and w."""
     normal, scales = approximation.normal, target.scales
     if approximation.marginal is not None:
-        return approximation.marginal.draw(rng, count, heavy=True)[:2]
+        u, w, _ = approximation.marginal.draw(rng, count, heavy=True)
+        # Near separation, a stand-in can be sure of a scale at which it does not hold.
+        if target.squares is not None or not scales.learned or abs(np.median(w) - normal.w) < 0.5:
+            return u, w
     u = normal.u + scales.free_sigma * rng.standard_normal(count) / math.sqrt(2 * normal.n)
     if scales.learned:
         return u, normal.w + rng.standard_normal(count) / math.sqrt(2 * target.size)

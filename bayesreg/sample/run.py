@@ -21,7 +21,8 @@ from bayesreg.sample.independence import (
 from bayesreg.sample.target import Draws, Target
 
 DEFAULT_DRAWS = 4000
-MANY_CELLS = 1e6  # from here on, a pass over the rows costs more than sampling their stand-in
+# From so many cells on, HMC on the rows costs more than sampling their stand-in. Gibbs does sooner.
+MANY_CELLS, MANY_FOR_GIBBS = 1e6, 1e4
 
 
 class Run(NamedTuple):
@@ -75,13 +76,14 @@ def engines(
 ) -> Iterator[Engine]:
     """The engines that suit the target, quickest first."""
     approximation = approximate(target)
-    normal, least = approximation.normal, 0.7 if target.in_memory else 0.25
+    normal, cheap_rival = approximation.normal, target.in_memory and target.mixture is None
+    least, many = (0.7, MANY_CELLS) if cheap_rival else (0.25, MANY_FOR_GIBBS)
     proposers = []
     if approximation.marginal is not None and (target.conjugate or not normal.rest.size):
         if target.mixture is None:
             proposers.append(lambda: normal_proposer(target, approximation))
-        tall = target.squares is None and target.row_count * target.size > MANY_CELLS
-        if tall and target.penalty.l1.any():
+        tall = target.row_count > max(many / target.size, 20 * target.size)
+        if tall and target.squares is None and target.penalty.l1.any():
             proposers.append(lambda: stand_in_proposer(target, approximation, rng))
     for proposer in proposers:
         engine = Independence(target, *proposer(), chains or 4, rng)

@@ -1,6 +1,6 @@
 """Candidates for a learned scale's prior: `python -m tests.validation.hyperpriors [REPLICATES]`.
 
-Each setting is a shape, a sparse or dense signal, and a weak or strong one. All candidates see the
+Each setting is a shape, a sparse or dense signal, and its strength. All candidates see the
 same data. A candidate's loss is how far its held-out log score for one row falls behind that of the
 setting's best. Coverage is the share of true slopes within their 95% intervals.
 """
@@ -27,7 +27,7 @@ CANDIDATES = {
     "logistic": [br.HalfNormal(scale) for scale in (1, 2.5, 5, 10, 25)],
 }
 CONSTANTS = {"linear": "SIGNAL_TO_NOISE", "logistic": "SIGNAL_ON_LINK_SCALE"}
-SETTINGS = list(product([(40, 6), (100, 40)], ["sparse", "dense"], [0.5, 4.0]))
+SETTINGS = list(product([(40, 6), (100, 40)], ["sparse", "dense"], [0.5, 2.0, 8.0]))
 PRIORS = (br.Gaussian(), br.Laplace(), br.ElasticNet())
 
 
