@@ -7,16 +7,16 @@ import numpy as np
 from scipy.special import erf
 
 from bayesreg.arrays import Array
+from bayesreg.errors import InputError
 from bayesreg.optimize.newton import null_start
 from bayesreg.problem import LeastSquares
 from bayesreg.sample.expansion import expand
 from bayesreg.sample.marginal import Marginal
 from bayesreg.sample.normal import Normal, decomposed, uncorrelated
 from bayesreg.sample.scales import implied_scale, rate_at
-from bayesreg.sample.target import Draws, Target
+from bayesreg.sample.target import FINEST_SIGMA, Draws, Target
 
-MOST_STEPS = 40
-FIRST_REACH = 1.0  # of a step in the log of a learned scale
+MOST_STEPS = 60
 
 
 class Approximation(NamedTuple):
@@ -30,7 +30,7 @@ class Approximation(NamedTuple):
 def approximate(target: Target) -> Approximation:
     """Newton's method, with the scales and the prior's normal stand-in updated at each step."""
     point, u, w = _start(target)
-    sd, leap, reach = None, 0.0, FIRST_REACH if target.squares is None else math.inf
+    sd, limit_u, limit_w = None, _Stride(), _Stride()
     value, squares = _expand(target, point, u)
     for _ in range(10 if target.huge else MOST_STEPS):
         precision = _precision(target, point, sd, w)
@@ -41,12 +41,14 @@ def approximate(target: Target) -> Approximation:
             normal = decomposed(target, squares, precision, u, w)
             marginal = Marginal.of(target.scales, normal)
             next_u, next_w, _ = marginal.middle()
-            if target.scales.learned:
-                # A stand-in holds only near its point, and can send the scale to and fro.
-                if (next_w - w) * leap < 0 and target.squares is None:
-                    reach /= 2
-                leap = min(max(next_w - w, -reach), reach)
-                next_w = w + leap
+            if target.squares is None:
+                next_u, scales = limit_u.towards(u, next_u), target.scales
+                next_w = (
+                    limit_w.towards(w, next_w)
+                    if scales.learned
+                    else implied_scale(scales, next_u)[0]
+                )
+                _refuse_collapse(target, next_u)
             normal = normal.moved_to(next_u, next_w)
         sd, step, drift = normal.sd, normal.centre - point, abs(next_u - u)
         settled = np.square(step / sd).sum() < 0.02 * target.size and drift < 0.1
@@ -58,6 +60,26 @@ def approximate(target: Target) -> Approximation:
         u, w = next_u, next_w
         point, value, squares = _advance(target, point, value, step, precision, u)
     return Approximation(normal, marginal, squares)
+
+
+class _Stride:
+    """Bounds the steps of a log scale. A stand-in holds only nearby, and can send it to and fro."""
+
+    reach, last = 1.0, 0.0
+
+    def towards(self, start: float, goal: float) -> float:
+        turned = (goal - start) * self.last < 0
+        self.reach = self.reach / 2 if turned else min(1.4 * self.reach, 1.0)
+        self.last = min(max(goal - start, -self.reach), self.reach)
+        return start + self.last
+
+
+def _refuse_collapse(target: Target, u: float) -> None:
+    if target.scales.free_sigma and u < math.log(FINEST_SIGMA * target.problem.unit):
+        raise InputError(
+            "there is no posterior: so many rows can be fitted exactly that sigma falls to zero. "
+            "Drop the terms that give the outcome away, or state a known sigma=."
+        )
 
 
 def refit(target: Target, draws: Draws) -> Normal:
@@ -108,7 +130,8 @@ def _advance(
         value = float(target.log_likelihood(point[None], np.array([u]))[0])
     loc = target.penalty.loc
     floor = value - precision @ (point - loc) ** 2 / 2 - 1e-3
-    for share in 0.5 ** np.arange(40):
+    # Under heavy tails, the expected information understates the curvature of small residuals.
+    for share in (0.6 if target.family.has_sigma else 1.0) * 0.5 ** np.arange(40):
         trial = point + share * step
         with np.errstate(over="ignore", invalid="ignore"):
             value, squares = _expand(target, trial, u)
