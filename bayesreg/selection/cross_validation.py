@@ -91,7 +91,10 @@ def _curve(
         at_end = best == len(lams) - 1 > 0
         if not at_end or grid is not None or len(pieces) > MOST_EXTENSIONS:
             break
-        pieces.append(scheme.score(further := extension(lams)))
+        try:
+            pieces.append(scheme.score(further := extension(lams)))
+        except InputError:  # separated classes have no settled fit at so weak a penalty
+            break
         lams = np.concatenate([lams, further])
     se = np.sqrt(np.concatenate([piece.variance for piece in pieces]))
     path = make_path(scheme.trainings.whole, lams, [piece.solution for piece in pieces])

@@ -173,3 +173,12 @@ def test_a_fold_in_which_an_unpenalised_term_separates_is_refused():
 def test_cv_refuses_a_score_that_it_cannot_give(study, options, message):
     with pytest.raises(br.InputError, match=message):
         br.Model("treated ~ age", study).cv(lams=[1], **options)
+
+
+def test_classes_that_the_predictors_give_away_still_get_a_lambda():
+    rows = pd.DataFrame(
+        {"place": np.repeat(["a", "b", "c"], [40, 50, 50]), "x": np.arange(140) % 2}
+    )
+    rows = rows.join(pd.get_dummies(rows.place, dtype=int)).assign(other=1 - rows.x)
+    fit = br.Model("place ~ .", rows, "multinomial", br.Laplace()).map()
+    assert (fit.predict(rows)["label"] == rows.place).all()
