@@ -27,6 +27,10 @@ class OneVsAll(Multinomial):
     def log_weights(self, eta: Array) -> Array:
         return log_expit(eta)
 
+    def mean(self, eta: Array) -> Array:
+        chances = Logistic().mean(np.maximum(eta, -700))
+        return chances / chances.sum(axis=-2, keepdims=True)
+
     def link(self, mean: Array) -> Array:
         return Logistic().link(mean)
 

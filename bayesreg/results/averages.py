@@ -10,7 +10,7 @@ from bayesreg.design.rows import Block
 from bayesreg.results.mixture import Draws, Part
 from bayesreg.results.population import Population, dense
 
-_NUDGE = 1e-5
+_NUDGE = 1e-7
 
 
 class Tangent(NamedTuple):
@@ -66,8 +66,8 @@ def _gains(part: Part, rates: Array) -> Array:
     """(outputs, probes, outputs, rates): how each eta moves each mean, summed with the rates."""
     family, eta = part.mixture.family, part.mixture.at.eta
     nudges = _NUDGE * np.eye(family.outputs)[..., None]
-    gains = [(family.mean(eta + nudge) - family.mean(eta - nudge)) @ rates for nudge in nudges]
-    return np.reshape(gains, (family.outputs, len(eta), family.outputs, -1)) / (2 * _NUDGE)
+    gains = [(family.mean(eta + nudge) - part.mixture.means) @ rates for nudge in nudges]
+    return np.reshape(gains, (family.outputs, len(eta), family.outputs, -1)) / _NUDGE
 
 
 def average_switches(
@@ -76,7 +76,8 @@ def average_switches(
     """Each switch's (probes, outputs) average change from low to high, in one pass for all."""
     if not switches:
         return {}
-    columns, low, high = map(np.array, zip(*switches.values(), strict=True))
+    columns = np.array([switch.column for switch in switches.values()])
+    low, high = np.array([switch[1:] for switch in switches.values()], float).T
     jumps = np.moveaxis(_coefficients(probes)[..., columns] * (high - low), -1, 0)
     shares = rows.shares
 

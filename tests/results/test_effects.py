@@ -128,3 +128,12 @@ def test_effects_need_rows_and_a_known_predictor(table_of, model_of):
         fit.contrasts("group", ["a", None])
     with pytest.raises(br.InputError, match="unknown name in at 'w'"):
         fit.predict_along("x", at={"w": 1})
+
+
+def test_a_true_or_false_column_has_the_effect_of_ones_and_zeros(table_of, model_of):
+    table = table_of("poisson").assign(flag=lambda t: t.group == "b")
+    effects = [
+        model_of("poisson", rows, "y ~ x + flag").mle().marginal_effects()
+        for rows in (table, table.astype({"flag": int}))
+    ]
+    assert_allclose(*effects)
