@@ -1,8 +1,7 @@
 """What the benchmarks share: a row of results, a stopwatch and a command line.
 
 Each benchmark is a module with `run(seed) -> list[Row]`, run as `python -m tests.benchmarks.NAME`.
-Its docstring states the method, and goes on the benchmark page. Peers that live outside this
-Python are named by the variables RSCRIPT, RSCRIPT_PROJPRED and ADELIE_PYTHON.
+Its docstring states the method, and goes on the benchmark page.
 """
 
 import argparse
@@ -57,7 +56,7 @@ def table(rows):
     return "\n".join(lines)
 
 
-def main(run):
+def main(run, table=table):
     """Run one benchmark. Case names, if given, are passed on as `run(seed, cases)`."""
     parser = argparse.ArgumentParser()
     parser.add_argument("cases", nargs="*")

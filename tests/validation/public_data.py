@@ -76,8 +76,9 @@ def mle_verdict(model, table, outcome, event):
     assert ours.df == basis.shape[1]
     np.testing.assert_allclose(found["mean"], theirs.mu, atol=1e-6 * scale)
     if ours.deviance > 1e-12 * scale**2:
-        wanted = theirs.get_prediction().conf_int() if event is not None else None
-        wanted = sm.OLS(y, basis).fit().get_prediction().conf_int() if wanted is None else wanted
+        with np.errstate(over="ignore"):
+            peer = sm.OLS(y, basis).fit() if event is None else theirs
+            wanted = peer.get_prediction().conf_int()
         np.testing.assert_allclose(found["mean_upper"], wanted[:, 1], atol=1e-4 * scale)
     return "aliased" if ours.aliases else "agrees"
 
@@ -95,7 +96,7 @@ def exercise(model, table):
 
 
 if __name__ == "__main__":
-    count, seed = [*map(int, sys.argv[1:]), *(120, 0)[len(sys.argv) - 1 :]]
+    count, seed = [*map(int, sys.argv[1:]), *(200, 0)[len(sys.argv) - 1 :]]
     verdicts, sets = Counter(), tables(np.random.default_rng(seed))
     for _, (name, table, *outcome), prior in zip(range(count), sets, cycle(OTHER_PRIORS)):
         start = time.perf_counter()
