@@ -76,8 +76,8 @@ def engines(
 ) -> Iterator[Engine]:
     """The engines that suit the target, quickest first."""
     approximation = approximate(target)
-    normal, cheap_rival = approximation.normal, target.in_memory and target.mixture is None
-    least, many = (0.7, MANY_CELLS) if cheap_rival else (0.25, MANY_FOR_GIBBS)
+    normal, least = approximation.normal, 0.7 if target.in_memory else 0.25
+    many = MANY_CELLS if target.mixture is None else MANY_FOR_GIBBS
     proposers = []
     if approximation.marginal is not None and (target.conjugate or not normal.rest.size):
         if target.mixture is None:
@@ -108,6 +108,8 @@ def _converge(target: Target, engine: Engine, count: int, progress: Progress) ->
     while result.shortfall and thin < engine.most_thinning and within_reach(total):
         thin, old = 2 * thin, result.output
         if result.least_ess < total / 40:
+            if isinstance(engine, Independence) and target.in_memory:
+                break  # it stuck in a tail that its proposals miss, and would do so again
             engine.retune(old, progress)
             output = engine.draw(count, thin, progress)
         else:
