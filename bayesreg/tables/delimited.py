@@ -1,5 +1,6 @@
 """CSV and its relatives. Libraries decode the bytes, find the separator and split the rows."""
 
+import codecs
 import csv
 import re
 from collections.abc import Iterator
@@ -27,6 +28,8 @@ def read_delimited(path: Path, options: Options, findings: Findings) -> pd.DataF
 
     require_memory(MEMORY_PER_BYTE * path.stat().st_size, "it", "Save it as Parquet, for Dask.")
     raw, known = path.read_bytes(), [options.encoding] if options.encoding else []
+    if raw in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE):  # the decoder would log a complaint
+        raise InputError("it is empty.")
     text = UnicodeDammit(raw, known, user_encodings=ENCODINGS).unicode_markup or ""
     if re.search(r"[\0-\x08\x0e-\x1a]", text[:10]):
         raise InputError("it is not plain text. Unpack it, mend its extension, or pass encoding=.")

@@ -211,3 +211,11 @@ def test_any_bytes_give_a_table_or_a_refusal(read, content):
     else:
         assert table.columns.is_unique
         assert table.notna().any(axis=1).all() or table.index.notna().any()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_empty_file_is_refused_without_a_log_line(encoding, tmp_path, caplog):
+    (tmp_path / "empty.csv").write_bytes("".encode(encoding))
+    with pytest.raises(br.InputError, match="it is empty"):
+        br.read_table(tmp_path / "empty.csv")
+    assert caplog.records == []
