@@ -48,7 +48,9 @@ class Logistic(Family):
         return y * at.eta - at.trials * softplus
 
     def unit_deviance(self, y: Array, at: Parameters) -> Array:
-        best = xlogy(y, y / at.trials) + xlogy(at.trials - y, 1 - y / at.trials)
+        best = 0.0  # where all of a row's trials agree
+        if (y * (at.trials - y)).any():
+            best = xlogy(y, y / at.trials) + xlogy(at.trials - y, 1 - y / at.trials)
         return 2 * (best - Logistic.log_density(self, y, at))
 
     def derivatives(self, y: Array, eta: Array, sigma: float = 1.0) -> tuple[Array, Array]:

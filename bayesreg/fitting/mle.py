@@ -1,6 +1,7 @@
 """The maximum-likelihood estimate, with its standard errors."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from bayesreg.arrays import Array
 from bayesreg.errors import InputError, listing
 from bayesreg.fitting.estimate import make_estimate
 from bayesreg.fitting.solvers import GRADIENT_SOLVERS, check_solver, descend, objective
+from bayesreg.machine import single_threaded_blas
 from bayesreg.optimize.maximum_likelihood import Likelihood
 from bayesreg.optimize.newton import Ascent
 from bayesreg.optimize.separation import SeparationError, has_maximum, separation
@@ -38,7 +40,9 @@ def fit_mle(
     """Maximise the likelihood. The priors play no part, but a known sigma is kept."""
     _check(problem, solver, firth, learning_rate, max_iter)
     likelihood, family = Likelihood(problem, bool(firth)), problem.family
-    solution = _least_squares(likelihood, solver) if family.quadratic else _newton(likelihood)
+    # Waking BLAS's threads takes longer than solving a small system.
+    with single_threaded_blas() if len(problem.design.encoder.labels) < 300 else nullcontext():
+        solution = _least_squares(likelihood, solver) if family.quadratic else _newton(likelihood)
     coef = solution.coef
     details: dict[str, Any] = {"iterations": solution.iterations}
     if solver in GRADIENT_SOLVERS:

@@ -39,4 +39,5 @@ def _sums(family: Family, constant: Array, slopes: Array, block: Block) -> tuple
         eta += block.offset
     score = family.derivatives(block.response, eta if len(eta) > 1 else eta[0])[0]
     score = np.atleast_2d(score * block.exposure)
-    return score.sum(axis=1, keepdims=True), score @ block.X
+    # For so short a result, `@` would hold the GIL.
+    return score.sum(axis=1, keepdims=True), block.X.T.dot(score.T).T
