@@ -36,7 +36,10 @@ def _blas() -> ThreadpoolController:
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The last of several overlapping holders restores it."""
+    """Hold BLAS to one thread. The last of several overlapping holders restores it.
+
+    Once woken, its own threads spin for a tenth of a second on the cores that ours need.
+    """
     with _blas_lock:
         _blas_limits.append(None if _blas_limits else _blas().limit(limits=1))
     try:

@@ -12,6 +12,7 @@ import pandas as pd
 from bayesreg.arrays import Array
 from bayesreg.design.frames import name_rows
 from bayesreg.errors import InputError, listing
+from bayesreg.machine import single_threaded_blas
 
 NUMERIC_KINDS = "fiub"
 LARGEST = 1e140  # beyond this, sums of squares overflow
@@ -158,7 +159,7 @@ def level_codes(column: pd.Series, levels: Sequence[Any], what: str) -> Array:
 def all_finite(values: Array) -> bool:
     """One quick pass that notices NaN, infinity and numbers too large to square."""
     flat = values.ravel(order="K")
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), single_threaded_blas():
         return bool(flat @ flat < LARGEST**2 or (np.abs(flat) < LARGEST).all())
 
 

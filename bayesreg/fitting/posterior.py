@@ -38,13 +38,13 @@ def fit_posterior(
     chains = None if chains is None else count("chains", chains)
     seed = checked_seed(seed)
     require_room(problem, draws * (chains or 16) if draws else DEFAULT_DRAWS)
-    target = proper_target(problem)
-    if engine == "pymc":
-        from bayesreg.sample.nuts import run_nuts
+    with single_threaded_blas(), _progress_bar(progress) as advance:
+        target = proper_target(problem)
+        if engine == "pymc":
+            from bayesreg.sample.nuts import run_nuts
 
-        result = run_nuts(target, draws, chains, seed)
-    else:
-        with single_threaded_blas(), _progress_bar(progress) as advance:
+            result = run_nuts(target, draws, chains, seed)
+        else:
             result = run(target, draws, chains, np.random.default_rng(seed), advance)
     return Posterior(
         **Fit.context(problem, *_notes(problem, result)),

@@ -96,11 +96,18 @@ def refit(target: Target, draws: Draws) -> Normal:
 def _start(target: Target) -> tuple[Array, float, float]:
     problem, scales = target.problem, target.scales
     u = math.log(problem.unit if scales.free_sigma else problem.sigma)  # type: ignore[arg-type]
+    point = null_start(problem) if target.squares is None else target.penalty.loc
+    tall = problem.n > 10 * target.size and not target.huge
+    if tall and scales.free_sigma and target.squares is None:
+        squares = problem.least_squares
+        point = np.linalg.lstsq(squares.root, squares.target, rcond=1e-4)[0]
+        misfit = squares.residual + np.square(squares.target - squares.root @ point).sum()
+        u = math.log(max(math.sqrt(misfit / problem.n), FINEST_SIGMA * problem.unit))
     if scales.learned:
         w = math.log(problem.unit / np.linalg.norm(target.relative_sd))
     else:
         w = float(implied_scale(scales, u)[0])
-    return null_start(problem) if target.squares is None else target.penalty.loc, u, w
+    return point, u, w
 
 
 def _expand(target: Target, point: Array, u: float) -> tuple[float, LeastSquares | None]:
