@@ -123,7 +123,7 @@ def test_weights_equal_repeated_rows(family, prior):
 )
 def test_sparse_data_too_large_to_decompose_give_the_dense_posterior(family, prior, monkeypatch):
     rng = np.random.default_rng(0)
-    X = scipy.sparse.random_array((2000, 60), density=0.02, rng=rng, format="csr")
+    X = scipy.sparse.random_array((2000, 60), density=0.02, random_state=rng, format="csr")
     y = X @ rng.normal(0, 2, 60) + rng.logistic(size=2000)
     y = y > 0 if family == "logistic" else y
     dense = br.Model.from_arrays(X.toarray(), y, prior=prior).sample(seed=1)
