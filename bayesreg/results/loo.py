@@ -157,22 +157,6 @@ def weighted_parts(post: "Posterior", work: Callable[[Part, Array], Array]) -> A
     return post.components().collect(block, lambda part: work(*_left_out(part, efficiency)[:2]))
 
 
-def loo_pit(post: "Posterior", seed: int = 0) -> Array:
-    """Each training y's place in its leave-one-out distribution: uniform if the model is right.
-
-    A discrete y gets a random place within its own step of the cdf.
-    """
-
-    def step(part: Part, _: Array) -> Array:
-        mixture, y = part.mixture, part.rows.y
-        reached = mixture.cdf(y)
-        height = 0 * reached if post.family.has_sigma else np.exp(mixture.log_density(y))
-        return np.array([reached, height])
-
-    reached, height = weighted_parts(post, step)
-    return np.clip(reached - height * np.random.default_rng(seed).random(len(height)), 0, 1)
-
-
 def _efficiency(post: "Posterior") -> float:
     """The mean effective sample size for each draw, which sets the length of the Pareto tail."""
     draws = len(post.components())

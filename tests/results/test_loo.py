@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesreg as br
+from bayesreg.report.examination import examine
 from bayesreg.results import psis
-from bayesreg.results.loo import loo_pit
 from bayesreg.results.to_arviz import datatree
 
 
@@ -56,7 +56,7 @@ def test_loo_agrees_with_the_closed_form(table_of, model_of, posterior_of):
     loo = post.loo()
     assert_allclose(loo.pointwise["elpd"], exact.logpdf(table.y), atol=0.03)
     assert_allclose(loo.forecast.mean, exact.mean(), atol=0.02)
-    assert_allclose(loo_pit(post), exact.cdf(table.y), atol=0.005)
+    assert_allclose(examine(post).reached, exact.cdf(table.y), atol=0.02)  # from fewer draws
     assert loo.r2 == pytest.approx(1 - np.var(table.y - exact.mean()) / np.var(table.y), abs=0.003)
 
 
@@ -96,7 +96,8 @@ def test_loo_matches_brute_force_where_the_likelihood_is_not_the_predictive(tabl
 
 def test_pit_values_of_counts_are_uniform(table_of, model_of, posterior_of):
     post = posterior_of(model_of("poisson", table_of("poisson", 1000)).mle(), 200)
-    assert stats.kstest(loo_pit(post), "uniform").pvalue > 0.05
+    places = np.arange(1, 20) / 20
+    assert_allclose(examine(post).place_shares(places), places, atol=stats.kstwo(1000).ppf(0.95))
 
 
 def test_loo_after_cross_validating_lambda_is_marked_optimistic(model_of):
