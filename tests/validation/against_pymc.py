@@ -51,6 +51,8 @@ if __name__ == "__main__":
     for names in product(FAMILIES, PRIORS):
         if set(sys.argv[1:]) <= set(names):
             ours, theirs = (model(*names).sample(seed=1, engine=e) for e in ("native", "pymc"))
+            if not theirs.converged:
+                theirs = model(*names).sample(5000, seed=1, engine="pymc")
             gap = largest_gap(ours, theirs)
             failed += gap > MOST_ERRORS or not theirs.converged
             print(f"{' '.join(names):28}{ours.engine:25}{gap:.1f} standard errors", flush=True)
