@@ -76,7 +76,7 @@ def mle_verdict(model, table, outcome, event):
     assert ours.df == basis.shape[1]
     np.testing.assert_allclose(found["mean"], theirs.mu, atol=1e-6 * scale)
     if ours.deviance > 1e-12 * scale**2:
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):  # statsmodels overflows in rows that it is sure of
             peer = sm.OLS(y, basis).fit() if event is None else theirs
             wanted = peer.get_prediction().conf_int()
         np.testing.assert_allclose(found["mean_upper"], wanted[:, 1], atol=1e-4 * scale)
