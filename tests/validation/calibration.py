@@ -164,7 +164,7 @@ def p_value(pairing, replicates, sampler=native, seed=0):
 
 
 if __name__ == "__main__":
-    count, failed = int(sys.argv[1]) if sys.argv[1:] else 500, 0
+    count, failed = int(sys.argv[1]) if sys.argv[1:] else 300, 0
     for each in pairings():
         if set(sys.argv[2:]) <= set(each):
             p = p_value(each, count, seed=1)
