@@ -65,5 +65,5 @@ class Horseshoe(MixturePrior):
         return 2.5 * unit if self.slab == "auto" else self.slab or math.inf
 
     @plug_in("f8(f8)")
-    def compiled_log_density(log_scale: Any) -> float:
-        return -abs(log_scale) - math.log(1 + math.exp(-2 * abs(log_scale)))
+    def compiled_density(scale: Any) -> float:
+        return 1 / (1 + scale * scale)

@@ -69,11 +69,11 @@ class MixturePrior(Prior, ABC):
 
     Attributes
     ----------
-    compiled_log_density
-        The log density of the log of a local scale, up to a constant.
+    compiled_density
+        The density of a local scale, up to a factor.
     """
 
-    compiled_log_density: ClassVar[Any]
+    compiled_density: ClassVar[Any]
 
     @property
     @abstractmethod

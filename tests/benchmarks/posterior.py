@@ -4,7 +4,7 @@ Ours is timed from arrays to a checked `Posterior`, with defaults, once its kern
 The peer is nutpie on the same model from `to_pymc()`: 4 chains of 1,000 draws, with its default
 warm-up, on the same cores, and with its compiling left out. It counts with the better of its
 diagonal and low-rank mass matrices. Where one of them takes minutes only the other is run:
-low-rank for tall data, and diagonal for wide. ArviZ measures both sides.
+low-rank for the tall and large cases, and diagonal for the wide. ArviZ measures both sides.
 """
 
 import time

@@ -142,6 +142,38 @@ def test_two_coefficients_match_numerical_integration(case):
     assert_moments(draws_by(engine, model)["coef"], mean, variance)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_rival_slopes_share_a_signal_as_integration_over_their_scales_says(sign):
+    rng = np.random.default_rng(3)
+    X = stats.zscore(rng.standard_normal((40, 2)) * 0.4 + rng.standard_normal((40, 1)) * [1, sign])
+    y = stats.zscore(X @ [1, sign] + 2 * rng.standard_normal(40)) * 2.5
+    factors, prior = np.array([0.5, 1.5]), br.Horseshoe(scale=0.002, slab=None)
+    model = br.Model.from_arrays(X, y, prior=prior, sigma=2.0, penalty_factors=factors)
+
+    logs = np.linspace(-22, 8, 150)
+    first, second = np.meshgrid(logs, logs)
+    tau = logs[:, None, None]
+    mass = (1 / np.cosh(tau - np.log(0.002)) / np.cosh(first - tau) / np.cosh(second - tau)).sum(0)
+    variances = (np.exp(np.dstack([first, second])) / factors) ** 2
+    covariance = np.linalg.inv(X.T @ X / 4 + np.eye(2) / variances[..., None])
+    means = covariance @ (X.T @ y / 4)
+    mass *= np.sqrt(np.linalg.det(covariance) / variances.prod(-1)) * np.exp(means @ X.T @ y / 8)
+    mean = np.tensordot(mass, means) / mass.sum()
+    square = np.tensordot(mass, means**2 + covariance.diagonal(0, 2, 3)) / mass.sum()
+    assert_moments(draws_by("gibbs", model)["coef"][..., 1:], mean, square - mean**2)
+
+
+def test_a_signal_passes_freely_between_twin_columns():
+    rng = np.random.default_rng(4)
+    X = rng.standard_normal((60, 100))
+    X[:, 1] = X[:, 0]
+    model = br.Model.from_arrays(X, 5 * X[:, 0] + rng.standard_normal(60), prior=br.Horseshoe())
+    coef = draws_by("gibbs", model, total=2000)["coef"]
+    first_leads = (coef[..., 1:2] > coef[..., 2:3]).astype(float)
+    assert diagnose(first_leads).ess_mean[0] > 1000
+    assert_means(first_leads, 0.5)
+
+
 def posteriordb_model(file):
     case = json.loads(file.read_text())
 
