@@ -181,14 +181,22 @@ def _move_global_scale(
 def _move_sigma(
     derivatives: Any, at: Setting, chain: Chain, fit: Array, value: float, rng: Any
 ) -> float:
-    """A few steps of a random walk."""
+    """A few steps of a random walk or, for normal errors and many slopes, often a mirror step.
+
+    Many slopes adapt the residuals to sigma, so that both drift slowly. Mirroring log(sigma) in the
+    residuals' log sd speeds the drift.
+    """
     n = 0.0
     for i in range(at.weights.size):
         n += at.weights[i]
     u, w = chain.top[0], chain.top[1]
     density = value + log_hyperprior(at.scales, u, w)[0]
-    for _ in range(4):
-        offer = u + 1.8 / math.sqrt(n) * rng.standard_normal()
+    mirror = at.quadratic and rng.random() < min(chain.coef.size / n, 0.9)
+    for _ in range(1 if mirror else 4):
+        if mirror:
+            offer = u + math.log(-2 * (value / n + u))  # value = -RSS / (2 sigma^2) - n u
+        else:
+            offer = u + 1.8 / math.sqrt(n) * rng.standard_normal()
         offered = measure(derivatives, at, fit, offer) + log_hyperprior(at.scales, offer, w)[0]
         if density - offered < rng.standard_exponential():
             u, density = offer, offered
@@ -200,9 +208,9 @@ def _move_sigma(
 def _block(at: Setting, chain: Chain, rng: Any) -> int:
     """List and count the coefficients that the data can see, and factor their precision."""
     u, size, count = chain.top[0], chain.coef.size, 0
-    members, seen, least = chain.members, 0, math.exp(u - 1)
+    members, seen, sigma = chain.members, 0, math.exp(u)
     for j in range(size):
-        if at.weight[j] == 0 or chain.scale[j] > least * at.noise[j]:
+        if at.weight[j] == 0 or chain.scale[j] > sigma * at.noise[j]:
             seen += 1
             place = count if count < members.size else int(rng.random() * seen)
             if place < members.size:
