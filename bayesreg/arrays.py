@@ -35,6 +35,11 @@ def step(function: Callable[..., Any]) -> Any:
     return numba.njit(no_cpython_wrapper=True, **_STEP_OPTIONS)(function)
 
 
+def inline_step(function: Callable[..., Any]) -> Any:
+    """A step of an inner loop, whose arguments would cost more to pass than to use."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_STEP_OPTIONS)(function)
+
+
 def shared(function: Callable[..., Any]) -> Any:
     """Leave a function to Python, where it takes arrays, and let kernels call it on numbers."""
     return register_jitable(**_STEP_OPTIONS)(function)

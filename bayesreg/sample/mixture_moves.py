@@ -10,97 +10,27 @@ from typing import Any
 import numpy as np
 
 from bayesreg.arrays import Array, lean_kernel, step
+from bayesreg.sample.local_scales import move_with_block, sweep
 from bayesreg.sample.mixture_state import (
     Chain,
     Setting,
     copy,
     copy_fit,
+    is_seen,
     measure,
     parabola,
     prior_precision,
     shift,
-    slide,
 )
 from bayesreg.sample.scales import log_hyperprior
 
 STATS = ("acceptance_rate",)
-# The share of local scales offered from the parabola's guess, where it is not exact. It misleads on
-# separated classes, so the other offers are steps of a random walk.
-GUESSED = 0.75
-
 # Over this much log scale, a slope passes from following the global scale to ignoring it.
 RAMP = 2.5
 
 # How far above its standard error, in logs, a slope's scale still follows the global one. Holding
 # the large slopes suits a sparse signal, and moving them all suits separated classes.
 REACHES = (1.0, 3.0, 100.0)
-
-
-@step
-def _guess(at: Setting, j: int, pull: float, bend: float) -> tuple[float, float]:
-    """The scale at which the parabola puts a slope, and a rough chance that it is that large."""
-    z2 = pull * pull / (bend + 1e-200)
-    return math.sqrt(at.weight[j] * (1 + z2) / (bend + 1e-200)), 0.95 - 0.92 / (1 + z2 * z2 / 80)
-
-
-@step
-def _offer_density(scale: float, tau: float, guess: tuple[float, float]) -> float:
-    """A mixture of two log-logistic laws, around the global scale and around the guess."""
-    size, chance = guess
-    return (1 - chance) * tau / (tau + scale) ** 2 + chance * size / (size + scale) ** 2
-
-
-@step
-def _sweep(
-    derivatives: Any,
-    local_density: Any,
-    at: Setting,
-    chain: Chain,
-    fits: Array,
-    value: float,
-    rng: Any,
-) -> tuple[float, int]:
-    """Move each local scale together with a fresh draw of its slope."""
-    u, tau, now = chain.top[0], math.exp(chain.top[1]), 0
-    for j in range(chain.coef.size):
-        fit, trial, shrunk = fits[now], fits[1 - now], at.weight[j] > 0
-        gap, noise = chain.coef[j] - at.loc[j], rng.standard_normal()
-        slope, bend = parabola(at, fit, j)
-        old = new = chain.scale[j]
-        odds, guessed = 1.0, shrunk and (at.quadratic or rng.random() < GUESSED)
-        if guessed:
-            guess, share = _guess(at, j, bend * gap + slope, bend), rng.random()
-            new = (guess[0] if rng.random() < guess[1] else tau) * share / (1 - share)
-            odds /= _offer_density(new, tau, guess)
-        elif shrunk:
-            new *= math.exp(2.5 * rng.standard_normal())
-            odds *= new / old
-        before, after = prior_precision(at, j, old), prior_precision(at, j, new)
-        forth = bend + after
-        offer = (bend * gap + slope) / forth + noise / math.sqrt(forth)
-        change = offer - gap
-        if at.quadratic:
-            offered, slope = value + change * (slope - bend * change / 2), slope - bend * change
-        else:
-            copy_fit(fit, trial, 1)
-            shift(at, trial[0], j, change)
-            offered = measure(derivatives, at, trial, u)
-            slope, bend = parabola(at, trial, j)
-        pull, back = bend * offer + slope, bend + before
-        ratio = offered - value + (before * gap**2 - after * offer**2) / 2
-        ratio += (noise**2 - back * (gap - pull / back) ** 2) / 2
-        odds *= math.sqrt(back / forth * (after / before if shrunk else 1.0))
-        if shrunk:
-            odds *= local_density(new / tau) / local_density(old / tau)
-        if guessed:
-            odds *= _offer_density(old, tau, _guess(at, j, pull, bend))
-        if rng.random() < odds * math.exp(ratio):
-            chain.coef[j], chain.scale[j], value = offer + at.loc[j], new, offered
-            if at.quadratic:
-                slide(at, fit, j, change)
-            else:
-                now = 1 - now
-    return value, now
 
 
 @step
@@ -206,15 +136,18 @@ def _move_sigma(
 
 @step
 def _block(at: Setting, chain: Chain, rng: Any) -> int:
-    """List and count the coefficients that the data can see, and factor their precision."""
+    """List the seen coefficients, a random one last, factor their precision, and count them."""
     u, size, count = chain.top[0], chain.coef.size, 0
     members, seen, sigma = chain.members, 0, math.exp(u)
     for j in range(size):
-        if at.weight[j] == 0 or chain.scale[j] > sigma * at.noise[j]:
+        if is_seen(at, j, chain.scale[j], sigma):
             seen += 1
             place = count if count < members.size else int(rng.random() * seen)
             if place < members.size:
                 members[place], count = j, max(count, place + 1)
+    if count:
+        place = int(rng.random() * count)
+        members[place], members[count - 1] = members[count - 1], members[place]
     precision, lower = chain.vectors[0], chain.lower
     for a in range(count):
         precision[a] = prior_precision(at, members[a], chain.scale[members[a]])
@@ -232,10 +165,17 @@ def _block(at: Setting, chain: Chain, rng: Any) -> int:
 
 @step
 def _move_block(
-    derivatives: Any, at: Setting, chain: Chain, fit: Array, trial: Array, value: float, rng: Any
+    derivatives: Any,
+    at: Setting,
+    chain: Chain,
+    count: int,
+    fit: Array,
+    trial: Array,
+    value: float,
+    rng: Any,
 ) -> tuple[float, float]:
     """One whitened Hamiltonian trajectory, which moves correlated slopes together."""
-    count, length = _block(at, chain, rng), math.pi / 2
+    length = math.pi / 2
     members, precision, lower = chain.members, chain.vectors[0], chain.lower
     momentum, gap, work = chain.vectors[1, :count], chain.vectors[2], chain.vectors[3]
     steps = min(math.ceil(length / math.exp(chain.tuning[0] - 0.3 * rng.random())), 50)
@@ -294,7 +234,7 @@ def iterate(
         for j in range(size):
             shift(at, fits[0, 0], j, chain.coef[j])
         value = measure(derivatives, at, fits[0], chain.top[0])
-        value, now = _sweep(derivatives, local_density, at, chain, fits, value, rng)
+        value, now = sweep(derivatives, local_density, at, chain, value, rng)
         fit, trial, gain = fits[now], fits[1 - now], tune / math.sqrt(iteration + 4)
         value = _swap(derivatives, at, chain, fit, trial, value, rng)
         for kind in range(len(REACHES)):
@@ -302,8 +242,11 @@ def iterate(
                 derivatives, local_density, at, chain, fit, trial, value, kind, rng
             )
             chain.tuning[1 + kind] = min(chain.tuning[1 + kind] + gain * (taken - 0.5), 1.2)
-        value, chance = _move_block(derivatives, at, chain, fit, trial, value, rng)
+        count = _block(at, chain, rng)
+        value, chance = _move_block(derivatives, at, chain, count, fit, trial, value, rng)
         chain.tuning[0] = min(chain.tuning[0] + gain * (chance - 0.8), 0.8)
+        if count:
+            value = move_with_block(derivatives, local_density, at, chain, count, now, value, rng)
         if at.scales.free_sigma:
             _move_sigma(derivatives, at, chain, fit, value, rng)
         if (iteration + 1) % thin == 0:

@@ -58,6 +58,7 @@ class Chain(NamedTuple):
     top: Array
     tuning: Array
     fits: Array
+    line: Array
     vectors: Array
     members: Array
     lower: Array
@@ -67,13 +68,19 @@ def new_chain(coef: Array, scale: Array, u: float, w: float, eta_shape: tuple) -
     """The block has room for a few more coefficients than the rows can determine."""
     most = min(coef.size, LARGEST_BLOCK, math.prod(eta_shape) + 20)
     fits, vectors = np.empty((2, 3, *eta_shape)), np.empty((4, coef.size))
-    room = fits, vectors, np.empty(most, np.int64), np.empty((most, most))
+    room = fits, np.empty(eta_shape), vectors, np.empty(most, np.int64), np.empty((most, most))
     return Chain(coef, scale, np.array([u, w]), np.array([0.3, -1, -1, -1]), *room)
 
 
 @step
 def prior_precision(at: Setting, j: int, scale: float) -> float:
     return at.weight[j] * (1 / (scale * scale) + 1 / (at.slab * at.slab)) + at.fixed[j]
+
+
+@step
+def is_seen(at: Setting, j: int, scale: float, sigma: float) -> bool:
+    """Whether the data say more about a coefficient than its prior, were the others known."""
+    return at.weight[j] == 0 or scale > sigma * at.noise[j]
 
 
 @step
