@@ -1,7 +1,10 @@
 """The array type, and the ways in which functions on arrays are compiled."""
 
+import re
+import zlib
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -20,14 +23,30 @@ _OPTIONS = {
 _STEP_OPTIONS = _OPTIONS | {"cache": False, "no_cfunc_wrapper": True}
 
 
+@cache
+def _stamp() -> int:
+    """A checksum of the files whose code can be compiled into another file's kernel."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return zlib.crc32(b"".join(filter(re.compile(rb"\n@(step|shared|inline)").search, sources)))
+
+
+def _stamped(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba checks only a kernel's own file, and would run old callees after an upgrade.
+
+    It names the cached code after the function, so the stamp goes into that name.
+    """
+    function.__qualname__ += f"_{_stamp():x}"
+    return function
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function on first use, keep it on disk, and let it run beside other threads."""
-    return numba.njit(nogil=True, **_OPTIONS)(function)
+    return numba.njit(nogil=True, **_OPTIONS)(_stamped(function))
 
 
 def lean_kernel(function: Callable[..., Any]) -> Any:
     """A kernel that makes no arrays. It counts no references, so its steps are cheap to call."""
-    return numba.njit(nogil=True, _nrt=False, **_OPTIONS)(function)
+    return numba.njit(nogil=True, _nrt=False, **_OPTIONS)(_stamped(function))
 
 
 def step(function: Callable[..., Any]) -> Any:
@@ -52,7 +71,8 @@ def plug_in(signature: str) -> Callable[[Callable[..., Any]], Any]:
     """
 
     def decorate(function: Callable[..., Any]) -> Any:
-        return staticmethod(cache(lambda: _typed(numba.cfunc(signature, **_OPTIONS)(function))))
+        compile_ = numba.cfunc(signature, **_OPTIONS)
+        return staticmethod(cache(lambda: _typed(compile_(_stamped(function)))))
 
     return decorate
 
