@@ -1,4 +1,5 @@
 import json
+import signal
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -68,3 +69,11 @@ def run(capsys, tmp_path, monkeypatch):
         return SimpleNamespace(code=code, out=out, err=err, json=parsed)
 
     return run
+
+
+@pytest.fixture
+def ctrl_c():
+    """Hear Ctrl-C even in a shell's background job, which starts with it ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

@@ -176,6 +176,7 @@ def test_a_sparse_matrix_too_large_to_fill_in_is_fitted():
     assert slopes.iloc[7] == pytest.approx(y[:2000].mean() - y[2000:].mean() - 0.06 / 0.3, 1e-3)
 
 
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_stops_solvers_that_would_never_finish():
     def endless():
         while True:

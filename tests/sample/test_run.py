@@ -148,6 +148,7 @@ def test_multinomial_intercepts_sum_to_zero():
     assert np.allclose((draws.reshape(-1, 3, 5) @ np.r_[1, centre]).sum(axis=1), 0, atol=1e-9)
 
 
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_ends_a_run_that_would_take_hours():
     model = against_pymc.model("logistic", "horseshoe")
     model.sample(seed=1)
