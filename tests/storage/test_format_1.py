@@ -1,14 +1,17 @@
 """Files that version 1 of the format wrote. They stay as they are, and must always load."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import bayesreg as br
+from tests.storage.released_fits import FUNCTIONS, TABLE, WITH_ROWS, observed
 
 FOLDER = Path(__file__).parents[1] / "data" / "format-1"
 PASSENGERS = br.datasets.titanic()[:120]
+EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 
 
 @pytest.mark.parametrize("name", ["mle", "lasso", "posterior"])
@@ -25,3 +28,32 @@ def test_a_version_1_file_keeps_its_prior_and_finds_its_rows():
     assert (lasso.residuals() ** 2).sum() == pytest.approx(lasso.deviance)
     mle = br.load(FOLDER / "mle.nc", PASSENGERS)
     assert (mle.residuals() ** 2).sum() == pytest.approx(mle.deviance)
+
+
+def assert_same(now, then):
+    if isinstance(then, dict):
+        assert list(now) == list(then)
+        now, then = list(now.values()), list(then.values())
+    if isinstance(then, list):
+        for pair in zip(now, then, strict=True):
+            assert_same(*pair)
+    else:
+        assert now == pytest.approx(then, rel=1e-8, abs=1e-12, nan_ok=True)
+
+
+@pytest.mark.filterwarnings("ignore::bayesreg.ConvergenceWarning")
+@pytest.mark.parametrize("name", EXPECTED)
+def test_every_kind_of_released_fit_opens_whole_and_saves_again(name, tmp_path):
+    fit = br.load(FOLDER / f"{name}.nc", functions=FUNCTIONS)
+    assert_same(observed(fit, name), EXPECTED[name])
+    fit.save(tmp_path / "again.nc", rows=name in WITH_ROWS)
+    again = br.load(tmp_path / "again.nc", functions=FUNCTIONS)
+    assert_same(observed(again, name), EXPECTED[name])
+    assert fit.coef.index[-1] in str(fit) or name == "projection"
+
+
+@pytest.mark.parametrize("name", sorted(set(EXPECTED) - {"arrays", "arrays-sparse"}))
+def test_every_kind_of_released_fit_finds_its_rows(name):
+    data = None if name in WITH_ROWS else TABLE
+    fit = br.load(FOLDER / f"{name}.nc", data, functions=FUNCTIONS)
+    assert len(fit.problem.design.rows) == len(TABLE) - fit.dropped
