@@ -26,8 +26,13 @@ KINDS: dict[str, type[Fit]] = {
 _APART = ("encoder", "problem", "procedure")
 
 
-def save(fit: Fit, path: str | os.PathLike[str], rows: bool = False) -> None:
-    """Write a fit to one netCDF file; with `rows`, its training rows too."""
+def save(
+    fit: Fit, path: str | os.PathLike[str], rows: bool = False, overwrite: bool = False
+) -> None:
+    """Write a fit to one netCDF file; with `rows`, its training rows too.
+
+    A file that is no saved fit is replaced only with `overwrite`.
+    """
     if not isinstance(rows, bool | np.bool_):
         raise InputError(f"rows must be True or False, not {rows!r}.")
     if type(fit) not in KINDS.values():
@@ -42,7 +47,7 @@ def save(fit: Fit, path: str | os.PathLike[str], rows: bool = False) -> None:
         "fields": {name: arrays.pack(getattr(fit, name), groups.get(name)) for name in own},
         "training": arrays.pack(training.describe(fit, rows)),
     }
-    with replacing(path) as draft:
+    with replacing(path, overwrite, netcdf.holds_fit) as draft:
         netcdf.write(draft, manifest, arrays.named, _for_arviz(fit, arrays, rows))
 
 

@@ -1,8 +1,10 @@
 """The container: a JSON manifest and named arrays in one netCDF-4 file, under one checksum."""
 
 import hashlib
+import io
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,7 +39,9 @@ def write(
         name: Variable(x, tuple(f"{name.split('/')[1]}_{axis}" for axis in range(x.ndim)))
         for name, x in stored.items()
     }
-    with h5netcdf.File(path, "w") as file:
+    # HDF5 can crash the process when it closes a file on a full disk, so it writes to memory.
+    image = io.BytesIO()
+    with h5netcdf.File(image, "w") as file:
         # Text of a fixed length lies where HDF5 checks it for damage; other text does not.
         file.attrs["format"] = np.bytes_("bayesreg")
         file.attrs["format_version"] = FORMAT_VERSION
@@ -53,15 +57,29 @@ def write(
             variable = group.create_variable(leaf, axes, kind, data=_plain(values))
             if values.dtype == bool:
                 variable.attrs["dtype"] = "bool"  # as xarray marks it
+    path.write_bytes(image.getbuffer())
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
+    """Given a stream, HDF5 does not ask for the lock that a viewer of the file may hold."""
+    with path.open("rb") as stream, h5py.File(stream, "r") as file:
+        yield file
+
+
+def holds_fit(path: Path) -> bool:
+    """Whether `write` made this file."""
+    with _opened(path) as file:
+        return _text(file, "format") == "bayesreg"
 
 
 def read(path: Path) -> tuple[Any, dict[str, Array]]:
     """The manifest and the arrays, exactly as they were written."""
-    if not path.is_file() or not h5py.is_hdf5(path):
+    if not path.is_file() or _signature(path) != b"\x89HDF":
         raise InputError("it is not a file that fit.save() wrote.")
     size = path.stat().st_size
     require_memory(size, "it", "Load it on a larger machine.")
-    with h5py.File(path, "r") as file:
+    with _opened(path) as file:
         if _text(file, "format") != "bayesreg":
             raise InputError("it is a netCDF or HDF5 file, but not one that fit.save() wrote.")
         if (version := int(np.ravel(file.attrs["format_version"])[0])) > FORMAT_VERSION:
@@ -81,6 +99,11 @@ def read(path: Path) -> tuple[Any, dict[str, Array]]:
         if _checksum({MANIFEST: text, **arrays}) != _text(file, "sha256"):
             raise ValueError("its checksum does not match")
     return manifest, arrays
+
+
+def _signature(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(4)
 
 
 def _text(file: Any, attribute: str) -> str:
