@@ -21,6 +21,7 @@ _HOMES = {
     "Estimate": "results.estimate",
     "Flat": "priors",
     "Folds": "selection.folds",
+    "Frequencies": "problem.weights",
     "Gaussian": "priors",
     "HalfCauchy": "priors",
     "HalfNormal": "priors",
@@ -31,6 +32,8 @@ _HOMES = {
     "Posterior": "results.posterior",
     "Predictive": "results.predictive",
     "Robust": "families",
+    "SamplingWeights": "problem.weights",
+    "Weak": "priors",
     "benchmark": "selection.benchmark",
     "compare": "results.comparison",
     "load": "storage",
@@ -51,6 +54,9 @@ if TYPE_CHECKING:
     from bayesreg.priors import HalfNormal as HalfNormal
     from bayesreg.priors import Horseshoe as Horseshoe
     from bayesreg.priors import Laplace as Laplace
+    from bayesreg.priors import Weak as Weak
+    from bayesreg.problem.weights import Frequencies as Frequencies
+    from bayesreg.problem.weights import SamplingWeights as SamplingWeights
     from bayesreg.results.comparison import Comparison as Comparison
     from bayesreg.results.comparison import compare as compare
     from bayesreg.results.estimate import Estimate as Estimate

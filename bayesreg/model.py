@@ -9,9 +9,10 @@ from bayesreg.design.design import Design
 from bayesreg.design.from_arrays import design_from_arrays
 from bayesreg.errors import InputError
 from bayesreg.families import Family
-from bayesreg.priors import Flat, Gaussian, PenaltyPrior, Prior
+from bayesreg.priors import Flat, PenaltyPrior, Prior, Weak
 from bayesreg.problem import Problem, Settings
-from bayesreg.problem.settings import column_factors
+from bayesreg.problem.settings import column_factors, reference_class
+from bayesreg.problem.weights import bare, meaning, weighted
 
 if TYPE_CHECKING:
     from bayesreg.results.cross_validation import CrossValidation
@@ -35,7 +36,8 @@ class Model:
         "linear", "logistic", "binomial", "multinomial", "one-vs-all", "poisson", "robust" or
         `Robust(df)`. By default two distinct values mean logistic, and other numbers linear.
     prior
-        On the slopes of the standardised predictors. The default is `Gaussian()`.
+        On the slopes of the standardised predictors. By default `sample()` uses `Weak()`, and
+        `map()`, `path()` and `cv()` use `Gaussian()`.
     sigma
         A known residual sd, or a prior on it. The default is `HalfNormal(2.5 * sd(y))`.
     intercept
@@ -43,11 +45,14 @@ class Model:
     standardize
         If False, the priors refer to the predictors as they are.
     weights, offset, trials
-        Each a column's name, or a number for each row. Weights are frequencies.
+        Each a column's name, or a number for each row. Weights that are whole numbers are
+        frequencies, and others sampling weights, unless `Frequencies` or `SamplingWeights` says so.
     penalty_factors
         Multiples of the penalty: a dict by term, or one for each column. 0 leaves a slope free.
     event
         Which of two classes is the event.
+    reference
+        The class that a multinomial's coefficients are compared with; by default their mean.
     folds, cv_seed
         Serve every cross-validation of this model. `folds` is a count, `Folds`, "loo", a label
         for each row, or a column's name.
@@ -84,6 +89,7 @@ class Model:
         *,
         trials: Any = None,
         functions: Mapping[str, Callable[..., Any]] | None = None,
+        reference: Any = None,
     ) -> None:
         from bayesreg.design.from_formula import design_from_formula
 
@@ -91,7 +97,7 @@ class Model:
             formula,
             data,
             family=family,
-            weights=weights,
+            weights=bare(weights),
             offset=offset,
             trials=trials,
             event=event,
@@ -99,7 +105,18 @@ class Model:
             reserved=[n for n in (folds, getattr(folds, "groups", None)) if isinstance(n, str)],
         )
         folds = _checked(folds, design, data)
-        self._pose(design, prior, sigma, intercept, standardize, penalty_factors, folds, cv_seed)
+        self._pose(
+            design,
+            prior,
+            sigma,
+            intercept,
+            standardize,
+            penalty_factors,
+            folds,
+            cv_seed,
+            weights,
+            reference,
+        )
 
     @classmethod
     def from_arrays(
@@ -119,6 +136,7 @@ class Model:
         cv_seed: int = 0,
         *,
         trials: Any = None,
+        reference: Any = None,
     ) -> Self:
         """Build a model from a dense or sparse matrix and an outcome.
 
@@ -135,7 +153,7 @@ class Model:
             y,
             family=family,
             intercept=intercept is not False,
-            weights=weights,
+            weights=bare(weights),
             offset=offset,
             trials=trials,
             event=event,
@@ -143,7 +161,18 @@ class Model:
         model = cls.__new__(cls)
         intercept = None if isinstance(intercept, bool) else intercept
         folds = _checked(folds, design, None)
-        model._pose(design, prior, sigma, intercept, standardize, penalty_factors, folds, cv_seed)
+        model._pose(
+            design,
+            prior,
+            sigma,
+            intercept,
+            standardize,
+            penalty_factors,
+            folds,
+            cv_seed,
+            weights,
+            reference,
+        )
         return model
 
     def _pose(
@@ -156,22 +185,29 @@ class Model:
         penalty_factors: Any,
         folds: Any,
         cv_seed: int,
+        weights: Any,
+        reference: Any,
     ) -> None:
+        sampling, notes = meaning(design, weights)
         settings = Settings(
-            Gaussian() if prior is None else prior,
+            prior,
             sigma,
             Flat() if intercept is None else intercept,
             standardize,
             column_factors(penalty_factors, design.encoder),
             cv_seed,
+            sampling,
+            reference_class(reference, design.encoder),
         )
-        self._problem = Problem(design, settings, folds)
+        design = replace(design, notes=design.notes + notes)
+        self._problem = Problem(weighted(design, settings), settings, folds)
 
     def __repr__(self) -> str:
         problem = self._problem
         encoder = problem.design.encoder
         terms = repr(encoder.formula) if encoder.formula else f"{len(encoder.columns):,} columns"
-        return f"Model({terms}, {problem.family.name}, {problem.prior!r}, {problem.n:,.0f} rows)"
+        prior = problem.settings.prior or "default prior"
+        return f"Model({terms}, {problem.family.name}, {prior}, {problem.n:,.0f} rows)"
 
     @property
     def problem(self) -> Problem:
@@ -277,14 +313,14 @@ class Model:
         """What the priors alone expect, before the outcomes are seen."""
         from bayesreg.fitting.prior_predictive import fit_prior
 
-        return fit_prior(_tuned(self._problem, unset=None)[0], draws, seed)
+        return fit_prior(_for_sampling(self._problem)[0], draws, seed)
 
     def to_pymc(self) -> Any:
         """The same model as a `pymc.Model`. Its variable `coef` is in the units of the data."""
         from bayesreg.fitting.posterior import proper_target
         from bayesreg.sample.pymc_model import pymc_model
 
-        return pymc_model(proper_target(_tuned(self._problem, unset=None)[0]))
+        return pymc_model(proper_target(_for_sampling(self._problem)[0]))
 
     def path(self, lams: Any = None) -> "Path":
         """The MAP estimates along a grid of lambdas; by default 100 that suit the data."""
@@ -342,7 +378,7 @@ class Model:
         return self._fit(fit_unit_weights, threshold=threshold)
 
     def _fit(self, method: Callable[..., Any], **options: Any) -> Any:
-        procedure = partial(_repeat, method, self._problem.prior, options)
+        procedure = partial(_repeat, method, self._problem.settings.prior, options)
         return replace(method(self._problem, **options), procedure=procedure)
 
 
@@ -354,7 +390,7 @@ def _checked(folds: Any, design: Design, data: Any) -> Any:
     return checked_folds(folds, design, data)
 
 
-def _repeat(method: Callable[..., Any], prior: Prior, options: Any, problem: Problem) -> Any:
+def _repeat(method: Callable[..., Any], prior: Prior | None, options: Any, problem: Problem) -> Any:
     return method(problem.with_prior(prior), **options)
 
 
@@ -368,8 +404,12 @@ def _map(problem: Problem, **options: Any) -> "Estimate":
 def _sample(problem: Problem, **options: Any) -> "Posterior":
     from bayesreg.fitting.posterior import fit_posterior
 
-    problem, rule = _tuned(problem, unset=None)
+    problem, rule = _for_sampling(problem)
     return replace(fit_posterior(problem, **options), tuned_by=rule)
+
+
+def _for_sampling(problem: Problem) -> tuple[Problem, str | None]:
+    return _tuned(problem.with_prior(problem.settings.prior or Weak()), unset=None)
 
 
 def _tuned(problem: Problem, unset: str | None) -> tuple[Problem, str | None]:

@@ -14,6 +14,7 @@ from bayesreg.optimize.aliasing import aliased
 from bayesreg.optimize.separation import refuse_separation
 from bayesreg.priors import Flat
 from bayesreg.problem import Problem
+from bayesreg.problem.weak_prior import as_penalty
 from bayesreg.results.fit import Fit
 from bayesreg.results.posterior import Posterior
 from bayesreg.sample.engine import Progress
@@ -88,7 +89,7 @@ def proper_target(problem: Problem) -> Target:
             "there is no posterior: too few rows are left to inform a flat prior on sigma. "
             "Leave sigma= out, or give it br.HalfNormal(...)."
         )
-    return Target(problem)
+    return Target(as_penalty(problem))
 
 
 def _notes(problem: Problem, result: Run) -> Iterator[str]:

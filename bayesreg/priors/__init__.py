@@ -7,6 +7,7 @@ from bayesreg.priors.horseshoe import Horseshoe
 from bayesreg.priors.laplace import Laplace
 from bayesreg.priors.prior import MixturePrior, PenaltyPrior, Prior
 from bayesreg.priors.scales import HalfCauchy, HalfNormal, ScalePrior
+from bayesreg.priors.weak import Weak
 
 __all__ = [
     "PRIORS",
@@ -21,9 +22,10 @@ __all__ = [
     "PenaltyPrior",
     "Prior",
     "ScalePrior",
+    "Weak",
 ]
 
 # The priors for the slopes, by the names that files and the command line use.
 PRIORS: dict[str, type[Prior]] = {
-    prior.name: prior for prior in (Gaussian, Laplace, ElasticNet, Horseshoe, Flat)
+    prior.name: prior for prior in (Weak, Gaussian, Laplace, ElasticNet, Horseshoe, Flat)
 }

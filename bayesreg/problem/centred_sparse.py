@@ -43,6 +43,11 @@ class CentredSparse:
     def __rmatmul__(self, other: Array) -> Array:
         return other @ self.matrix - other.sum(axis=-1, keepdims=True) * self.centre
 
+    def rotated(self, basis: Any) -> "CentredSparse":
+        """Z @ basis, still sparse."""
+        matrix = (self.matrix @ scipy.sparse.csc_array(basis)).tocsc()
+        return CentredSparse(matrix, self.centre @ basis)
+
     def gram(self, weights: Array) -> Array:
         """Z' diag(weights) Z, dense."""
         require_memory(24 * self.centre.size**2, "The Gram matrix", "Use a Laplace prior's map().")

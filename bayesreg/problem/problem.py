@@ -11,12 +11,12 @@ import numpy as np
 
 from bayesreg.arrays import Array
 from bayesreg.design.design import Design
-from bayesreg.design.rows import Block, Moments
+from bayesreg.design.rows import Block, Moments, Rows
 from bayesreg.design.summary import Summary
 from bayesreg.errors import InputError, listing
 from bayesreg.families import Family
 from bayesreg.machine import require_memory
-from bayesreg.priors import Flat, HalfNormal, PenaltyPrior, Prior, ScalePrior
+from bayesreg.priors import Flat, Gaussian, HalfNormal, PenaltyPrior, Prior, ScalePrior
 from bayesreg.problem.least_squares import LeastSquares
 from bayesreg.problem.likelihood import Curvature, curvature, log_likelihood
 from bayesreg.problem.scaling import Scaling, StandardRows
@@ -25,7 +25,7 @@ from bayesreg.problem.settings import Settings
 Result = TypeVar("Result")
 
 # What a problem has computed that holds for any prior on the slopes.
-_FREE_OF_PRIOR = ("moments", "scaling", "rows", "least_squares")
+_FREE_OF_PRIOR = ("moments", "scaling", "rows", "least_squares", "class_counts")
 
 
 class Penalty(NamedTuple):
@@ -67,9 +67,13 @@ class Problem:
         kept = [field.name for field in fields(self)] + ["moments", "scaling"]
         return {name: value for name, value in vars(self).items() if name in kept}
 
-    def with_prior(self, prior: Prior) -> "Problem":
+    def with_prior(self, prior: Prior | None) -> "Problem":
         """The same problem with another prior on the slopes; passes over the rows carry over."""
-        other = replace(self, settings=replace(self.settings, prior=prior))
+        return self.restated(replace(self.settings, prior=prior))
+
+    def restated(self, settings: Settings) -> "Problem":
+        """The same problem under settings that leave its scaling as it is."""
+        other = replace(self, settings=settings)
         vars(other).update({k: v for k, v in vars(self).items() if k in _FREE_OF_PRIOR})
         return other
 
@@ -85,7 +89,7 @@ class Problem:
 
     @property
     def prior(self) -> Any:
-        return self.settings.prior
+        return self.settings.prior or Gaussian()
 
     @cached_property
     def moments(self) -> tuple[Moments, Moments]:
@@ -97,7 +101,24 @@ class Problem:
     @property
     def n(self) -> float:
         """The sum of the weights (times the trials)."""
-        return float(self.moments[1].weight)
+        total = float(self.moments[1].weight)
+        return float(round(total)) if abs(total - round(total)) < 1e-13 * total else total
+
+    @cached_property
+    def class_counts(self) -> Array:
+        """The weight of each class, or of failures and successes."""
+        if (classes := self.family.outputs) == 1:
+            return self.n * np.r_[1 - self.moments[1].mean, self.moments[1].mean]
+        counts = self.design.rows.map(lambda b: np.bincount(b.y.astype(int), b.weights, classes))
+        return reduce(operator.add, counts)
+
+    @property
+    def events(self) -> float | None:
+        """The count of the rarest class, or the sum of the counts. None for a numeric outcome."""
+        if self.family.has_sigma:
+            return None
+        counts = self.class_counts
+        return round(float(counts[1] if self.family.outcome == "count" else counts.min()), 6)
 
     @property
     def unit(self) -> float:
@@ -118,7 +139,9 @@ class Problem:
         centre = x.mean[used] * (intercept and not raw_intercept)
         y_centre = float(y.mean[0]) if intercept and self.family.has_sigma else 0.0
         additive, outputs = self.family.has_sigma, self.family.outputs
-        return Scaling(intercept, used, centre, scale, y_centre, additive, outputs)
+        return Scaling(
+            intercept, used, centre, scale, y_centre, additive, outputs, self.settings.reference
+        )
 
     @property
     def size(self) -> int:
@@ -140,8 +163,7 @@ class Problem:
 
     def each_block(self, work: Callable[[StandardRows], Result]) -> Iterator[Result]:
         """One pass over the standardised rows."""
-        scaling = self.scaling
-        return self.design.rows.map(lambda block: work(scaling.standardise(block)))
+        return _each_block(self.design.rows, self.scaling, work)
 
     @cached_property
     def rows(self) -> StandardRows:
@@ -152,11 +174,12 @@ class Problem:
 
     @cached_property
     def least_squares(self) -> LeastSquares:
-        known, gram = self.design.rows.summary, None
-        # A subclass of Scaling may do more to the rows than its fields say.
-        if known is not None and known.products is not None and type(self.scaling) is Scaling:
-            gram = self.n * self.scaling.gram(known)
-        return LeastSquares.of(self.each_block, self.n, self.scaling.width, gram)
+        rows, plain, gram = self.design.rows, replace(self.scaling, basis=None), None
+        if rows.summary is not None and rows.summary.products is not None:
+            gram = self.n * plain.gram(rows.summary)
+        summed = LeastSquares.of(partial(_each_block, rows, plain), self.n, plain.width, gram)
+        basis = self.scaling.basis
+        return summed if basis is None else replace(summed, root=summed.root @ basis)
 
     def curvature(self, coef: Array, sigma: float = 1.0) -> Curvature:
         """The likelihood around one coefficient vector, in one pass."""
@@ -171,6 +194,8 @@ class Problem:
     def slope_factors(self, power: float) -> Array:
         """(size,) penalty factors for |b| ** power, and zero for an intercept."""
         given, scaling = self.settings.penalty_factors, self.scaling
+        if scaling.basis is not None:
+            return self._coefficients(0.0, 1.0 if given is None else given)
         factors = np.ones(scaling.scale.size) if given is None else given[scaling.used]
         if not self.settings.standardize:
             factors = factors / scaling.scale**power
@@ -225,3 +250,9 @@ class Problem:
     def scale_for_lam(self, lam: Any, sigma: Any = 1.0) -> Any:
         """The inverse of `lam_for_scale`."""
         return (sigma**2 / (self.n * lam)) ** (1 / self.prior.scale_power)
+
+
+def _each_block(
+    rows: Rows, scaling: Scaling, work: Callable[[StandardRows], Result]
+) -> Iterator[Result]:
+    return rows.map(lambda block: work(scaling.standardise(block)))

@@ -92,6 +92,10 @@ class Scaling:
     used : (columns,) of bool
         A constant column is not used: it says nothing, and its coefficient is 0.
     centre, scale : (columns in use,)
+    reference
+        The class whose original coefficients are taken from those of every class.
+    basis : (intercept + columns in use, width), dense or sparse, or None
+        Engines then see Z @ basis for Z.
     """
 
     intercept: bool
@@ -101,11 +105,13 @@ class Scaling:
     y_centre: float
     additive: bool  # y = eta + noise, so the offset can be taken from y
     outputs: int
+    reference: int | None = None
+    basis: Any = None
 
     @property
     def width(self) -> int:
         """Coefficients in one linear predictor."""
-        return self.intercept + self.scale.size
+        return self.intercept + self.scale.size if self.basis is None else self.basis.shape[1]
 
     @property
     def positions(self) -> Array:
@@ -119,10 +125,14 @@ class Scaling:
         if scipy.sparse.issparse(X):
             Z = CentredSparse.standardising(X, self.centre, self.scale, self.intercept)
         else:
-            Z = np.empty((len(block), self.width))
+            Z = np.empty((len(block), first + self.scale.size))
             Z[:, :first] = 1
             np.subtract(X, self.centre, out=Z[:, first:])
             Z *= np.r_[np.ones(first), 1 / self.scale]
+        if isinstance(Z, CentredSparse) and self.basis is not None:
+            Z = Z.rotated(self.basis)
+        elif self.basis is not None:
+            Z = np.ascontiguousarray(Z @ self.basis)
         y = block.response - self.y_centre
         offset = np.zeros(len(block)) if block.offset is None else block.offset
         if self.additive:
@@ -144,10 +154,15 @@ class Scaling:
     def to_original(self, coefs: Array, shift: bool = True) -> Array:
         """Convert (..., outputs * width) coefficients; with `shift=False`, their differences."""
         lead, first = coefs.shape[:-1], int(self.intercept)
-        coefs = coefs.reshape(*lead, self.outputs, self.width) / np.r_[np.ones(first), self.scale]
+        if self.basis is not None:
+            coefs = coefs.reshape(-1, self.width) @ self.basis.T
+        sds = np.r_[np.ones(first), self.scale]
+        coefs = coefs.reshape(*lead, self.outputs, sds.size) / sds
         if self.intercept:
             coefs[..., 0] += shift * self.y_centre - coefs[..., 1:] @ self.centre
-        coefs = coefs.reshape(*lead, self.outputs * self.width)
+        if self.reference is not None:
+            coefs -= coefs[..., [self.reference], :]
+        coefs = coefs.reshape(*lead, self.outputs * sds.size)
         if self.used.all():
             return coefs
         original = np.zeros((*lead, self.outputs * (first + self.used.size)))
@@ -155,7 +170,7 @@ class Scaling:
         return original
 
     def to_standard(self, original: Array) -> Array:
-        """The inverse of `to_original`."""
+        """The inverse of `to_original`, for a scaling without a basis."""
         lead = original.shape[:-1]
         coefs = original[..., self.positions].reshape(*lead, self.outputs, self.width)
         if self.intercept:

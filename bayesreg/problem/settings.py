@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesreg.arrays import Array
+from bayesreg.design.columns import match_levels, plain
 from bayesreg.design.encoder import Encoder
 from bayesreg.errors import InputError, count, number, positive, unknown
 from bayesreg.priors import PRIORS, Flat, Gaussian, Prior, ScalePrior
@@ -16,18 +17,21 @@ from bayesreg.priors import PRIORS, Flat, Gaussian, Prior, ScalePrior
 class Settings:
     """Priors and options, as `Model` documents them. They hold nothing about single rows.
 
-    `penalty_factors` has one number for each column of the design, or is None.
+    `penalty_factors` has one number for each column of the design, or is None. Without a `prior`,
+    posteriors get `Weak()` and penalised fits ridge. `reference` is the position of a class.
     """
 
-    prior: Prior = field(default_factory=Gaussian)
+    prior: Prior | None = None
     sigma: float | ScalePrior | Flat | None = None
     intercept: Gaussian | Flat = field(default_factory=Flat)
     standardize: bool = True
     penalty_factors: Array | None = None
     cv_seed: int = 0
+    sampling_weights: bool = False
+    reference: int | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.prior, Prior):
+        if not isinstance(self.prior, Prior | None):
             choices = ", ".join(f"br.{prior.__name__}()" for prior in PRIORS.values())
             raise InputError(f"prior must be one of {choices}, not {self.prior!r}.")
         if not isinstance(self.sigma, ScalePrior | Flat | None):
@@ -40,6 +44,22 @@ class Settings:
         if not isinstance(self.standardize, bool | np.bool_):
             raise InputError(f"standardize must be True or False, not {self.standardize!r}.")
         count("cv_seed", self.cv_seed, low=0)
+
+
+def reference_class(given: Any, encoder: Encoder) -> int | None:
+    """The position of the class that the others are compared with."""
+    if given is None:
+        return None
+    outcome = encoder.outcome
+    if not outcome.family.symmetric or outcome.classes is None:
+        raise InputError(
+            f"reference= names a class of the multinomial family, not of the {outcome.family.name} "
+            "one. For two classes use event=, and for a predictor C(x, Treatment('level'))."
+        )
+    (position,) = match_levels([plain(given)], outcome.classes)
+    if position < 0:
+        raise unknown("reference class", given, outcome.classes)
+    return position
 
 
 def column_factors(given: Any, encoder: Encoder) -> Array | None:

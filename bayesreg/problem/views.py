@@ -1,13 +1,13 @@
 """The same rows through fewer columns, or through combinations of the columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayesreg.arrays import Array
 from bayesreg.design.rows import Block
 from bayesreg.problem.problem import Problem
-from bayesreg.problem.scaling import Scaling, StandardRows
+from bayesreg.problem.scaling import Scaling
 
 
 def narrowed(problem: Problem, keep: Array) -> Problem:
@@ -24,7 +24,7 @@ def narrowed(problem: Problem, keep: Array) -> Problem:
         centre=scaling.centre[slopes],
         scale=scaling.scale[slopes],
     )
-    return _with_scaling(problem, fewer)
+    return with_scaling(problem, fewer)
 
 
 def term_columns(problem: Problem) -> dict[str, Array]:
@@ -44,24 +44,16 @@ def intercept_only(problem: Problem) -> Problem:
 
 def rotated(problem: Problem, basis: Array) -> Problem:
     """The problem whose passes see Z @ basis for Z. The basis is (width, width)."""
-    return _with_scaling(problem, _Rotated(**vars(problem.scaling), basis=basis))
+    return with_scaling(problem, replace(problem.scaling, basis=basis))
 
 
 def on_rows(problem: Problem, block: Block) -> Problem:
     """The problem on other rows, scaled as the original ones."""
-    return _with_scaling(problem, problem.scaling, design=replace(problem.design, rows=block))
+    return with_scaling(problem, problem.scaling, design=replace(problem.design, rows=block))
 
 
-@dataclass(frozen=True, eq=False)
-class _Rotated(Scaling):
-    basis: Array
-
-    def standardise(self, block: Block) -> StandardRows:
-        rows = super().standardise(block)
-        return replace(rows, Z=rows.dense @ self.basis)
-
-
-def _with_scaling(problem: Problem, scaling: Scaling, **changes: object) -> Problem:
+def with_scaling(problem: Problem, scaling: Scaling, **changes: object) -> Problem:
+    """The problem under another scaling, and with other fields."""
     other = replace(problem, **changes)  # type: ignore[arg-type]
     vars(other).update(moments=problem.moments, scaling=scaling)
     return other

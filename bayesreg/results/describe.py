@@ -1,15 +1,25 @@
 """A fit's model, rows and prior, in the words that every printed fit uses."""
 
 import textwrap
+from typing import Any
+
+import numpy as np
 
 from bayesreg.design.encoder import Encoder
 from bayesreg.design.outcome import Outcome
 from bayesreg.errors import listing
-from bayesreg.priors import Flat, PenaltyPrior
-from bayesreg.problem import Settings
-from bayesreg.results.display import amount
+from bayesreg.priors import Flat, MixturePrior, PenaltyPrior, ScalePrior, Weak
+from bayesreg.problem.weak_prior import slope_sd
+from bayesreg.results.display import amount, number
+from bayesreg.sample.target import SIGNAL_ON_LINK_SCALE, SIGNAL_TO_NOISE, Target
 
 FEW_ROWS = 10  # for each predictor
+
+SHRUNK = (
+    "This prior pulls every slope towards zero. That serves prediction, but the interval of a "
+    "single slope can miss its true value far more often than 1 time in 20. To report an effect, "
+    "leave prior= out."
+)
 
 
 def class_facts(outcome: Outcome) -> dict[str, str]:
@@ -21,32 +31,110 @@ def class_facts(outcome: Outcome) -> dict[str, str]:
     return {"Event": f"{outcome.name} = {event} (against {other})"}
 
 
-def model_facts(encoder: Encoder, n: float, dropped: int) -> dict[str, str]:
+def model_facts(fit: Any) -> dict[str, str]:
+    encoder = fit.encoder
     outcome, predictors = encoder.outcome, len(encoder.columns)
     formula = textwrap.shorten(encoder.formula, 300, placeholder=" ...")
     facts = {"Model": f"{formula}  ({outcome.family.name})"} | class_facts(outcome)
-    counted = " and ".join(role for role in ("weights", "trials") if role in encoder.sources)
-    rows = f"{amount(n)} used" + f" (counting {counted})" * bool(counted)
-    rows += f", {dropped:,} dropped for missing values"
-    if predictors:
-        each = n / predictors
-        rows += f", {each:,.1f}" if each >= 1 else f", {each:.2g}"
-        rows += " for each predictor"
-    return facts | {"Rows": rows}
+    if outcome.family.outputs > 1:
+        facts["Compared with"] = _comparison(fit)
+    counted = [role for role in ("weights", "trials") if role in encoder.sources]
+    if fit.settings.sampling_weights:
+        counted.remove("weights")
+    rows = f"{amount(fit.n)} used" + (f" (counting {' and '.join(counted)})" if counted else "")
+    facts["Rows"] = f"{rows}, {fit.dropped:,} dropped for missing values{_each(fit.n, predictors)}"
+    if (events := getattr(fit, "events", None)) is not None:
+        what = {"count": "in all", "classes": "in the rarest class"}
+        kind = what.get(outcome.family.outcome, "of the rarer outcome")
+        facts["Events"] = f"{amount(events)} {kind}{_each(events, predictors)}"
+    if fit.settings.sampling_weights:
+        facts["Weights"] = "sampling weights, so any intervals follow the sandwich estimator"
+    return facts
 
 
-def prior_in_words(settings: Settings, tuned_by: str | None) -> str:
-    prior = settings.prior
-    words = repr(prior) + ("" if settings.standardize else " on the raw predictors")
-    if tuned_by is not None:
-        rule = "one-standard-error" if tuned_by == "cv-1se" else "minimum"
-        return f"{words}, lambda chosen by cross-validation ({rule} rule)"
-    if not isinstance(prior, PenaltyPrior):
-        return f"{words}, global scale learned from the data"
-    if prior.learned:
-        return f"{words}, lambda learned from the data and integrated out"
-    given = "scale" if prior.lam is None else "lambda"
-    return words if isinstance(prior, Flat) else f"{words}, {given} as given"
+def _each(count: float, predictors: int) -> str:
+    if not predictors:
+        return ""
+    each = count / predictors
+    return f", {each:{',.1f' if each >= 1 else '.2g'}} for each predictor"
+
+
+def _comparison(fit: Any) -> str:
+    if not fit.family.symmetric:
+        return "each class is set against all the others"
+    if fit.settings.reference is not None:
+        return f"the reference class {fit.encoder.outcome.classes[fit.settings.reference]}"
+    if getattr(fit, "penalised", False):
+        return "no reference class: only differences between classes have a meaning"
+    return "the mean of all classes, so coefficients sum to zero; reference= names a class instead"
+
+
+def prior_in_words(fit: Any) -> str:
+    """The prior on the slopes as it is: with its strength or hyperprior, and its exceptions."""
+    settings, prior = fit.settings, fit.settings.prior
+    raw = not settings.standardize and not isinstance(prior, Weak | Flat)
+    words = repr(prior) + (" on the raw predictors" if raw else "") + _strength(fit)
+    if (factors := settings.penalty_factors) is not None:
+        if free := unpenalised_terms(fit):
+            words += f"; flat, so not shrunk: {listing(free, 30)}"
+        if not np.isin(factors, (0, 1)).all():
+            own = zip(fit.encoder.columns, factors, strict=True)
+            words += (
+                f"; penalty factors: {listing(f'{x} {f:g}' for x, f in own if f not in (0, 1))}"
+            )
+    if not isinstance(settings.intercept, Flat):
+        words += f"; intercept ~ {settings.intercept!r}"
+    if isinstance(settings.sigma, ScalePrior | Flat):
+        words += f"; sigma ~ {settings.sigma!r}"
+    return words
+
+
+def _strength(fit: Any) -> str:
+    prior, problem, has_sigma = fit.settings.prior, fit.problem, fit.family.has_sigma
+    if fit.tuned_by is not None:
+        rule = "one-standard-error" if fit.tuned_by == "cv-1se" else "minimum"
+        return f", lambda chosen by cross-validation ({rule} rule)"
+    if isinstance(prior, Weak):
+        sd = "set by the size of the study" if problem is None else number(slope_sd(problem), 3)
+        return f", normal with mean 0 and sd {sd} for one sd of a predictor"
+    if isinstance(prior, MixturePrior):
+        if problem is None or not problem.penalty.shrunk.any():
+            return ", global scale learned under a half-Cauchy prior"
+        target = Target(problem)
+        spread, relative = target.scale_prior
+        slab = f", slab sd {number(target.slab, 3)}" if np.isfinite(target.slab) else ""
+        return f", learned global scale tau{' / sigma' * (relative and has_sigma)} ~ {_named(spread)}{slab}"
+    if isinstance(prior, PenaltyPrior) and prior.learned:
+        signal = SIGNAL_TO_NOISE if has_sigma else SIGNAL_ON_LINK_SCALE
+        spread = "sd * sqrt(slopes)" + (" / sigma" if has_sigma else "")
+        return f", lambda learned from the data, with {spread} ~ {_named(signal)}"
+    return (
+        ""
+        if isinstance(prior, Flat)
+        else f", {'scale' if prior.lam is None else 'lambda'} as given"
+    )
+
+
+def _named(prior: ScalePrior) -> str:
+    return f"{type(prior).__name__}({prior.scale:.3g})"
+
+
+def unpenalised(fit: Any) -> Any:
+    """Which of the fit's coefficients are slopes that the prior leaves alone."""
+    encoder, factors = fit.encoder, fit.settings.penalty_factors
+    free = np.zeros(len(encoder.columns), bool) if factors is None else factors == 0
+    return np.tile(np.r_[np.zeros(int(encoder.intercept), bool), free], fit.family.outputs)
+
+
+def unpenalised_terms(fit: Any) -> list[str]:
+    return [name for name, free in zip(fit.encoder.names, unpenalised(fit), strict=False) if free]
+
+
+def shown(fit: Any, table: Any) -> Any:
+    """A table of the coefficients, without the zeros of a reference class."""
+    if (reference := fit.settings.reference) is None:
+        return table
+    return table[np.arange(len(table)) // len(fit.encoder.names) != reference]
 
 
 def few_rows_note(encoder: Encoder, n: float) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from bayesreg.errors import InputError, listing
 from bayesreg.optimize.newton import null_start
 from bayesreg.priors import Flat
 from bayesreg.problem import Problem
+from bayesreg.problem.weak_prior import as_penalty
 from bayesreg.sample.scales import implied_scale, rate_at
 from bayesreg.sample.target import Draws, Target
 
@@ -18,6 +19,7 @@ def draw_prior(
     problem: Problem, count: int, rng: np.random.Generator
 ) -> tuple[dict[str, Array], tuple[str, ...]]:
     """One chain of independent draws, named as a posterior's, and notes on what was replaced."""
+    names, problem = _flat_names(problem), as_penalty(problem)
     target, penalty, sigma = Target(problem), problem.penalty, problem.sigma
     if isinstance(sigma, Flat):
         raise InputError("a flat prior on sigma cannot be drawn from. Leave sigma= out.")
@@ -37,9 +39,13 @@ def draw_prior(
     coef += np.where(flat, null_start(problem), penalty.loc)
     note = (
         f"A normal prior with sd {weak:.3g}, on the standardised scale and around a model without "
-        f"predictors, stands in for the flat one of: {listing(np.array(problem.labels)[flat])}."
+        f"predictors, stands in for the flat one of: {names or 'the common level'}."
     )
     return target.reported(Draws(coef[None], u[None], w[None])), (note,) * bool(flat.any())
+
+
+def _flat_names(problem: Problem) -> str:
+    return listing(np.array(problem.labels)[~problem.penalty.shrunk & (problem.penalty.fixed == 0)])
 
 
 def _slopes(target: Target, w: Array, rng: np.random.Generator) -> Array:

@@ -21,9 +21,8 @@ def pymc_model(target: Target) -> Any:
         sigma = _sigma(target)
         coef = pm.Deterministic("standard_coef", _coefficients(target, sigma))
         coef = coef.reshape((problem.family.outputs, problem.scaling.width))
-        if target.unanchored.size:
-            shifted = coef[:, target.unanchored]
-            coef = pt.set_subtensor(shifted, shifted - shifted.mean(axis=0))
+        if problem.family.symmetric:
+            coef = coef - coef.mean(axis=0)
         _observe(target, coef, sigma)
         pm.Deterministic("coef", _in_original_units(target, coef), dims="term")
     return model
@@ -116,6 +115,13 @@ def _observe(target: Target, coef: Any, sigma: Any) -> None:
 
 def _in_original_units(target: Target, coef: Any) -> Any:
     scaling = target.problem.scaling
+    if scipy.sparse.issparse(scaling.basis):
+        basis = pytensor.sparse.as_sparse_variable(scipy.sparse.csc_matrix(scaling.basis))
+        coef = pytensor.sparse.structured_dot(basis, coef.T).T
+    elif scaling.basis is not None:
+        coef = coef @ scaling.basis.T
+    if scaling.reference is not None:
+        coef = coef - coef[scaling.reference]
     slopes = coef[:, int(scaling.intercept) :] / scaling.scale
     if scaling.intercept:
         first = coef[:, 0] + scaling.y_centre - (slopes * scaling.centre).sum(axis=1)

@@ -184,9 +184,9 @@ class Target:
     def reported(self, draws: Draws) -> dict[str, Array]:
         """Draws as users get them: in the units of the data, and under their public names."""
         problem, coef = self.problem, draws.coef
-        if self.unanchored.size:
-            coef = coef.reshape(*draws.u.shape, problem.family.outputs, -1).copy()
-            coef[..., self.unanchored] -= coef[..., self.unanchored].mean(axis=-2, keepdims=True)
+        if problem.family.symmetric:  # the data say nothing about a shift of all classes
+            coef = coef.reshape(*draws.u.shape, problem.family.outputs, -1)
+            coef = coef - coef.mean(axis=-2, keepdims=True)
         named = {"coef": problem.scaling.to_original(coef.reshape(draws.coef.shape))}
         if problem.family.has_sigma:
             known = np.full(draws.u.shape, problem.sigma) if not self.scales.free_sigma else None

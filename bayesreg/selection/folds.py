@@ -60,7 +60,8 @@ class Folds:
 class Plan:
     """Checked folds. `groups` and `labels` have a code for each kept row.
 
-    `column` names the fold labels of partitioned data.
+    `column` names the fold labels of partitioned data. `request` is what was asked for, unless
+    that holds labels, which are private.
     """
 
     count: int = 10
@@ -70,10 +71,16 @@ class Plan:
     labels: Array | None = None
     column: str | None = None
     one_out: bool = False
+    request: Folds | str | None = None
 
     def __getitem__(self, rows: Array) -> "Plan":
         groups, labels = (v if v is None else v[rows] for v in (self.groups, self.labels))
         return replace(self, groups=groups, labels=labels)
+
+    @property
+    def keeps_together(self) -> bool:
+        """Whether some rows may only be left out with each other."""
+        return self.groups is not None or self.labels is not None or self.column is not None
 
     @property
     def random(self) -> bool:
@@ -98,17 +105,21 @@ def checked_folds(folds: Any, design: Design, data: Any) -> Plan:
         return _for_partitions(folds)
     if isinstance(folds, Folds):
         groups = None if folds.groups is None else _codes("groups", folds.groups, design, data)
-        return Plan(int(folds.count), int(folds.repeats), bool(folds.stratify), groups)
+        request = folds if isinstance(folds.groups, str | None) else None
+        return Plan(
+            int(folds.count), int(folds.repeats), bool(folds.stratify), groups, request=request
+        )
     if isinstance(folds, str) and folds == "loo":
-        return Plan(one_out=True)
-    return Plan(labels=_codes("folds", folds, design, data))
+        return Plan(one_out=True, request=folds)
+    request = folds if isinstance(folds, str) else None
+    return Plan(labels=_codes("folds", folds, design, data), request=request)
 
 
 def _for_partitions(folds: Any) -> Plan:
     if isinstance(folds, Folds) and folds.groups is None:
-        return Plan(int(folds.count), int(folds.repeats))
+        return Plan(int(folds.count), int(folds.repeats), request=folds)
     if isinstance(folds, str) and folds != "loo":
-        return Plan(column=folds)
+        return Plan(column=folds, request=folds)
     raise InputError(
         "with partitioned data, folds must be a count or the name of a column of fold labels."
     )
@@ -178,7 +189,7 @@ def fold_labels(problem: Problem, plan: Plan | None = None) -> list[Array]:
     if plan.labels is not None:
         repeats = [np.unique(plan.labels, return_inverse=True)[1]]
     elif plan.one_out:
-        repeats = [_one_out(block)]
+        repeats = [_one_out(problem, block)]
     else:
         rng = np.random.default_rng(problem.settings.cv_seed)
         # A row with successes and failures is a stratum of its own.
@@ -191,10 +202,10 @@ def fold_labels(problem: Problem, plan: Plan | None = None) -> list[Array]:
     return repeats
 
 
-def _one_out(block: Block) -> Array:
-    if (block.weights != 1).any():
+def _one_out(problem: Problem, block: Block) -> Array:
+    if (block.weights != 1).any() and not problem.settings.sampling_weights:
         raise InputError(
-            "with weights, leave-one-out is for linear ridge only. Give a number of folds."
+            "with frequency weights, leave-one-out is for linear ridge only. Give a number of folds."
         )
     Folds(len(block))
     return np.arange(len(block))

@@ -1,6 +1,6 @@
 """Leave-one-out for linear ridge: each residual, divided by one less its row's leverage.
 
-A row gives up one unit of its weight. The columns keep the scaling of all rows.
+A row gives up one unit of a frequency weight, and all of a sampling weight. The columns keep the scaling of all rows.
 """
 
 from typing import Any
@@ -29,13 +29,14 @@ def leave_one_out(problem: Problem, lams: Array, measure: Measure) -> tuple[Arra
     if problem.n <= 1:
         raise InputError("leave-one-out needs weights that sum to more than 1.")
     weights = problem.rows.weights
+    units = np.ones(len(weights)) if problem.settings.sampling_weights else weights.clip(1)
     basis, values, residual, leverage = _decomposed(problem)
     projected, sums = basis.T @ residual, np.zeros((2, len(lams)))
     shares = values[:, None] / (values[:, None] + (problem.n - 1) * lams)
     for start in range(0, len(weights), ROWS_AT_ONCE):
         part = slice(start, start + ROWS_AT_ONCE)
         left = residual[part, None] - basis[part] @ (shares * projected[:, None])
-        pull = (leverage[part, None] + basis[part] ** 2 @ shares) / weights[part, None].clip(1)
+        pull = (leverage[part, None] + basis[part] ** 2 @ shares) / units[part, None]
         if (pull > 1 - 1e-12).any():
             raise InputError(
                 "some row alone decides an unpenalised slope, so it cannot be left out. "

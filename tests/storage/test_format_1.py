@@ -37,8 +37,10 @@ def assert_same(now, then):
     if isinstance(then, list):
         for pair in zip(now, then, strict=True):
             assert_same(*pair)
-    else:
+    elif isinstance(then, float):
         assert now == pytest.approx(then, rel=1e-8, abs=1e-12, nan_ok=True)
+    else:
+        assert now == then
 
 
 @pytest.mark.filterwarnings("ignore::bayesreg.ConvergenceWarning")

@@ -1,0 +1,287 @@
+"""The weak prior, restated as independent normal slopes on other columns.
+
+Its covariance is s^2 R R', so the slopes are R u for independent u with sd s. Each term adds
+some columns to the root R:
+
+- a number: one over its spread;
+- a factor: an effect of sd sqrt(2) s for every level, written in the factor's contrasts, so that
+  two levels differ as much as the two values of a 0/1 column;
+- an interaction: the Kronecker product of those of its factors;
+- an interaction or a power: less its regression on the lower-order terms of the model. A change of
+  origin or of reference level only adds such terms, so it leaves the prior as it was.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, reduce
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+
+from bayesreg.arrays import Array
+from bayesreg.design.contrasts import Coding
+from bayesreg.design.expression import Factor, call_to
+from bayesreg.design.layout import Part
+from bayesreg.machine import require_memory
+from bayesreg.priors import Gaussian, Weak
+from bayesreg.problem.monomials import Monomial, divisors, monomial
+from bayesreg.problem.problem import Problem
+from bayesreg.problem.scaling import Scaling
+from bayesreg.problem.spreads import spreads
+from bayesreg.problem.views import with_scaling
+
+MANY_LEVELS = 100  # from here on a factor's root is sparse, with a column more than it needs
+
+
+class Piece(NamedTuple):
+    """Some columns of R: their entries in the `rows` of these slopes, and which are flat."""
+
+    rows: Array
+    root: Any
+    flat: Array
+
+
+def as_penalty(problem: Problem) -> Problem:
+    """The problem itself, or under `Weak()` the same posterior with a `Gaussian` prior."""
+    if not isinstance(problem.prior, Weak):
+        return problem
+    scaling, x, root = problem.scaling, problem.moments[0], _Root(problem)
+    pieces = [piece for piece in root.pieces() if piece.flat.size]
+    settings = replace(problem.settings, prior=Gaussian(scale=slope_sd(problem)), standardize=True)
+    plain = np.where(root.flat, 0.0, root.factors * (root.spreads / root.sds) ** 2)
+    if all(piece.root.shape == (1, 1) for piece in pieces) and scaling.used.all():
+        # Penalty factors can say as much, and the passes over the rows then carry over.
+        for rows, entry, flat in pieces:
+            plain[rows] = 0.0 if flat[0] else (root.sds[rows] * entry[0, 0]) ** -2.0
+        return problem.restated(replace(settings, penalty_factors=plain))
+    alone = np.flatnonzero(root.alone & scaling.used)
+    entries = np.where(root.flat, 1.0, 1 / np.sqrt(plain + root.flat))[alone] / root.sds[alone]
+    pieces.append(Piece(alone, scipy.sparse.diags_array(entries), root.flat[alone]))
+    # The column of an empty cell does not vary, yet the prior has a view on it.
+    used = scaling.used.copy()
+    used[np.concatenate([piece.rows for piece in pieces])] = True
+    centre = x.mean.copy()
+    centre[scaling.used] = scaling.centre
+    scaling = replace(scaling, used=used, centre=centre[used], scale=root.sds[used])
+    flat = np.concatenate([piece.flat for piece in pieces])
+    rotated = replace(scaling, basis=_assembled(pieces, scaling))
+    return with_scaling(problem, rotated, settings=replace(settings, penalty_factors=1.0 - flat))
+
+
+def slope_sd(problem: Problem) -> float:
+    """The prior sd of the change in the linear predictor over one spread of a column."""
+    family, scaling, given = problem.family, problem.scaling, problem.settings.penalty_factors
+    counted = scaling.used.copy()
+    for part, columns in _parts(problem):
+        counted[columns] |= len(part.product) > 1  # which cell is empty depends on the reference
+    slopes = max(int((counted if given is None else counted & (given > 0)).sum()), 1)
+    if family.has_sigma:
+        sd, level = problem.unit * Weak.sd_of_numeric_slope(problem.n, slopes), problem.moments[1]
+        needed = float(level.mean[0])
+    elif family.outputs > 1:
+        events = (problem.n - problem.class_counts.max()) / (family.outputs - 1)
+        # It is the difference between two classes that has the sd of a logistic slope.
+        sd, needed = Weak.sd_of_link_slope(events, slopes) / math.sqrt(1 + family.symmetric), 1.0
+    else:
+        sd = Weak.sd_of_link_slope(problem.events or 0.0, slopes)
+        needed = float(np.clip(family.link(problem.moments[1].mean.clip(1e-9, None))[0], -30, 30))
+    # Without an intercept or its equal, the slopes have to carry the mean of y as well.
+    return sd if scaling.intercept or _constant(problem).size else math.hypot(sd, 2.5 * needed)
+
+
+def _parts(problem: Problem) -> Iterator[tuple[Part, Array]]:
+    """Each part of a formula's layout, with the positions of its columns."""
+    start = 0
+    for part in getattr(getattr(problem.design.encoder, "layout", None), "parts", ()):
+        yield part, np.arange(start, start := start + part.width)
+
+
+def _constant(problem: Problem) -> Array:
+    """In a model without an intercept, the columns that add up to a constant, if any do."""
+    if problem.scaling.intercept:
+        return np.zeros(0, int)
+    for part, columns in _parts(problem):
+        dummies = [c.places is not None and c.places.min() == 0 for c in part.product.values()]
+        if dummies and all(dummies):
+            return columns
+    return np.flatnonzero(problem.moments[0].constant & problem.scaling.used)[:1]
+
+
+class _Root:
+    """Builds R, in the units of the data. Columns that are `alone` need only their spread."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.parts = problem, list(_parts(problem))
+        x, given = problem.moments[0], problem.settings.penalty_factors
+        self.sds = np.where(x.constant, np.where(x.mean, np.abs(x.mean), 1.0), x.sd)
+        self.spreads = spreads(problem.design.rows, x)
+        self.factors = np.ones(x.mean.size) if given is None else given
+        self.flat, self.alone = self.factors == 0, np.ones(x.mean.size, bool)
+        self.varying = ~x.constant
+        self.spreads[x.constant] = self.sds[x.constant]
+        self.of_factor: dict[Factor, Array] = {}
+
+    def pieces(self) -> Iterator[Piece]:
+        constant = _constant(self.problem)
+        if constant.size == 1:
+            self.flat[constant] = True
+        elif constant.size and not self.flat[constant].any():
+            yield Piece(constant, np.ones((constant.size, 1)), np.ones(1, bool))
+        for part, columns in sorted(self.parts, key=lambda pair: len(pair[0].product)):
+            if part.product:
+                self.alone[columns] = False
+                yield self._piece(part, columns)
+
+    def _piece(self, part: Part, columns: Array) -> Piece:
+        lower = self._lower(part)
+        root = self._product(part, columns, lower)
+        flat, factors = self.flat[columns] & self.varying[columns], self.factors[columns]
+        if (factors != 1).any():
+            root = _dense(root) * np.where(factors > 0, factors, np.inf)[:, None] ** -0.5
+            root = np.c_[np.diag(1 / self.sds[columns])[:, flat], root]
+        if not scipy.sparse.issparse(root):
+            root = root[:, root.any(axis=0)]
+        if lower.size:
+            root = np.vstack([root, self._centring(part, lower) @ root])
+            root[columns.size :] -= self._regression(np.r_[columns, lower], root, lower)[0]
+        return Piece(np.r_[columns, lower], root, np.arange(root.shape[1]) < flat.sum())
+
+    def _product(self, part: Part, columns: Array, lower: Array) -> Any:
+        """The part's own rows of R."""
+        if len(part.product) == 1:
+            ((factor, coding),) = part.product.items()
+            if not _is_numeric(coding):
+                return _level_root(coding)
+            root = np.diag(self.varying[columns] / self.spreads[columns])
+            if (lower.size or call_to("poly", factor)) and self.varying[columns].all():
+                # Powers become orthogonal polynomials, unless they only repeat lower ones.
+                triangle = np.linalg.qr(self._regression(columns, root, lower)[1], mode="r")
+                if len(triangle) == len(root) and np.abs(triangle.diagonal()).min() > 1e-11:
+                    root = root @ np.linalg.inv(triangle)
+            self.of_factor[factor] = root
+            return root
+        require_memory(64.0 * columns.size**2, "The weak prior", "Name one, as Gaussian(scale=).")
+        roots = [self._of(factor, coding) for factor, coding in part.product.items()]
+        known = [
+            np.eye(len(c.names)) if r is None else r
+            for c, r in zip(part.product.values(), roots, strict=True)
+        ]
+        root = reduce(np.kron, reversed(known))
+        if any(own is None for own in roots):
+            # A number without a main effect has no known spread, so the product's own serves.
+            width = math.prod(len(c.names) for c in part.product.values() if _is_numeric(c))
+            if size := np.linalg.norm(self._regression(columns, root, lower)[1]):
+                root *= math.sqrt(width) / size
+        return root
+
+    def _of(self, factor: Factor, coding: Coding) -> Array | None:
+        if not _is_numeric(coding):
+            return _dense(_level_root(coding))
+        if factor not in self.of_factor and (at := self.columns_of.get(monomial([factor]))):
+            return np.diag(1 / self.spreads[at[:1]]) if isinstance(factor, str) else None
+        return self.of_factor.get(factor)
+
+    @cached_property
+    def columns_of(self) -> dict[Monomial, list[int]]:
+        found = defaultdict(list)
+        for part, columns in self.parts:
+            if part.product:
+                found[monomial(part.product)] += columns.tolist()
+            for name, j in zip(part.plain, columns.tolist(), strict=False):
+                found[frozenset([(name, 1)])].insert(0, j)
+        return dict(found)
+
+    def _lower(self, part: Part) -> Array:
+        at = [j for key in divisors(monomial(part.product)) for j in self.columns_of.get(key, ())]
+        return np.array(sorted(at), int)
+
+    def _centring(self, part: Part, lower: Array) -> Array:
+        """(lower, part's columns): what centring the numbers in a product adds to lower terms.
+
+        The regression would do the same, except in a cell without rows.
+        """
+        encoder, means = self.problem.design.encoder, self.problem.moments[0].mean
+        places = {encoder.columns[j]: k for k, j in enumerate(lower)}
+        added, codings = np.zeros((lower.size, part.width)), part.product.items()
+        numbers = [f for f, c in codings if c.names == [str(f)] and str(f) in places]
+        for size in range(1, min(len(numbers) + 1, len(codings))):
+            for gone in combinations(numbers, size):
+                names = Part([], {f: c for f, c in codings if f not in gone}).names
+                if all(name in places for name in names):
+                    shift = math.prod(-means[lower[places[str(f)]]] for f in gone)
+                    added[[places[name] for name in names], range(part.width)] = shift
+        return added
+
+    @cached_property
+    def _summed(self) -> tuple[Array, Array]:
+        """A matrix with the correlations of the columns in products, and each column's place in it."""
+        used = np.zeros(self.varying.size, bool)
+        for part, columns in self.parts:
+            lower = self._lower(part) if part.product else columns[:0]
+            if lower.size or len(part.product) > 1 or any(call_to("poly", f) for f in part.product):
+                used[np.r_[columns, lower]] = True
+        used &= self.varying
+        problem, mean = self.problem, self.problem.moments[0].mean
+        centred = replace(
+            problem.scaling, intercept=True, used=used, centre=mean[used], scale=self.sds[used]
+        )
+        root = with_scaling(problem, centred).least_squares.root / math.sqrt(problem.n)
+        root[:, 0] = 0  # a column that does not vary is zero once it is centred
+        return root, np.cumsum(used) * used
+
+    def _regression(self, columns: Array, root: Array, lower: Array) -> tuple[Array, Array]:
+        """The slopes and the residuals of X[:, columns] @ root on the lower columns."""
+        summed, places = self._summed
+        own, others = (
+            summed[:, places[columns]] * self.sds[columns] @ root,
+            summed[:, places[lower]],
+        )
+        slopes = np.linalg.lstsq(others, own, rcond=1e-13)[0]
+        return slopes / self.sds[lower, None], own - others @ slopes
+
+
+def _is_numeric(coding: Coding) -> bool:
+    return coding.places is None and coding.matrix is None
+
+
+def _dense(matrix: Any) -> Array:
+    return matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
+
+
+def _level_root(coding: Coding) -> Any:
+    """From independent effects of a factor's levels to the slopes of its columns."""
+    if coding.matrix is not None:
+        count = len(coding.matrix)
+        slopes = np.linalg.pinv(np.c_[np.ones(count), coding.matrix])[1:]
+        return math.sqrt(2) * slopes @ scipy.linalg.helmert(count).T
+    assert coding.places is not None
+    count, own = coding.places.size, np.flatnonzero(coding.places >= 0)
+    if own.size == count:
+        return math.sqrt(2) * (
+            np.eye(count) if count < MANY_LEVELS else scipy.sparse.eye_array(count)
+        )
+    reference = np.full(own.size, coding.places.argmin())
+    # Effects that sum to zero differ from each other just as independent ones do.
+    few = count < MANY_LEVELS
+    effects = scipy.linalg.helmert(count).T if few else scipy.sparse.eye_array(count, format="csr")
+    return math.sqrt(2) * (effects[own] - effects[reference])
+
+
+def _assembled(pieces: list[Piece], scaling: Scaling) -> Any:
+    """R for the standardised coefficients, with the intercept's row and column."""
+    first = int(scaling.intercept)
+    places, sds = np.cumsum(scaling.used) - 1 + first, np.r_[np.ones(first), scaling.scale]
+    cells, start = [(np.ones(first), np.zeros(first, int), np.zeros(first, int))], first
+    for piece in pieces:
+        own = scipy.sparse.coo_array(piece.root)
+        rows = places[piece.rows[own.row]]
+        cells.append((own.data * sds[rows], rows, own.col + start))
+        start += piece.flat.size
+    values, rows, columns = map(np.concatenate, zip(*cells, strict=True))
+    basis = scipy.sparse.coo_array((values, (rows, columns)), (sds.size, start))
+    return basis.toarray() if start < MANY_LEVELS else basis.tocsc()
