@@ -1,52 +1,36 @@
 """The array type, and the ways in which functions on arrays are compiled."""
 
-import re
-import zlib
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.ccallback import CFunc
+from numba.core.sigutils import normalize_signature
 from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from bayesreg.kernel_cache import KernelCache
 
 Array = NDArray[Any]
 
 # Sums may be reordered, which lets loops use vector instructions. NaN and infinity keep their
 # meaning, because the samplers reject a proposal by comparing with them.
-_OPTIONS = {
-    "cache": True,
-    "error_model": "numpy",
-    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
-}
-_STEP_OPTIONS = _OPTIONS | {"cache": False, "no_cfunc_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
+_STEP_OPTIONS = _OPTIONS | {"no_cfunc_wrapper": True}
 
 
-@cache
-def _stamp() -> int:
-    """A checksum of the files whose code can be compiled into another file's kernel."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    return zlib.crc32(b"".join(filter(re.compile(rb"\n@(step|shared|inline)").search, sources)))
-
-
-def _stamped(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Numba checks only a kernel's own file, and would run old callees after an upgrade.
-
-    It names the cached code after the function, so the stamp goes into that name.
-    """
-    function.__qualname__ += f"_{_stamp():x}"
-    return function
-
-
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function on first use, keep it on disk, and let it run beside other threads."""
-    return numba.njit(nogil=True, **_OPTIONS)(_stamped(function))
+    options |= _OPTIONS | {"nogil": True}
+    compiled = numba.njit(**options)(function)
+    compiled._cache = KernelCache(function, options)
+    return compiled
 
 
 def lean_kernel(function: Callable[..., Any]) -> Any:
     """A kernel that makes no arrays. It counts no references, so its steps are cheap to call."""
-    return numba.njit(nogil=True, _nrt=False, **_OPTIONS)(_stamped(function))
+    return kernel(function, _nrt=False)
 
 
 def step(function: Callable[..., Any]) -> Any:
@@ -69,15 +53,13 @@ def plug_in(signature: str) -> Callable[[Callable[..., Any]], Any]:
 
     A kernel sees only the signature, so one cached copy of it serves every family and prior.
     """
-
-    def decorate(function: Callable[..., Any]) -> Any:
-        compile_ = numba.cfunc(signature, **_OPTIONS)
-        return staticmethod(cache(lambda: _typed(compile_(_stamped(function)))))
-
-    return decorate
+    return lambda function: staticmethod(cache(lambda: _callback(function, signature)))
 
 
-def _typed(compiled: Any) -> Any:
-    """Numba would otherwise work out the type anew, in Python, at each call of a kernel."""
+def _callback(function: Callable[..., Any], signature: str) -> Any:
+    compiled = CFunc(function, normalize_signature(signature), {}, dict(_OPTIONS))
+    compiled._cache = KernelCache(function, _OPTIONS)
+    compiled.compile()
+    # Numba would otherwise work out the type anew, in Python, at each call of a kernel.
     compiled._numba_type_ = numba.typeof(compiled)
     return compiled
