@@ -1,5 +1,6 @@
 """The machine's cores and memory: work on threads, and refuse what cannot fit."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+import proclimits
 import psutil
 import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls, so that it can be limited)
 from threadpoolctl import ThreadpoolController
@@ -26,7 +28,12 @@ def cores() -> int:
     """The number of threads to use: `BAYESREG_THREADS`, or every core this process may use."""
     if wanted := os.environ.get("BAYESREG_THREADS"):
         return count("BAYESREG_THREADS", int(wanted) if wanted.isdecimal() else wanted)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(own, math.ceil(_cpu_quota() or own))
+
+
+# A container's quota takes a tenth of a millisecond to read, and every pass over the rows asks.
+_cpu_quota = cache(proclimits.get_cpu_limit)
 
 
 @cache
@@ -69,8 +76,10 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
 
 
 def free_memory() -> float:
-    """Bytes that this process can still claim."""
+    """Bytes that this process can still claim, within its container's limit and its own."""
     free = psutil.virtual_memory().available
+    if budget := proclimits.get_memory_budget():
+        free = min(free, budget.available)
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
         cap = process.rlimit(psutil.RLIMIT_AS)[0]

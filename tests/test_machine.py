@@ -1,0 +1,39 @@
+"""A container's limits, from a control group that the test lays out."""
+
+import proclimits
+import pytest
+
+import bayesreg as br
+from bayesreg import machine
+
+
+@pytest.fixture
+def container(tmp_path, monkeypatch):
+    files = {
+        "cgroup": "0::/",
+        "mountinfo": f"30 20 0:26 / {tmp_path} rw - cgroup2 cgroup2 rw",
+        "cgroup.controllers": "cpu memory",
+        "cpu.max": "50000 100000",
+        "memory.max": "500000000",
+        "memory.current": "200000000",
+        "memory.stat": "inactive_file 0\nfile_dirty 0\nfile_writeback 0",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text + "\n")
+    groups = pytest.importorskip("proclimits._cgroup")
+    monkeypatch.setattr(groups, "_PROC_SELF_CGROUP", tmp_path / "cgroup")
+    monkeypatch.setattr(groups, "_PROC_SELF_MOUNTINFO", tmp_path / "mountinfo")
+    monkeypatch.delenv("BAYESREG_THREADS", raising=False)
+    caches = proclimits.clear_cache, machine._cpu_quota.cache_clear
+    for clear in caches:
+        clear()
+    yield
+    for clear in caches:
+        clear()
+
+
+@pytest.mark.skipif("sys.platform != 'linux'")
+def test_a_containers_limits_bound_the_threads_and_the_memory(container):
+    assert machine.cores() == 1
+    with pytest.raises(br.InputError, match=r"0\.4 GB of memory, and 0\.3 GB are free"):
+        machine.require_memory(4e8, "This", "")
