@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.errors import InputError, listing
-from bayesreg.priors import Flat
 from bayesreg.report import prior_checks
 from bayesreg.report.check import Check
-from bayesreg.report.examination import Examination, examine
+from bayesreg.report.examination import Examination, examine, obstacle
 from bayesreg.report.fit_checks import fit_checks
+from bayesreg.report.residual_checks import curves, independence
 from bayesreg.report.row_checks import influence, outliers
-from bayesreg.results.describe import FEW_ROWS
-from bayesreg.results.display import Displayed, Page, amount
+from bayesreg.report.size_checks import missing_values, sample_size
+from bayesreg.results.display import Displayed, Page
 from bayesreg.results.estimate import Estimate
 from bayesreg.results.fit import Fit
 from bayesreg.results.loo import Loo
@@ -132,8 +132,8 @@ def diagnose(fit: Fit) -> Diagnostics:
     checks, found = _without_rows(fit), dict[str, Any]()
     if isinstance(fit, Posterior):
         found["convergence"] = fit.summary()[["r_hat", "ess_bulk", "ess_tail", "mcse"]]
-    if obstacle := _obstacle(fit):
-        return Diagnostics(_by_name([*checks, Check(DATA, "skipped", obstacle)]), **found)
+    if cause := obstacle(fit):
+        return Diagnostics(_by_name([*checks, Check(DATA, "skipped", cause)]), **found)
     rows = examine(fit)
     if isinstance(fit, Posterior):
         found["sensitivity"] = prior_checks.sensitivity(fit)
@@ -142,23 +142,13 @@ def diagnose(fit: Fit) -> Diagnostics:
         checks.append(prior_checks.prior_of_estimate(fit))
     strays, found["outliers"] = outliers(fit, rows)
     leaning, found["influential"] = influence(fit, rows)
-    checks += [strays, leaning, *fit_checks(rows)]
+    checks += [strays, leaning, *fit_checks(rows), curves(fit, rows.block, rows.total)]
+    checks.append(independence(fit, fit.training("This check").design.rows, rows.block))
     return Diagnostics(_by_name(checks), examination=rows, **found)
 
 
 def _by_name(checks: list[Check]) -> dict[str, Check]:
     return {check.name: check for check in checks}
-
-
-def _obstacle(fit: Fit) -> str:
-    """Why the fit cannot be held against its rows."""
-    if isinstance(fit, Posterior) and not fit.converged:
-        return "The checks against the data need draws that have converged."
-    if fit.problem is None:
-        return "The fit was saved without its rows. Load it with br.load(path, data=...)."
-    if fit.family.has_sigma and not fit.parameter_draws()[1].mean() > 1e-7 * fit.problem.unit:
-        return "The fit passes through every row, which leaves no errors to check."
-    return ""
 
 
 def _without_rows(fit: Fit) -> list[Check]:
@@ -170,23 +160,7 @@ def _without_rows(fit: Fit) -> list[Check]:
         finding = f"These columns repeat others, and have no estimate: {listing(fit.aliases)}."
         advice = "The columns that they repeat carry their effect too. Drop them, or use a prior."
         checks.append(Check("aliasing", "caution", finding, advice))
-    if isinstance(fit, Estimate) and not fit.penalised:
-        checks.append(_sample_size(fit, fit.df / fit.family_rank - fit.encoder.intercept))
-    elif isinstance(fit, Posterior) and isinstance(fit.settings.prior, Flat):
-        checks.append(_sample_size(fit, len(fit.encoder.columns)))
-    return checks
-
-
-def _sample_size(fit: Fit, slopes: float) -> Check:
-    finding = f"There are {amount(fit.n)} rows for {slopes:,.0f} slope" + "s" * (round(slopes) != 1)
-    if fit.n >= FEW_ROWS * slopes:
-        return Check("sample size", "ok", f"{finding}.")
-    return Check(
-        "sample size",
-        "problem" if fit.n < FEW_ROWS / 2 * slopes else "caution",
-        f"{finding} that no prior restrains, so the fit is likely to overfit.",
-        "Use map() or sample() with a prior such as br.Gaussian(), or fewer predictors.",
-    )
+    return [*checks, *filter(None, [sample_size(fit), missing_values(fit)])]
 
 
 def _convergence(post: Posterior) -> Check:

@@ -54,17 +54,11 @@ class Examination:
 
     @property
     def weights(self) -> Array:
-        """What each row counts for in a test. In a sample, a heavy row is still a single draw."""
-        weights = self.block.weights
-        return weights * (weights.sum() / (weights @ weights) if self.sampled else 1)
+        return effective_weights(self.fit, self.block, self.total)
 
     @property
     def flexible(self) -> bool:
-        """Whether the fit has the freedom to follow single rows."""
-        fit, family, block = self.fit, self.fit.family, self.block
-        rank = family.outputs - family.symmetric
-        slopes = getattr(fit, "df", rank * len(fit.encoder.names)) - rank * fit.encoder.intercept
-        return fit.n * block.weights.sum() / block.exposure.sum() < FEW_ROWS * slopes
+        return is_flexible(self.fit, self.block)
 
     @property
     def honest(self) -> bool:
@@ -92,6 +86,35 @@ class Examination:
         return inside @ self.weights / self.weights.sum()
 
 
+def single_draws(fit: Fit, block: Block, total: int) -> bool:
+    """Whether a heavy row is still one observation: in a survey, or in a sample of the rows."""
+    return len(block) < total or fit.settings.sampling_weights
+
+
+def effective_weights(fit: Fit, block: Block, total: int) -> Array:
+    """What each of these rows, out of `total`, counts for in a test (Kish's effective size)."""
+    weights = block.weights
+    return weights * (weights.sum() / (weights @ weights) if single_draws(fit, block, total) else 1)
+
+
+def is_flexible(fit: Fit, block: Block) -> bool:
+    """Whether the fit has the freedom to follow single rows."""
+    rank = fit.family.outputs - fit.family.symmetric
+    slopes = getattr(fit, "df", rank * len(fit.encoder.names)) - rank * fit.encoder.intercept
+    return fit.n * block.weights.sum() / block.exposure.sum() < FEW_ROWS * slopes
+
+
+def obstacle(fit: Fit) -> str:
+    """Why the fit cannot be held against its rows."""
+    if isinstance(fit, Posterior) and not fit.converged:
+        return "The checks against the data need draws that have converged."
+    if fit.problem is None:
+        return "The fit was saved without its rows. Load it with br.load(path, data=...)."
+    if fit.family.has_sigma and not fit.parameter_draws()[1].mean() > 1e-7 * fit.problem.unit:
+        return "The fit passes through every row, which leaves no errors to check."
+    return ""
+
+
 def examine(fit: Fit) -> Examination:
     """Predict the training rows, or `MOST_ROWS` of them."""
     problem = fit.training("This check")
@@ -115,17 +138,17 @@ def row_count(problem: Problem) -> int:
     return rows.count if problem.design.partitioned else len(rows)
 
 
-def on_some_rows(fit: AnyFit) -> AnyFit:
+def on_some_rows(fit: AnyFit, most: int = MOST_ROWS) -> AnyFit:
     """The same fit, holding a seeded sample of its rows in memory if it has too many."""
     problem = fit.training("This check")
     design, total = problem.design, row_count(problem)
     if design.index is None:
         rows: Any = design.rows
-        frame = rows.frame.sample(frac=min(MOST_ROWS / total, 1), random_state=0)
-        block = replace(rows, frame=frame, count=min(MOST_ROWS, total)).collect()
+        frame = rows.frame.sample(frac=min(most / total, 1), random_state=0)
+        block = replace(rows, frame=frame, count=min(most, total)).collect()
         index = pd.RangeIndex(len(block))
-    elif total > MOST_ROWS:
-        chosen = np.sort(np.random.default_rng(0).choice(total, MOST_ROWS, replace=False))
+    elif total > most:
+        chosen = np.sort(np.random.default_rng(0).choice(total, most, replace=False))
         block, index = design.rows.collect().take(chosen), design.index[chosen]
     else:
         return fit

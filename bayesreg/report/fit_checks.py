@@ -4,11 +4,17 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import chdtrc, kolmogi, ndtri
+import scipy.sparse
+from scipy.special import chdtrc, fdtr, kolmogi, ndtri
 
+from bayesreg.arrays import Array
+from bayesreg.design.rows import Block
+from bayesreg.errors import listing
 from bayesreg.report.calibration import Groups, calibration
 from bayesreg.report.check import FALSE_ALARM, Check
-from bayesreg.report.examination import Examination
+from bayesreg.report.examination import Examination, effective_weights
+from bayesreg.report.residuals import at_mean, residuals
+from bayesreg.results.fit import Fit
 
 _CLEAR = -ndtri(FALSE_ALARM / 4)  # in standard errors; the statistics are skewed, hence the margin
 _TOO_FLEXIBLE = "The rows are too few for so many coefficients to check this on them."
@@ -27,17 +33,29 @@ def fit_checks(rows: Examination) -> Iterator[Check]:
 
 
 def dispersion(rows: Examination) -> Check:
-    """Pearson's ratio, with less say for rows whose expected count is next to nothing."""
-    if not rows.honest:
+    """By leave-one-out where that is reliable. A flexible fit hides overdispersion at worst."""
+    if rows.loo is not None and rows.honest:
+        seen = rows.loo.forecast
+        errors = seen.y - seen.mean * (1 if seen.trials is None else seen.trials)
+        return _pearson(errors**2, rows.variance, rows.weights)
+    check = dispersion_at_mean(rows.fit, rows.block, rows.total)
+    if check.status == "ok" and not rows.honest:
         return Check("overdispersion", "skipped", _TOO_FLEXIBLE)
-    seen = rows.fitted if rows.loo is None else rows.loo.forecast
-    squares = (seen.y - seen.mean * (1 if seen.trials is None else seen.trials)) ** 2
-    variance, weights = rows.variance, rows.weights
+    return check
+
+
+def dispersion_at_mean(fit: Fit, block: Block, total: int) -> Check:
+    (errors,), (variance,) = residuals(at_mean(fit), block)
+    return _pearson(errors**2, variance, effective_weights(fit, block, total))
+
+
+def _pearson(squares: Array, variance: Array, weights: Array) -> Check:
+    """Pearson's ratio, with less weight on rows whose expected count is next to nothing."""
     expected = weights @ (variance / (variance + 1))
     ratio = weights @ (squares / (variance + 1)) / expected
     error = math.sqrt(weights @ ((2 * variance**2 + variance) / (variance + 1) ** 2)) / expected
     finding = f"The counts vary {ratio:.2f} times as much as the model allows."
-    if ratio < 1.25 or 3 * (np.cbrt(ratio) - 1) < _CLEAR * error:
+    if not (ratio >= 1.25 and 3 * (np.cbrt(ratio) - 1) >= _CLEAR * error):
         return Check("overdispersion", "ok", finding)
     return Check(
         "overdispersion",
@@ -84,27 +102,47 @@ def _bend(rows: Examination, groups: Groups) -> tuple[float, float]:
 
 
 def spread(rows: Examination) -> Check:
-    """Whether the errors are as large for high predictions as for low ones."""
+    """Whether the errors are of one size, along the predictions and along each predictor."""
     if rows.flexible:
         return Check("spread", "skipped", _TOO_FLEXIBLE)
-    mean, weights = rows.fitted.mean, rows.weights
+    mean, X = rows.fitted.mean, rows.block.X
     sizes = np.abs(rows.fitted.y - mean)
     sizes = np.minimum(sizes, np.quantile(sizes, 0.95))
-    first, last = np.quantile(mean, [1 / 3, 2 / 3])
-    thirds = [mean <= first, mean >= last]
-    low, high = (np.average(sizes[third], weights=weights[third]) for third in thirds)
-    # The size of a normal error has a relative sd of 0.76.
-    error = 0.8 * math.sqrt(sum(1 / weights[third].sum() for third in thirds))
-    ratio = high / low if low and high else 1.0
+    (ratio,), (unequal,) = _thirds(sizes, mean[:, None], rows.weights)
     finding = f"Errors are {ratio:.2f} times as large for high predictions as for low ones."
-    if abs(math.log(ratio)) < max(math.log(1.8), _CLEAR * error):
+    effect = "Intervals are too wide for some rows and too narrow for others."
+    if unequal:
+        advice = "If the outcome is positive, model its log."
+        return Check("spread", "caution", f"{finding} {effect}", advice)
+    if scipy.sparse.issparse(X):
         return Check("spread", "ok", finding)
+    # The distance from the median sets both ends of a predictor against its middle.
+    ratios, unequal = _thirds(sizes, np.hstack([X, abs(X - np.median(X, axis=0))]), rows.weights)
+    if not unequal.any():
+        return Check("spread", "ok", finding)
+    names = [rows.fit.encoder.columns[j] for j in np.unique(np.flatnonzero(unequal) % X.shape[1])]
+    most = np.maximum(ratios, 1 / ratios)[unequal].max()
     return Check(
         "spread",
         "caution",
-        f"{finding} Intervals are too wide at one end and too narrow at the other.",
-        "If the outcome is positive, model its log.",
+        f"The size of the errors changes {most:.1f}-fold with {listing(names)}. {effect}",
+        "Transform the outcome, or fit the groups that differ separately.",
     )
+
+
+def _thirds(sizes: Array, columns: Array, weights: Array) -> tuple[Array, Array]:
+    """The mean size in each column's top third over its bottom third's, and which ratios count."""
+    first, last = np.quantile(columns, [1 / 3, 2 / 3], axis=0)
+    top = (columns >= last) & (columns > columns.min(axis=0))
+    bottom = (columns <= first) & (columns < columns.max(axis=0))
+    counts = np.array([weights @ top, weights @ bottom])
+    totals = np.array([(weights * sizes) @ top, (weights * sizes) @ bottom])
+    usable = (counts >= 5).all(axis=0) & (totals > 0).all(axis=0)
+    high, low = np.where(usable, totals, 1) / np.where(usable, counts, 1)
+    # The size of a normal error has a relative sd of 0.76, so a mean of them is nearly a gamma.
+    below = fdtr(*(2 * np.maximum(counts, 1) / 0.8**2), high / low)
+    clear = np.minimum(below, 1 - below) * columns.shape[1] < FALSE_ALARM / 4
+    return high / low, clear & (np.maximum(high / low, low / high) >= 1.8)
 
 
 def shape(rows: Examination) -> Check:

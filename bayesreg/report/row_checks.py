@@ -14,21 +14,21 @@ from bayesreg.design.design import Design
 from bayesreg.design.rows import Block
 from bayesreg.errors import listing
 from bayesreg.report.check import FALSE_ALARM, Check, rows_in_words
-from bayesreg.report.examination import Examination, steps
+from bayesreg.report.examination import Examination, is_flexible, steps
+from bayesreg.report.residuals import at_mean
 from bayesreg.results.estimate import Estimate
 from bayesreg.results.fit import Fit
 from bayesreg.results.mixture import Draws
 
 _LOOK = "See fit.diagnostics().{}, and correct any error in the data."
 _LONE_SHARE = 0.8  # of a predictor's sum of squares
+_WILD = 15  # times as far from the median as nine in ten values
 
 
 def outliers(fit: Fit, rows: Examination) -> tuple[Check, pd.Index]:
     """Screen every row at the mean coefficients, and the checked rows without themselves."""
     design, limit = fit.training("This check").design, FALSE_ALARM / 2 / rows.total
-    coefs, sigmas = fit.parameter_draws()
-    centre = Draws(fit.encoder, coefs.mean(axis=0)[None], sigmas.mean(keepdims=True))
-    positions, (own, deviance) = _search(design, partial(_strays, centre, limit))
+    positions, (own, deviance) = _search(design, partial(_strays, at_mean(fit), limit))
     gross = own > deviance / 5
     if not rows.sampled:
         # A row that drags the fit towards itself stands out only when it is left out.
@@ -92,15 +92,14 @@ def _without_itself(rows: Examination) -> tuple[Array, Array]:
 
 def influence(fit: Fit, rows: Examination) -> tuple[Check, pd.Index]:
     """By the predictors' extremes, and by leave-one-out or Cook's distance where there is one."""
+    wild, found = wild_values(fit, rows.block)
+    if wild:
+        return wild, found
     strong, detail = _sway(rows)
     if rows.flexible:
         finding = f"With so few rows, each one counts. {detail}".strip()
-        return Check("influence", "skipped", finding), pd.Index([])
-    found, columns = _extremes(fit, rows)
-    if columns:
-        detail = f"A single extreme value makes up most of the spread of {listing(columns)}."
-    else:
-        found = rows.index[strong]
+        return Check("influence", "skipped", finding), found
+    found = rows.index[strong]
     if not len(found):
         return Check("influence", "ok", f"No single row stands out. {detail}".strip()), found
     finding = f"The fit leans heavily on {rows_in_words(len(found))}. {detail}"
@@ -108,22 +107,51 @@ def influence(fit: Fit, rows: Examination) -> tuple[Check, pd.Index]:
     return Check("influence", "caution", finding, advice), found
 
 
-def _extremes(fit: Fit, rows: Examination) -> tuple[pd.Index, list[str]]:
-    """The rows that dominate a predictor, and those predictors. A rare level is no such case."""
-    problem, X = fit.training("This check"), rows.block.X
-    if scipy.sparse.issparse(X):
-        return pd.Index([]), []
-    moments, (lower, upper) = problem.moments[0], np.quantile(X, [0.25, 0.75], axis=0)
-    reach = np.where(lower < upper, np.sqrt(_LONE_SHARE * moments.squares), np.inf)
+def wild_values(fit: Fit, some: Block) -> tuple[Check | None, pd.Index]:
+    """The few rows that make up most of a predictor's spread. A rare level is no such case.
 
-    def test(block: Block) -> tuple[Array, Array]:
-        far = np.abs(block.X - moments.mean) * np.sqrt(block.exposure)[:, None] > reach
-        far &= np.abs(block.X - (lower + upper) / 2) > 5 * (upper - lower)
-        return far.any(axis=1), far.sum(axis=0)
+    `some` rows tell what is usual. All rows are searched only in the columns that vary far more.
+    """
+    problem, nothing = fit.training("This check"), (None, pd.Index([]))
+    if scipy.sparse.issparse(some.X):
+        return nothing
+    moments, ordered, count = problem.moments[0], np.sort(some.X, axis=0), len(some)
+    lower, middle, upper = ordered[[count // 4, count // 2, (3 * count - 1) // 4]]
+    distances = np.sort(np.abs(ordered - middle), axis=0)
+    apart = np.count_nonzero(distances, axis=0)
+    usual = distances[count - 2 - apart // 10, np.arange(len(apart))]
+    reach = np.where(apart >= 8, _WILD * usual, np.inf)
+    if not is_flexible(fit, some):
+        # Among many short columns, chance alone would make one value stand out this much.
+        lone = np.maximum(np.sqrt(_LONE_SHARE * moments.squares), 5 * (upper - lower))
+        reach = np.minimum(reach, np.where(lower < upper, lone, np.inf))
+    rest = np.sqrt(np.mean(np.square(distances * (distances <= reach)), axis=0))
+    columns = np.flatnonzero((moments.sd > 1.5 * rest) & np.isfinite(reach))
+    if not len(columns):
+        return nothing
 
-    positions, counts = _search(problem.design, test)
-    columns = [fit.encoder.columns[j] for j in np.flatnonzero(counts)]
-    return _labels(problem.design, positions), columns
+    def test(columns: Array, block: Block) -> tuple[Array, Array]:
+        values = block.X[:, columns]
+        far = np.abs(values - middle[columns]) > reach[columns]
+        squares = block.exposure @ (far * (values - moments.mean[columns]) ** 2)
+        return far.any(axis=1), np.array(
+            [squares, far.sum(axis=0), (far * abs(values)).sum(axis=0)]
+        )
+
+    squares, counts, sizes = _search(problem.design, partial(test, columns))[1]
+    if not (wild := squares > _LONE_SHARE * moments.squares[columns]).any():
+        return nothing
+    found = _labels(problem.design, _search(problem.design, partial(test, columns[wild]))[0])
+    # One digit shows the slip, and keeps the row's own value out of a report.
+    names = [
+        f"{fit.encoder.columns[j]} (about {float(f'{size:.0e}'):g} in size)"
+        for j, size in zip(columns[wild], sizes[wild] / counts[wild], strict=True)
+    ]
+    finding = (
+        f"Extreme values in {rows_in_words(len(found))} make up most of the spread of "
+        f"{listing(names)}, and so decide the slope."
+    )
+    return Check("influence", "caution", finding, _LOOK.format("influential")), found
 
 
 def _sway(rows: Examination) -> tuple[Array, str]:
