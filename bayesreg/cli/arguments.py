@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 from bayesreg import __version__
 
 FAMILY_NAMES = "linear, logistic, binomial, multinomial, one-vs-all, poisson, robust"
-PRIOR_NAMES = "gaussian, laplace, elastic-net, horseshoe, flat"
-DATA = "a CSV, TSV, Excel, SPSS, Stata or Parquet file, or a folder of Parquet files"
+PRIOR_NAMES = "weak, gaussian, laplace, elastic-net, horseshoe, flat"
+DATA = "a CSV, TSV, Excel, SPSS, Stata, SAS or Parquet file, or a folder of Parquet files"
 EXAMPLES = {
     "fit": 'fit trial.csv "y ~ ." --prior laplace --lam cv --method map --save lasso.nc',
     "predict": "predict lasso.nc new.csv --keep id --output predictions.csv",
@@ -55,6 +55,10 @@ def parser() -> Parser:
             allow_abbrev=False,
         )
         command.add_argument("--json", action="store_true", help="print JSON, for scripts")
+        if name != "cv":
+            command.add_argument(
+                "--overwrite", action="store_true", help="replace even a file of another kind"
+            )
         for add in groups:
             add(command)
     return top
@@ -92,6 +96,7 @@ def _predict(command: Parser) -> None:
         "--keep", action="append", default=[], metavar="COLUMN", help="copy a column, such as an ID"
     )
     add("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
+    add("--back-transform", action="store_true", help="for log(y) and the like: in the units of y")
     add("--threshold", type=float, help="label as the event above this probability (default: 0.5)")
 
 
@@ -124,13 +129,19 @@ def _model(command: Parser) -> None:
     add = command.add_argument_group("model").add_argument
     add("--family", help=f"{FAMILY_NAMES} (default: logistic for two values, else linear)")
     add("--event", metavar="LABEL", help="the class whose probability is modelled")
-    add("--weights", metavar="COLUMN", help="frequency weights")
+    add("--reference", metavar="CLASS", help="multinomial: the class to compare the others with")
+    add("--weights", metavar="COLUMN", help="a weight for each row")
+    add(
+        "--weights-are",
+        choices=("frequencies", "sampling"),
+        help="default: frequencies if they are whole numbers",
+    )
     add("--offset", metavar="COLUMN", help="added to the linear predictor")
     add("--trials", metavar="COLUMN", help="binomial: the trials of each row")
     add("--df", type=float, help="robust: degrees of freedom (default: 4)")
     add("--sigma", type=float, help="a known residual scale")
     add = command.add_argument_group("prior on the slopes").add_argument
-    add("--prior", help=f"{PRIOR_NAMES} (default: gaussian)")
+    add("--prior", help=f"{PRIOR_NAMES} (default: weak for the posterior, else gaussian)")
     add(
         "--lam",
         type=_number_or_word,
@@ -171,6 +182,15 @@ def _reading(command: Parser) -> None:
         metavar="[COLUMN=]TOKEN",
         help="what means missing; repeatable",
     )
+    add(
+        "--skip-rows",
+        type=int,
+        action="append",
+        default=[],
+        metavar="ROW",
+        help="a row of the file to leave out; repeatable",
+    )
+    add("--text", action="append", default=[], metavar="COLUMN", help="keep a column as written")
     add("--sheet", help="the sheet of a workbook")
     add("--no-labels", action="store_true", help="SPSS and Stata: codes in place of value labels")
 

@@ -1,22 +1,27 @@
 """One function for each command."""
 
+import io
 import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 import bayesreg as br
+from bayesreg.atomic import local_path
 from bayesreg.cli import inputs, outputs
 from bayesreg.cli.outputs import check_outputs, progress, show
 from bayesreg.cli.records import comparison_record, cv_record, fit_record
 from bayesreg.errors import InputError, unknown
 from bayesreg.priors import PenaltyPrior
+from bayesreg.report import is_report
 from bayesreg.results.display import text_table
+from bayesreg.storage.netcdf import holds_fit
 
 
 def fit(arguments: Namespace) -> None:
@@ -25,20 +30,21 @@ def fit(arguments: Namespace) -> None:
         raise InputError("--firth needs --method mle.")
     if arguments.save_rows and not arguments.save:
         raise InputError("--save-rows needs --save FILE.")
-    check_outputs([arguments.save, arguments.report], [arguments.data])
+    targets = (arguments.save, holds_fit), (arguments.report, is_report)
+    check_outputs(arguments, [arguments.data], *targets)
     model = _model(arguments.data, arguments.formula, arguments)
     if arguments.save_rows and model.problem.design.partitioned:
         raise InputError("rows that are read in partitions stay in their files. Drop --save-rows.")
     result = _fitted(model, arguments.method, arguments)
     if arguments.save:
-        result.save(arguments.save, rows=arguments.save_rows)
+        result.save(arguments.save, rows=arguments.save_rows, overwrite=arguments.overwrite)
     _write_report(result, arguments.report)
     show(arguments, result, lambda: fit_record(result))
 
 
-def _model(data: str, formula: str, arguments: Namespace) -> Any:
+def _model(data: str, formula: str, arguments: Namespace, held_out: Any = ()) -> Any:
     progress(f"Reading {data}")
-    return inputs.model(data, formula, arguments)
+    return inputs.model(data, formula, arguments, held_out)
 
 
 def _fitted(model: Any, method: str, arguments: Namespace) -> Any:
@@ -51,7 +57,7 @@ def _fitted(model: Any, method: str, arguments: Namespace) -> Any:
 def _write_report(result: Any, path: str | None) -> None:
     if path:
         progress(f"Writing {path}")
-        result.report(path)
+        result.report(path, overwrite=True)  # check_outputs has passed it
 
 
 def predict(arguments: Namespace) -> None:
@@ -60,10 +66,13 @@ def predict(arguments: Namespace) -> None:
     if output and arguments.json:
         raise InputError("give either --json or --output.")
     if output not in (None, "-"):
-        check_outputs([output], [arguments.fit, arguments.data])
         outputs.check_table_name(output)
+        own = partial(outputs.holds_predictions, kept=arguments.keep)
+        check_outputs(arguments, [arguments.fit, arguments.data], (output, own))
     saved = br.load(arguments.fit)
-    data = inputs.table(arguments.data, arguments, arguments.where)
+    used = {*saved.encoder.variables, *map(str, saved.encoder.sources.values())}
+    copied = [name for name in arguments.keep if name not in used]
+    data = inputs.table(arguments.data, arguments, arguments.where, text=copied)
     for name in arguments.keep:
         if name not in data.columns:
             raise unknown("column in --keep", name, data.columns)
@@ -74,6 +83,8 @@ def predict(arguments: Namespace) -> None:
     if arguments.json:
         outputs.print_json_rows(parts)
     elif output == "-":
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # as in a file, whatever the system's own
         outputs.write_csv(parts, sys.stdout)
     elif output:
         outputs.write_table(parts, output)
@@ -85,11 +96,38 @@ def predict(arguments: Namespace) -> None:
 def _predictions(saved: Any, data: Any, arguments: Namespace) -> Iterator[pd.DataFrame]:
     """One table for a DataFrame, and one for each partition of a Dask frame."""
     parts = [data] if isinstance(data, pd.DataFrame) else (p.compute() for p in data.partitions)
+    said = set()
     for part in parts:
-        table = saved.predict(part, arguments.level, threshold=arguments.threshold)
+        table = saved.predict(
+            part,
+            arguments.level,
+            threshold=arguments.threshold,
+            back_transform=arguments.back_transform,
+        )
+        for note in table.attrs.get("notes", ()):
+            if note not in said:
+                said.add(note)
+                print(f"bayesreg: note: {note}", file=sys.stderr)
         kept = part[list(dict.fromkeys(arguments.keep))]
+        if "reading" in part.attrs:
+            kept = kept.assign(**{name: _numbers_if_exact(kept[name]) for name in kept})
         kept = kept.rename(columns={name: f"{name} (input)" for name in table.columns})
         yield pd.concat([kept, table], axis=1)
+
+
+def _numbers_if_exact(column: pd.Series) -> pd.Series:
+    """A copied column of text as numbers, unless they would be written in another way."""
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+        return column
+    cells = column.dropna().astype(str)
+    if cells.str.fullmatch(r"0|-?[1-9]\d{0,14}").all():
+        return column.astype("Int64")
+    exact = cells.str.fullmatch(r"-?(0|[1-9]\d{0,14})(\.(0|\d*[1-9]))?").all()
+    return (
+        column.astype(float)
+        if exact and cells.astype(float).nunique() == cells.nunique()
+        else column
+    )
 
 
 def cv(arguments: Namespace) -> None:
@@ -103,10 +141,8 @@ def cv(arguments: Namespace) -> None:
 def compare(arguments: Namespace) -> None:
     """Score saved fits, or the three answers of one model."""
     sources, notes = arguments.sources, list[str]()
-    check_outputs(
-        [arguments.report],
-        [*sources[:1], *filter(_is_file, sources), arguments.test, arguments.data],
-    )
+    read = [*sources[:1], *filter(_is_file, sources), arguments.test, arguments.data]
+    check_outputs(arguments, read, (arguments.report, is_report))
     from_formula = len(sources) == 2 and "~" in sources[1] and not _is_file(sources[1])
     training = sources[0] if from_formula else arguments.data
     test = arguments.test or (training if arguments.test_where else None)
@@ -114,7 +150,10 @@ def compare(arguments: Namespace) -> None:
         raise InputError("--test-where needs --test FILE.")
     rows = inputs.table(test, arguments, arguments.test_where, lazy=False) if test else None
     if from_formula:
-        fits, notes = _three_answers(_model(sources[0], sources[1], arguments), arguments)
+        shared = test and local_path(test).samefile(local_path(training))
+        held_out = arguments.test_where if shared and arguments.test_where else ()
+        model = _model(sources[0], sources[1], arguments, held_out)
+        fits, notes = _three_answers(model, arguments)
     else:
         fits = _saved_fits(arguments, need_rows=rows is None)
     progress("Scoring")
@@ -142,7 +181,15 @@ def _three_answers(model: Any, arguments: Namespace) -> tuple[dict[str, Any], li
 
 def _saved_fits(arguments: Namespace, need_rows: bool) -> dict[str, Any]:
     paths = arguments.sources
-    for name in ("family", "event", "weights", "prior", *inputs.PRIOR_OPTIONS):
+    for name in (
+        "family",
+        "event",
+        "reference",
+        "weights",
+        "weights_are",
+        "prior",
+        *inputs.PRIOR_OPTIONS,
+    ):
         if getattr(arguments, name) is not None:
             raise InputError(f"saved fits keep their own model. Leave {name}= out.")
     stems = [Path(path).stem for path in paths]
@@ -167,7 +214,7 @@ def _loaded(paths: list[str], arguments: Namespace, need_rows: bool) -> Iterator
 def report(arguments: Namespace) -> None:
     """Write the report of a saved fit."""
     output = arguments.output or f"{os.path.splitext(arguments.fit)[0]}.html"
-    check_outputs([output], [arguments.fit, arguments.data])
+    check_outputs(arguments, [arguments.fit, arguments.data], (output, is_report))
     (saved,) = _loaded([arguments.fit], arguments, need_rows=False)
     _write_report(saved, output)
     show(arguments, f"Wrote {output}", lambda: {"report": output})
@@ -175,7 +222,7 @@ def report(arguments: Namespace) -> None:
 
 def demo(arguments: Namespace) -> None:
     """The MLE, the LASSO and the posterior of one Titanic model, scored on the test rows."""
-    check_outputs([arguments.report], [])
+    check_outputs(arguments, [], (arguments.report, is_report))
     data = br.datasets.titanic()
     train, test = data[data.split == "train"], data[data.split == "test"]
     progress("Fitting (the first run also compiles the engines)")

@@ -1,8 +1,11 @@
 """From the arguments to a table and a model."""
 
 from argparse import Namespace
+from collections.abc import Iterable
 from dataclasses import fields
+from functools import reduce
 from importlib.util import find_spec
+from operator import and_
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +18,16 @@ from bayesreg.families import Family, family_named
 from bayesreg.machine import free_memory
 from bayesreg.model import Model
 from bayesreg.priors import PRIORS, Prior
-from bayesreg.tables.parquet import read_parquet, size_in_memory
-from bayesreg.tables.read import read_table, reader_for
+from bayesreg.problem.weights import Frequencies, SamplingWeights
+from bayesreg.tables.read import read_parquet, read_table, reader_for, size_in_memory
 
 LARGE = 1e9  # bytes in memory, from which a Parquet file goes through Dask
 PRIOR_OPTIONS = ("lam", "scale", "loc", "l1_ratio", "relevant", "slab")
 
 
-def table(path: str, arguments: Namespace, where: Any, lazy: bool = True) -> Any:
+def table(
+    path: str, arguments: Namespace, where: Any, lazy: bool = True, text: Iterable[str] = ()
+) -> Any:
     """The chosen rows of a file: a DataFrame, or with `lazy` perhaps a Dask frame."""
     file = local_path(path)
     if lazy and reader_for(file) is read_parquet and _needs_dask(file):
@@ -36,11 +41,12 @@ def table(path: str, arguments: Namespace, where: Any, lazy: bool = True) -> Any
             k: getattr(arguments, k) for k in ("sep", "decimal", "encoding", "header", "sheet")
         }
         options |= {"missing": _missing(arguments.missing), "labels": not arguments.no_labels}
+        options |= {"skip_rows": arguments.skip_rows, "text": [*arguments.text, *text]}
         data = read_table(path, keep_empty_rows=arguments.command == "predict", **options)
         if isinstance(data.index, pd.RangeIndex):
             data.index += 1  # messages and predictions name the rows as people count them
     for name, value in where or ():
-        data = _rows_with(data, name, value)
+        data = data[_matching(data, name, value)]
     return data
 
 
@@ -66,36 +72,48 @@ def _missing(given: list[str] | None) -> Any:
     return tokens
 
 
-def _rows_with(data: Any, name: str, value: str) -> Any:
+def _matching(data: Any, name: str, value: str) -> Any:
     if name not in data.columns:
         raise unknown("column", name, data.columns)
     column = data[name]
     if column.dtype.kind in "iuf":
-        rows = data[column == pd.to_numeric(value, errors="coerce")]
+        rows = column == pd.to_numeric(value, errors="coerce")
     else:
-        rows = data[column.astype(str) == value]
-    if isinstance(rows, pd.DataFrame) and rows.empty:
+        rows = column.astype(str) == value
+    if isinstance(rows, pd.Series) and not rows.any():
         raise InputError(
             f"no row has {name} = {value}. It has: {listing(column.dropna().unique())}."
         )
-    return rows
+    return rows.fillna(False)
 
 
-def model(path: str, formula: str, arguments: Namespace) -> Model:
-    """The model that the options describe. They are checked before the data are read."""
-    options = {k: getattr(arguments, k) for k in ("sigma", "weights", "offset", "trials", "event")}
+def model(path: str, formula: str, arguments: Namespace, held_out: Any = ()) -> Model:
+    """The model that the options describe, without the rows that match all of `held_out`.
+
+    The options are checked before the data are read.
+    """
+    plain = ("sigma", "weights", "offset", "trials", "event", "reference")
+    options = {k: getattr(arguments, k) for k in plain}
+    if arguments.weights_are:
+        if not arguments.weights:
+            raise InputError("--weights-are needs --weights COLUMN.")
+        meaning = SamplingWeights if arguments.weights_are == "sampling" else Frequencies
+        options["weights"] = meaning(arguments.weights)
     options |= {"family": _family(arguments), "prior": _prior(arguments)}
     options |= {"standardize": not arguments.no_standardize, "cv_seed": arguments.cv_seed or 0}
     if arguments.penalty_factor:
         options["penalty_factors"] = {k: _number(k, x) for k, x in arguments.penalty_factor}
     if (folds := arguments.folds) is not None:
         options["folds"] = int(folds) if folds.isdecimal() else folds
-    data = table(path, arguments, arguments.where)
-    # A column that chose the rows is constant, so `.` should not sweep it in.
-    spent = {name for name, _ in arguments.where or () if name not in formula}
-    return Model(
-        formula, data.drop(columns=list(spent - set(map(str, options.values())))), **options
-    )
+    data = table(path, arguments, ())
+    chosen = [_matching(data, *pair) for pair in arguments.where or ()]
+    if held_out:
+        chosen.append(~reduce(and_, (_matching(data, *pair) for pair in held_out)))
+    data = data[reduce(and_, chosen)] if chosen else data
+    # A column that chose the rows is no predictor, so `.` should not sweep it in.
+    spent = {name for name, _ in (*(arguments.where or ()), *held_out) if name not in formula}
+    spent -= {arguments.weights, *map(str, options.values())}
+    return Model(formula, data.drop(columns=list(spent)), **options)
 
 
 def _number(term: str, text: str) -> float:
@@ -116,14 +134,16 @@ def _family(arguments: Namespace) -> Family | None:
     return type(family)(df=arguments.df)  # type: ignore[call-arg]
 
 
-def _prior(arguments: Namespace) -> Prior:
+def _prior(arguments: Namespace) -> Prior | None:
+    given = {k: value for k in PRIOR_OPTIONS if (value := getattr(arguments, k)) is not None}
+    if not (given or arguments.prior):
+        return None
     name = arguments.prior or "gaussian"
     if name not in PRIORS:
         by_mode = {getattr(kind, "estimator", "").lower(): key for key, kind in PRIORS.items()}
         if name in by_mode:
             raise InputError(f"the prior whose mode is the {name} fit is --prior {by_mode[name]}.")
         raise unknown("prior", name, PRIORS)
-    given = {k: value for k in PRIOR_OPTIONS if (value := getattr(arguments, k)) is not None}
     if extra := sorted(given.keys() - {field.name for field in fields(PRIORS[name])}):
         raise InputError(f"the {name} prior has no --{extra[0].replace('_', '-')}. Leave it out.")
     return PRIORS[name](**given | ({"slab": None} if given.get("slab") == "none" else {}))

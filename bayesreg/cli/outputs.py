@@ -8,7 +8,7 @@ import os
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,14 +21,24 @@ from bayesreg.atomic import replacing, writable
 from bayesreg.errors import InputError
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_PREDICTED = re.compile(r"(mean|median)(_lower|_upper)?(\[.*\])?|lower|upper|label")
 
 
-def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
-    """Refuse, before any work, an output that cannot be written or that would harm an input."""
+def check_outputs(
+    arguments: Namespace,
+    inputs: Iterable[str | None],
+    *outputs: tuple[str | None, Callable[[Path], bool]],
+) -> None:
+    """Refuse, before any work, an output that cannot be written or that would harm another file.
+
+    Each output is a path, and the test for a file of its own kind.
+    """
     sources = [Path(os.path.realpath(os.path.expanduser(path))) for path in inputs if path]
     targets: list[Path] = []
-    for output in (path for path in outputs if path is not None):
-        target = writable(output)
+    for output, own in outputs:
+        if output is None:
+            continue
+        target = writable(output, overwrite=True)
         for source in filter(Path.exists, sources):
             if source in target.parents or (target.exists() and target.samefile(source)):
                 raise InputError(
@@ -36,7 +46,7 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -
                 )
         if target in targets:
             raise InputError(f"two outputs are called '{output}'. Give each its own name.")
-        targets.append(target)
+        targets.append(writable(output, arguments.overwrite, own))
 
 
 def progress(text: str) -> None:
@@ -80,9 +90,24 @@ def check_table_name(path: str) -> None:
         raise InputError(f"'{path}' must end in .csv, .tsv or .parquet.")
 
 
+def holds_predictions(file: Path, kept: Iterable[str]) -> bool:
+    """Whether a table has no columns but those of predictions and the `kept` ones."""
+    if sep := SEPARATORS.get(file.suffix.lower()):
+        with file.open(encoding="utf-8", newline="") as text:
+            names = next(csv.reader([text.readline(100_000)], delimiter=sep))
+    else:
+        names = pyarrow.parquet.read_schema(file).names
+    own = {
+        name
+        for name in names
+        if name.removesuffix(" (input)") not in kept or _PREDICTED.fullmatch(name)
+    }
+    return any(name.startswith("me") for name in own) and all(map(_PREDICTED.fullmatch, own))
+
+
 def write_table(parts: Iterable[pd.DataFrame], path: str) -> None:
-    """Write the parts of a table, one at a time, to one file."""
-    with replacing(path) as draft:
+    """Write the parts of a table, one at a time, to a path that `check_outputs` has passed."""
+    with replacing(path, overwrite=True) as draft:
         if sep := SEPARATORS.get(Path(path).suffix.lower()):
             with draft.open("w", encoding="utf-8", newline="") as file:
                 write_csv(parts, file, sep)

@@ -15,7 +15,7 @@ def fit_record(fit: Any) -> dict[str, Any]:
         "event": outcome.classes[1] if fit.family.outcome == "binary" else None,
         "n": fit.n,
         "dropped": fit.dropped,
-        "prior": {"name": prior.name, **asdict(prior), "tuned_by": fit.tuned_by},
+        "prior": prior and {"name": prior.name, **asdict(prior), "tuned_by": fit.tuned_by},
     }
     if isinstance(fit, Estimate):
         own = ("method", "lam", "df", "sigma", "deviance", "null_deviance", "aic", "bic")

@@ -44,11 +44,12 @@ def as_options(message: str, known: Any) -> str:
 
     def respell(match: re.Match[str]) -> str:
         name, value = match.groups()
+        value = "" if value == "True" else value
         return (
             f"--{name.replace('_', '-')}{' ' * bool(value)}{value}" if name in known else match[0]
         )
 
-    return re.sub(r"(?<=[ (])([a-z][a-z1_]+)=(['\w]?)", respell, " " + message)[1:]
+    return re.sub(r"(?<=[ (])([a-z][a-z1_]+)=(True|['\w]?)", respell, " " + message)[1:]
 
 
 def _fail(message: str, code: int) -> int:

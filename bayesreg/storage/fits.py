@@ -1,6 +1,7 @@
 """Save a fit, and load it again."""
 
 import os
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from bayesreg.atomic import local_path, replacing
 from bayesreg.design.encoder_state import from_state, to_state
-from bayesreg.errors import InputError
+from bayesreg.errors import ConvergenceWarning, InputError
 from bayesreg.results.estimate import Estimate
 from bayesreg.results.fit import Fit
 from bayesreg.results.posterior import Posterior
@@ -72,6 +73,8 @@ def load(
     path: str | os.PathLike[str],
     data: Any = None,
     functions: Mapping[str, Callable[..., Any]] | None = None,
+    *,
+    folds: Any = None,
     **extras: Any,
 ) -> Any:
     """Read a fit that `fit.save` wrote. No code from the file is run.
@@ -83,6 +86,8 @@ def load(
         a refit. For a model of arrays, the pair (X, y). Other rows than those are refused.
     functions
         Your own functions that the formula calls, by name.
+    folds
+        With `data`: the model's folds, if their labels or groups were given as an array.
     **extras
         With `data`: the `weights`, `offset` or `trials`, if the model was given them as arrays.
 
@@ -94,22 +99,30 @@ def load(
     >>> load(file).predict({"sex": ["female"]})["mean"].round(2).tolist()
     [0.73]
     """
-    if extras and data is None:
-        raise InputError(f"{next(iter(extras))}= describes the training rows: pass data as well.")
+    if data is None and (extras or folds is not None):
+        raise InputError(
+            f"{next(iter(extras), 'folds')}= describes the training rows: pass data as well."
+        )
     file = local_path(path)
     try:
         fit, stored = _rebuilt(file, functions)
-        if data is None:
-            return replace(fit, problem=training.stored_problem(fit, stored))
+        problem = training.stored_problem(fit, stored) if data is None else None
     except InputError as error:
         raise InputError(f"cannot load '{path}': {error}") from None
-    except PermissionError:
-        raise InputError(f"cannot load '{path}': you may not read it.") from None
+    except (PermissionError, BlockingIOError):
+        raise InputError(
+            f"cannot load '{path}': you may not read it, or another program has locked it."
+        ) from None
     except (OSError, RuntimeError, LookupError, ValueError, TypeError, AttributeError) as error:
         raise InputError(
             f"cannot load '{path}': it is damaged ({error}). Copy or save it again."
         ) from error
-    return replace(fit, problem=training.given_problem(fit, stored, data, extras))
+    if data is not None:
+        problem = training.given_problem(fit, stored, data, extras, folds)
+    if not getattr(fit, "converged", True):
+        message = f"the fit in '{path}' did not converge, so its predictions may be wrong."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return replace(fit, problem=problem)
 
 
 def _rebuilt(file: Path, functions: Any) -> tuple[Fit, dict[str, Any]]:

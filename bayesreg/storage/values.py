@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,25 @@ from bayesreg.design.rows import Block
 from bayesreg.errors import InputError
 from bayesreg.priors import PRIORS, HalfCauchy, HalfNormal
 from bayesreg.problem import Settings
-from bayesreg.selection.folds import Plan
+from bayesreg.selection.folds import Folds, Plan
 
-_KINDS: list[type] = [*PRIORS.values(), HalfCauchy, HalfNormal, Settings, Block, Plan]
+
+@dataclass(frozen=True)
+class LostFolds:
+    """Takes the place of fold or group labels that a file does not hold, and refuses to be read."""
+
+    def __getitem__(self, rows: Any) -> NoReturn:
+        raise InputError(
+            "this fit's folds keep rows together, and their labels are not in its file. Pass them "
+            "again with br.load(path, data, folds=...)."
+        )
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        self[:]
+
+
+_KINDS: list[type] = [*PRIORS.values(), HalfCauchy, HalfNormal, Settings, Block]
+_KINDS += [Plan, Folds, LostFolds]
 RECORDS = {kind.__name__: kind for kind in _KINDS}
 
 

@@ -1,18 +1,22 @@
-"""From columns of cells to typed columns, minding what stands for "missing"."""
+"""From a grid of text to typed columns, minding codes and what stands for "missing"."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesreg.errors import listing
+from bayesreg.arrays import Array
+from bayesreg.design.reading import without_missing
+from bayesreg.errors import InputError, listing
 from bayesreg.machine import in_threads
-from bayesreg.tables.layout import ends_in_totals, tidy, trimmed
-from bayesreg.tables.numbers import Numerals, decimal_marks, plain_numbers
+from bayesreg.tables import numbers
+from bayesreg.tables.layout import SUMMARY, Grid, locate, tidy
 from bayesreg.tables.options import Findings, Options
 
 # These are never labels. The others are missing only among numbers: NA is also a region.
@@ -21,136 +25,139 @@ MISSING_AMONG_NUMBERS = [
     *("NA", "na", "N/A", "n/a", "N/a", "n.a.", "k.A.", "NAN", "NULL", "null", "None", "none"),
     *(".", "..", "-", "--", "\u2013", "\u2014", "?"),
 ]
-_NOT_PLAIN = r"[^ -~]"
-
-
-class Source(NamedTuple):
-    """How a parser made the cells: its separator, the token it blanked, and its decimal mark."""
-
-    sep: str = ""
-    null: str = ""
-    mark: str = ""
-
-
-class Column(NamedTuple):
-    """A column on its way. `numerals` is set while the decimal mark is open."""
-
-    values: pa.Array
-    missing: dict[str, int]
-    numerals: Numerals | None = None
+_CODE = re.compile(r"(?m)^(0\d+|\d{16,}|\d+E\d+)$")
+_PADDED = re.compile(r"(?m)^\d+\.\d*[1-9]0+$")
 
 
 def table_of(
-    cells: Mapping[str, pa.Array], source: Source, options: Options, findings: Findings
+    grid: Grid, options: Options, findings: Findings, own: Callable[..., Any] | None = None
 ) -> pd.DataFrame:
-    """The table in a file's or sheet's cells, without empty rows and a last row of totals."""
-    columns = _typed(cells, source, options)
-    table, rows = trimmed(_frame(columns))
-    if ends_in_totals(table):
-        findings.note("", "The last row holds totals, and is left out.")
-        above = {name: column[: rows[-1]] for name, column in cells.items()}
-        columns = _typed(above, source, options)
-        table, _ = trimmed(_frame(columns))
-    if options.keep_empty_rows:
-        table, _ = trimmed(_frame(columns), keep_rows=True)
-    for name in table:
-        _report(name, columns[name], options, findings)
+    """The table in a grid. `own(position, name, rows)` gives a sheet's typed cells."""
+    names, rows = locate(grid, options, findings)
+
+    def read(rows: Array, findings: Findings) -> pd.DataFrame:
+        if own is not None:
+            cells = [own(j, name, rows) for j, name in enumerate(names)]
+        elif rows.size and rows[-1] - rows[0] < rows.size:
+            cells = [column[rows[0] - 1 : rows[-1]] for column in grid.columns]
+        else:
+            cells = [column.take(rows - 1) for column in grid.columns]
+        return _typed(dict(zip(names, cells, strict=True)), grid, options, findings)
+
+    table = read(rows, found := Findings())
+    present = table.notna().to_numpy(bool)
+    filled = present.any(axis=1)
+    last = len(rows) - 1 - int(filled[::-1].argmax()) if filled.any() else 0
+    if last >= 2 and _ends_in_totals(table[: last + 1], rows[last]):
+        findings.note("", f"Row {rows[last]} holds totals, and is left out.")
+        table, filled = read(rows[:last], found := Findings()), filled[:last]
+    findings.missing.update(found.missing)
+    findings.notes.update(found.notes)
+    for name, facts in found.reading.items():
+        findings.describe(name, **facts)
+    used = present.any(axis=0) | [name != f"unnamed_{j}" for j, name in enumerate(names, 1)]
+    if not ((kept := filled | options.keep_empty_rows).all() and used.all()):
+        table = table.loc[kept, used].reset_index(drop=True)
+    if "unnamed_1" in table and table.shape[1] > 1 and table["unnamed_1"].is_unique:
+        return table.set_index("unnamed_1").rename_axis(None)
     return table
 
 
-def _frame(columns: Mapping[str, Column]) -> pd.DataFrame:
-    return pa.table({name: column.values for name, column in columns.items()}).to_pandas()
+def _ends_in_totals(table: pd.DataFrame, row: int) -> bool:
+    """Whether the last row sums the others. A summary row that does not add up is refused."""
+    last = table.iloc[-1].dropna()[:50]
+    columns = [table[name] for name in last.index if table[name].dtype.kind in "if"]
+    with np.errstate(all="ignore"):
+        sums = (np.isclose(c.iloc[:-1].sum(), c.iloc[-1], rtol=1e-4, atol=0) for c in columns)
+        label = str(last.iloc[0])
+        if not SUMMARY.fullmatch(label) or (table[last.index[0]] == label).sum() > 1:
+            # Few numbers, or numbers of both signs, may add up by chance.
+            return all(sums) and sum(c.min() >= 0 and (c > 0).sum() > 5 for c in columns) >= 2
+        if any(sums):
+            return True
+    raise InputError(
+        f"row {row} is labelled {label!r}, so it seems to sum up the others. Leave it out with "
+        f"skip_rows={row}, or move it up if it is data."
+    )
 
 
-def _report(name: str, column: Column, options: Options, findings: Findings) -> None:
-    findings.took_as_missing(name, column.missing)
-    if not _is_text(column.values):
-        if column.numerals and column.numerals.unit:
-            findings.note(name, f"the numbers are in units of {column.numerals.unit}.")
-    elif options.tokens(name) is None and (
-        kept := _blanked(column.values, MISSING_AMONG_NUMBERS)[1]
-    ):
-        remedy = "If that means missing, say so with missing="
-        findings.note(name, f"kept as a label: {listing(map(repr, kept))}. {remedy}.")
-
-
-def _typed(cells: Mapping[str, pa.Array], source: Source, options: Options) -> dict[str, Column]:
+def _typed(columns: dict[str, Any], grid: Grid, options: Options, findings: Findings) -> Any:
     """Make each column of text numbers, booleans or labels. Other columns pass through."""
-    columns = {
-        name: Column(column, {source.null: column.null_count} if column.null_count else {})
-        for name, column in cells.items()
-    }
-    text = [name for name in cells if _is_text(cells[name])]
-    read = in_threads(lambda name: _column(columns[name], options.tokens(name)), text)
-    columns |= dict(zip(text, read, strict=True))
-    seen = {
-        "." if _is_text(cells[name]) else source.mark
-        for name, (values, _, _) in columns.items()
-        if pa.types.is_floating(values.type) and values.null_count < len(values)
-    }
-    numerals = {name: column.numerals for name, column in columns.items() if column.numerals}
-    for name, mark in decimal_marks(numerals, seen - {""}, source.sep, options.decimal).items():
-        columns[name] = columns[name]._replace(values=numerals[name].read(mark))
-    for name, (values, counts, spelt) in columns.items():
-        if (tokens := options.tokens(name)) and not _is_text(values):
-            series, coded = without_tokens(values.to_pandas(), tokens)
-            columns[name] = Column(pa.array(series), counts | coded, spelt)
-    return columns
+    counts = {name: Counter({grid.null: column.null_count}) for name, column in columns.items()}
+    spellings: dict[str, list[str]] = {}
+
+    def read(name: str) -> numbers.Numerals | None:
+        cells, tokens = columns[name], options.tokens(name)
+        clean = partial(_cleaned, tokens=tokens, as_text=name in options.text)
+        found = None if name in options.text else numbers.plain_numerals(cells)
+        if found is None and grid.null and not grid.surely_missing:
+            cells, counts[name] = cells.fill_null(grid.null), Counter()
+        repeats = 2 * len(cells[: numbers.GLANCE].unique()) < numbers.GLANCE
+        distinct = cells.unique() if repeats else numbers.whole(cells[: numbers.GLANCE])
+        tidied, numeric = (distinct, found) if found else clean(distinct, Counter())
+        if found is None and (numeric or not (repeats and tidied.equals(distinct))):
+            cells, found = clean(numbers.whole(cells), counts[name])
+        columns[name], spellings[name] = cells, tidied[:10_000].drop_null().to_pylist()
+        return found
+
+    text = [name for name in columns if pa.types.is_string(columns[name].type)]
+    numerals = {k: found for k, found in zip(text, in_threads(read, text), strict=True) if found}
+    marks = numbers.decimal_marks(numerals, spellings, grid.sep, options.decimal)
+    for name, found in numerals.items():
+        padded = _PADDED.findall(lines := "\n".join(spellings[name]))
+        if _CODE.search(lines) or {cell.rstrip("0") for cell in padded} & set(spellings[name]):
+            findings.describe(name, codes=True)
+        elif name not in marks:
+            findings.note(name, f"{found.example} is text. If it is a number, set decimal=.")
+        else:
+            columns[name] = numbers.read_numbers(found.cells, marks[name])
+            findings.describe(name, unit=found.unit == "%" and "%", padded=padded[:100])
+            if found.unit:
+                findings.note(name, f"the numbers are in units of {found.unit}.")
+    for name, column in columns.items():
+        if pa.types.is_string(column.type):
+            note_kept_labels(name, column, options, findings)
+        if (tokens := options.tokens(name)) and (name in numerals or name not in text):
+            series, coded = without_missing(column.to_pandas(), tokens)
+            columns[name], counts[name] = pa.array(series), counts[name] + Counter(coded)
+        findings.took_as_missing(name, +counts[name])
+    return pa.table(columns).to_pandas()
 
 
-def _is_text(cells: pa.Array) -> bool:
-    return pa.types.is_string(cells.type)
-
-
-def _column(column: Column, tokens: list[str] | None) -> Column:
-    cells, nulls, _ = column
-    if isinstance(cells, pa.ChunkedArray):
-        cells = cells.combine_chunks()
+def _cleaned(cells: pa.Array, counts: Counter[str], tokens: Any, as_text: bool) -> tuple[Any, Any]:
+    """The cells without padding and missing tokens, which are counted, and their numerals."""
     if pc.any(pc.starts_with(cells, ' "')).as_py():  # a space hides the quote from the parser
         cells = pc.replace_substring_regex(cells, r'^ "(.*)" *$', r"\1")
-    cells = pc.utf8_trim_whitespace(cells)
-    cells, counts = _blanked(cells, ["", *(ALWAYS_MISSING if tokens is None else tokens)])
-    counts = dict(Counter(nulls) + Counter(counts))
-    rest, more = _blanked(cells, MISSING_AMONG_NUMBERS if tokens is None else [])
-    if rest.null_count == len(rest):
-        return Column(_labels(cells) if more else pa.nulls(len(cells), pa.float64()), counts)
-    if (values := plain_numbers(rest)) is not None:
-        return Column(values, counts | more)
-    if numerals := Numerals.of(rest):
-        return Column(rest, counts | more, numerals)
-    if all(cell.lower() in ("true", "false") for cell in _distinct(rest, most=7)):
-        return Column(pc.equal(pc.utf8_lower(rest), "true"), counts | more)
-    return Column(_labels(cells), counts)
+    sure = ["", *(ALWAYS_MISSING if tokens is None else tokens)]
+    cells = _blanked(pc.utf8_trim_whitespace(cells), sure, counts)
+    rest = _blanked(cells, MISSING_AMONG_NUMBERS if tokens is None else [], more := Counter[str]())
+    if not as_text and (rest.null_count < len(rest) or not more):
+        if found := numbers.plain_numerals(rest) or numbers.numerals_in(rest):
+            counts.update(more)
+            return rest, found
+        if all(
+            cell.lower() in ("true", "false") for cell in rest.unique().drop_null()[:7].tolist()
+        ):
+            counts.update(more)
+            return pc.equal(pc.utf8_lower(rest), "true"), None
+    coded = cells.dictionary_encode()
+    if pc.any(pc.match_substring_regex(coded.dictionary, "[^ -~]")).as_py():
+        cells = pa.array(map(tidy, coded.dictionary.to_pylist()), cells.type).take(coded.indices)
+    return cells, None
 
 
-def _distinct(cells: pa.Array, most: int) -> list[str]:
-    return cells.unique().drop_null()[:most].to_pylist()
-
-
-def _blanked(cells: pa.Array, tokens: list[str]) -> tuple[pa.Array, dict[str, int]]:
-    """The cells with these tokens made null, and how often each occurred."""
+def _blanked(cells: pa.Array, tokens: list[str], counts: Counter[str]) -> pa.Array:
     found = pc.is_in(cells, pa.array(tokens, cells.type))
     if not pc.any(found).as_py():
-        return cells, {}
-    counts = {
-        row["values"]: row["counts"] for row in cells.filter(found).value_counts().to_pylist()
-    }
-    return pc.if_else(found, pa.scalar(None, cells.type), cells), counts
-
-
-def _labels(cells: pa.Array) -> pa.Array:
-    coded = cells.dictionary_encode()
-    if not pc.any(pc.match_substring_regex(coded.dictionary, _NOT_PLAIN)).as_py():
         return cells
-    return pa.array(map(tidy, coded.dictionary.to_pylist()), cells.type).take(coded.indices)
+    counts.update(
+        {row["values"]: row["counts"] for row in cells.filter(found).value_counts().tolist()}
+    )
+    return pc.if_else(found, pa.scalar(None, cells.type), cells)
 
 
-def without_tokens(column: pd.Series, tokens: list[str] | None) -> tuple[Any, dict[str, int]]:
-    """Blank the user's tokens in a typed column, where -99 also stands for -99.0."""
-    counts = {}
-    for token in tokens or ():
-        spells_number = re.fullmatch(r"[-+]?\d+([.,]\d+)?", token)
-        found = column.isin([token, float(token.replace(",", "."))] if spells_number else [token])
-        if found.any():
-            column, counts[token] = column.mask(found), int(found.sum())
-    return column, counts
+def note_kept_labels(name: str, cells: pa.Array, options: Options, findings: Findings) -> None:
+    _blanked(cells, MISSING_AMONG_NUMBERS, kept := Counter[str]())
+    if kept and options.tokens(name) is None:
+        remedy = "If that means missing, say so with missing="
+        findings.note(name, f"kept as a label: {listing(map(repr, kept))}. {remedy}.")

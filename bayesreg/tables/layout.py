@@ -1,28 +1,55 @@
-"""Where the table lies in a file or sheet: its header, its columns and its last row of data."""
+"""Where the table lies in a file or sheet: its header, its columns and its rows of data."""
 
-import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
+from itertools import islice, takewhile
 from statistics import median_high
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError, listing
 from bayesreg.tables.options import Findings, Options
 
 MAX_COLUMNS = 100_000
-TOP_ROWS = 100  # the header is looked for among so many rows that are not empty
-
-_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
-_SUMMARY = re.compile(
-    r"((grand )?totals?|totale|sum|summe|gesamt(summe|ergebnis)?|insgesamt|somme|suma"
-    r"|mean|average|median|mittelwert|moyenne|std?\.? ?dev\.?)\s*:?",
-    re.IGNORECASE,
+SUMMARY = re.compile(
+    r"(?i)((grand )?totals?|totale|sum|summe|gesamt(summe|ergebnis)?|insgesamt|somme|suma"
+    r"|mean|average|median|mittelwert|moyenne|std?\.? ?dev\.?)\s*(\(.*\))?:?"
 )
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d[.,]?([eE][-+]?\d+)?")
+_PROSE = re.compile(r"[*#].*|.*[^\W\d][ :].*", re.DOTALL)
+
+Rows = dict[int, list[str]]
+
+
+class Grid(NamedTuple):
+    """All the cells of a file or sheet, as columns of text.
+
+    `ragged` counts the cells of the rows that had another width. The parser has blanked the
+    token `null`, which may be a label unless it is `surely_missing`.
+    """
+
+    columns: list[pa.ChunkedArray]
+    ragged: Mapping[int, int] = {}
+    sep: str = ""
+    null: str = ""
+    surely_missing: bool = False
+
+    def rows(self, numbers: Iterable[int], most: int) -> Rows:
+        """The first of these rows that are not empty, by their number from 1."""
+        found, numbers = dict[int, list[str]](), iter(numbers)
+        while len(found) < most and (batch := list(islice(numbers, most))):
+            low, span = min(batch), max(batch) - min(batch) + 1
+            block = [column.slice(low - 1, span).to_pylist() for column in self.columns]
+            for at in batch:
+                cells = (self.null if (c := part[at - low]) is None else c for part in block)
+                if any(row := [cell.strip(' \t\xa0"\0\x1a') for cell in cells]):
+                    found[at] = row
+        return found
 
 
 def tidy(text: str) -> str:
@@ -30,25 +57,53 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.replace("\0", "").strip())
 
 
-def find_header(rows: dict[int, list[str]], options: Options, findings: Findings) -> int:
-    """The number of the row that names the columns, among the first rows that are not empty.
-
-    Titles, export details and names of groups of columns fill fewer cells than the rows below.
-    """
-    if options.header is not None and options.header not in rows:
+def locate(grid: Grid, options: Options, findings: Findings) -> tuple[list[str], Array]:
+    """The names of the columns, and the numbers of the rows of data."""
+    height, width, skipped = len(grid.columns[0]), len(grid.columns), set(options.skip_rows)
+    numbers = (at for at in range(options.header or 1, height + 1) if at not in skipped)
+    top = grid.rows(numbers, most=max(10, min(100, 100_000 // width)))
+    if options.header is not None and options.header not in top:
         raise InputError(f"header={options.header} points to an empty row. Rows count from 1.")
+    header = options.header or _header(top, findings)
+    given = (" ".join(tidy(cell).splitlines()) for cell in top[header])
+    names = [name or f"unnamed_{j}" for j, name in enumerate(given, 1)]
+    if repeated := [repr(name) for name, times in Counter(names).items() if times > 1]:
+        raise InputError(
+            f"several columns are called {listing(repeated)}. Give each its own name, "
+            "or pass header= if the names are in another row."
+        )
+    below = {at: cells for at, cells in top.items() if at > header}
+    if questions := _questions(below, options):
+        findings.note("", f"Left out as descriptions of the columns: row {listing(questions)}.")
+        for name, text in zip(names, below[questions[0]], strict=True):
+            findings.describe(name, label=tidy(text))
+    skipped.update(questions)
+    tail = grid.rows((at for at in range(height, header, -1) if at not in skipped), most=10)
+    if footer := _footer(tail, {at: below[at] for at in below if at not in skipped}, grid):
+        findings.note("", f"Left out as notes below the table: row {listing(footer)}.")
+    skipped.update(footer)
+    for at in (k for k in grid.ragged if k >= header and k not in skipped and grid.rows([k], 1)):
+        # The rows below the header may end in a spare separator.
+        size = grid.ragged[at]
+        if at > header or size > width or any(any(cells[size:]) for cells in below.values()):
+            raise InputError(
+                f"row {at} has {size} cells where others have {width}. Mend it, leave it out "
+                f"with skip_rows={at}, or pass sep= if {grid.sep!r} is not the separator."
+            )
+    rows = np.arange(header + 1, min(footer, default=height + 1))
+    return names, rows[~np.isin(rows, list(skipped))]
+
+
+def _header(rows: Rows, findings: Findings) -> int:
+    """Titles, export details and names of groups of columns fill fewer cells than later rows."""
     if not rows:
         raise InputError("it is empty.")
-    if (widest := max(map(len, rows.values()))) > MAX_COLUMNS:
-        raise InputError(f"it has {widest:,} columns, and the limit is {MAX_COLUMNS:,}.")
-    if options.header is not None:
-        return options.header
     # The first cell counts even if empty: that is how pandas and R head their row labels.
     filled = {at: 1 + sum(map(bool, cells[1:])) for at, cells in rows.items()}
-    usual = median_high(list(filled.values())[len(rows) // 2 :])
-    wide = [at for at in rows if filled[at] > usual / 2]
+    usual = median_high([n for n in list(filled.values())[len(rows) // 2 :] if n > 1] or [1])
     full = next(at for at in rows if filled[at] >= usual)
-    header = full if not any(map(_NUMBER.fullmatch, rows[full])) else wide[0]
+    wide = next(at for at in rows if filled[at] > usual / 2)
+    header = wide if any(map(_NUMBER.fullmatch, rows[full])) else full
     if all(_NUMBER.fullmatch(cell) for cell in rows[header] if cell):
         raise InputError(
             f"row {header} holds numbers where the column names should be. Add a row of names, "
@@ -59,56 +114,29 @@ def find_header(rows: dict[int, list[str]], options: Options, findings: Findings
     return header
 
 
-def column_names(header: Sequence[str], width: int) -> list[str]:
-    """One distinct name for each column. A column without one is named by its position."""
-    given = [" ".join(tidy(cell).splitlines()) for cell in header] + [""] * width
-    names = [name or unnamed(position) for position, name in enumerate(given[:width])]
-    if repeated := [repr(name) for name, times in Counter(names).items() if times > 1]:
-        raise InputError(
-            f"several columns are called {listing(repeated)}. Give each its own name, "
-            "or pass header= if the names are in another row."
-        )
-    return names
+def _questions(below: Rows, options: Options) -> list[int]:
+    """The rows that survey tools put under the names: question texts, and Qualtrics' own IDs."""
+    for count, cells in enumerate(islice(below.values(), 2), 1):
+        if any("ImportId" in cell and cell.startswith("{") for cell in cells):
+            return list(below)[:count]
+    columns = [[cell for cell in column if cell] for column in zip(*below.values(), strict=True)]
+    heads = [c[0] for c in columns if len(c) > 1 and all(map(_NUMBER.fullmatch, c[1:]))]
+    worded = all(re.match(r"(?!(?i:n\W?a|nan|null|none|inf)$)[^\W\d]{2}", head) for head in heads)
+    if len(set(heads)) < 2 or not worded or not set(heads) <= set(first := below[min(below)]):
+        return []
+    return [] if any(map(_NUMBER.fullmatch, first)) else [min(below)]
 
 
-def unnamed(position: int) -> str:
-    return f"unnamed_{position + 1}"
-
-
-def trimmed(table: pd.DataFrame, keep_rows: bool = False) -> tuple[pd.DataFrame, Array]:
-    """The table without empty rows and nameless empty columns, and the positions of its rows.
-
-    Nameless row labels become the index.
-    """
-    present = table.notna().to_numpy(bool)
-    nameless = np.array([name == unnamed(j) for j, name in enumerate(table.columns)])
-    rows, columns = present.any(axis=1) | keep_rows, present.any(axis=0) | ~nameless
-    if not (rows.all() and columns.all()):
-        table = table.loc[rows, columns].reset_index(drop=True)
-    if unnamed(0) in table and table.shape[1] > 1 and table[unnamed(0)].is_unique:
-        table = table.set_index(unnamed(0)).rename_axis(None)
-    return table, np.flatnonzero(rows)
-
-
-def ends_in_totals(table: pd.DataFrame) -> bool:
-    """Whether the last row sums the others. A summary row that does not add up is refused."""
-    last = table.iloc[-1].dropna()[:50] if len(table) >= 3 else pd.Series()
-    if last.empty:
-        return False
-    label = next((cell for cell in (table.index[-1], last.iloc[0]) if isinstance(cell, str)), "")
-    numbers = [table[name] for name in last.index if table[name].dtype.kind in "if"]
-    if not _SUMMARY.fullmatch(label) or table[last.index[0]].iloc[:-1].isin([label]).any():
-        # Few numbers, or numbers of both signs, may add up by chance.
-        telling = (column.min() >= 0 and (column > 0).sum() > 5 for column in numbers)
-        return all(map(_adds_up, numbers)) and sum(telling) >= 2
-    if not any(map(_adds_up, numbers)):
-        raise InputError(
-            f"its last row is labelled {label!r}, so it seems to sum up the others. "
-            "Delete that row, or move it up if it is data."
-        )
-    return True
-
-
-def _adds_up(column: pd.Series) -> bool:
-    with np.errstate(all="ignore"):
-        return math.isclose(column.iloc[:-1].sum(), column.iloc[-1], rel_tol=1e-4)
+def _footer(tail: Rows, top: Rows, grid: Grid) -> list[int]:
+    """Footnotes, and all that follows a first row of totals or means, which is checked later."""
+    first = {at: next(filter(None, cells)) for at, cells in (top | tail).items()}
+    lone = {at for at, cells in tail.items() if 1 == sum(map(bool, cells)) < len(cells)}
+    end = list(takewhile(lambda at: at in lone or SUMMARY.fullmatch(first[at]), tail))
+    data = [first[at] for at in top if at not in end]
+    sums = {first[at]: at for at in end if at not in lone}
+    if 0 < len(sums) == len(set(end) - lone) and data and not any(map(SUMMARY.fullmatch, data)):
+        return sorted(at for at in end if at > min(sums.values()))
+    # Where the rows begin with names, a last name without values is a row.
+    names = any(map(_PROSE.fullmatch, data))
+    notes = {at for at in lone if _PROSE.fullmatch(first[at]) and (at in grid.ragged or not names)}
+    return sorted(takewhile(notes.__contains__, tail)) if data else []

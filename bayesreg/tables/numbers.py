@@ -1,7 +1,9 @@
 """Numbers as people write them: either decimal mark, groups of thousands, and units."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +15,7 @@ UNITS = "%$€£¥"
 _SPACES = " '’\u00a0\u202f\u2009"  # noqa: RUF001
 _MINUS = "\u2212"
 _WHOLE = r"^-?\d{1,18}$"
+GLANCE = 1000  # cells
 
 
 def _pattern(mark: str) -> str:
@@ -23,102 +26,96 @@ def _pattern(mark: str) -> str:
 
 def _all_match(cells: pa.Array, pattern: str) -> bool:
     """The first cells are tried first, because they rule out most columns."""
-    return all(
-        pc.all(pc.match_substring_regex(part, pattern), min_count=0).as_py()
-        for part in (cells[:50], cells[50:])
-    )
+    parts = filter(len, (cells[:50], cells[50:]))
+    return all(pc.all(pc.match_substring_regex(p, pattern), min_count=0).as_py() for p in parts)
 
 
-@dataclass(frozen=True)
-class Numerals:
-    """Text cells that all spell numbers.
-
-    Attributes
-    ----------
-    marks
-        The decimal marks under which they do.
-    example
-        A cell with a point or a comma in it, if there is one.
-    """
+class Numerals(NamedTuple):
+    """Cells that all spell numbers under these decimal `marks`. `example` holds a mark."""
 
     cells: pa.Array
     marks: str
     example: str | None
-    unit: str
+    unit: str = ""
 
-    @classmethod
-    def of(cls, cells: pa.Array) -> "Numerals | None":
-        start = "".join(cells.drop_null()[:1].to_pylist())
-        unit = next((symbol for symbol in UNITS if symbol in start), "")
-        if unit:
-            if not _all_match(cells, f"[{unit}]"):
-                return None
-            cells = pc.utf8_trim_whitespace(
-                pc.replace_substring(cells, unit, "", max_replacements=1)
-            )
-        marks = "".join(mark for mark in OTHER if _all_match(cells, _pattern(mark)))
-        if not marks:
+
+def whole(cells: Any) -> pa.Array:
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+
+
+def numerals_in(cells: pa.Array) -> Numerals | None:
+    start = "".join(cells.drop_null()[:1].to_pylist())
+    if unit := next((symbol for symbol in UNITS if symbol in start), ""):
+        if not _all_match(cells, f"[{unit}]"):
             return None
-        at = pc.index(pc.match_substring_regex(cells, "[.,]"), True).as_py()
-        return cls(cells, marks, None if at < 0 else cells[at].as_py(), unit)
+        cells = pc.utf8_trim_whitespace(pc.replace_substring(cells, unit, "", max_replacements=1))
+    if not (marks := "".join(mark for mark in OTHER if _all_match(cells, _pattern(mark)))):
+        return None
+    at = pc.index(pc.match_substring_regex(cells, "[.,]"), True).as_py()
+    return Numerals(cells, marks, None if at < 0 else cells[at].as_py(), unit)
 
-    def read(self, mark: str) -> pa.Array:
-        return _read(self.cells, mark)
+
+def plain_numerals(cells: pa.Array) -> Numerals | None:
+    """A quick way for numbers that a program wrote, if the first of them show the decimal mark."""
+    first = numerals_in(whole(cells[:GLANCE]))
+    if first is None or (first.example and len(first.marks) > 1):
+        return None
+    if first.marks == ",":
+        *rest, text = (cells := whole(cells)).buffers()
+        swapped = pa.py_buffer(text.to_pybytes().translate(bytes.maketrans(b",.", b".,")))
+        cells = pa.Array.from_buffers(cells.type, len(cells), [*rest, swapped], -1, cells.offset)
+    with suppress(pa.ArrowInvalid):
+        cells[:GLANCE].cast(kind := pa.float64() if first.example else pa.int64())  # fails fast
+        if not pc.any(pc.is_nan(values := cells.cast(kind))).as_py():
+            return first._replace(cells=values)
+    return None
 
 
-def _read(cells: pa.Array, mark: str) -> pa.Array:
+def read_numbers(cells: pa.Array, mark: str) -> pa.Array:
+    if not pa.types.is_string(cells.type):
+        return cells
     # Looking through the raw bytes is many times quicker than replacing in each cell.
-    present = cells.buffers()[2].to_pybytes()
+    present = whole(cells).buffers()[2].to_pybytes()
     for old, new in {**dict.fromkeys(OTHER[mark] + _SPACES, ""), mark: ".", _MINUS: "-"}.items():
         if old != new and old.encode() in present:
             cells = pc.replace_substring(cells, old, new)
     return cells.cast(pa.int64() if _all_match(cells, _WHOLE) else pa.float64())
 
 
-def plain_numbers(cells: pa.Array) -> pa.Array | None:
-    """The cells as floats, if a program could have written them and a point is surely decimal."""
-    try:
-        cells[:50].cast(pa.float64())  # failing is slow, so fail on a few cells
-        values = cells.cast(pa.float64())
-    except pa.ArrowInvalid:
-        return None
-    return None if pc.any(pc.is_nan(values)).as_py() or _all_match(cells, _pattern(",")) else values
-
-
-def settles(seen: set[str], sep: str) -> bool:
-    """Whether the marks of the other columns can be trusted to decide what 1,234 means.
-
-    Between semicolons 1.2 may be a date or a code, and between commas "1,2" may be a list.
-    """
-    return len(seen) == 1 and min(seen) != {";": ".", ",": ","}.get(sep)
+def _is_list(cell: str) -> bool:
+    """Whether "1,3" could be the boxes that someone ticked."""
+    if not re.fullmatch(r"[1-9]?\d(,[1-9]\d?)*", cell):
+        return False
+    boxes = list(map(int, cell.split(",")))
+    return boxes == sorted(set(boxes)) or (len(set(boxes)) == len(boxes) and max(boxes) < 10)
 
 
 def decimal_marks(
-    columns: Mapping[str, Numerals], seen: set[str], sep: str, decimal: str | None
+    columns: Mapping[str, Numerals], spellings: Mapping[str, list[str]], sep: str, decimal: Any
 ) -> dict[str, str]:
     """Each column's decimal mark. A column that goes against the file's mark gets none.
 
-    1,234 fits both marks. It is settled by the user, or by all the columns that fit only one:
-    among these, or those whose marks were `seen` before.
+    1,234 fits both marks. It is settled by the user, or by all the columns that fit only one.
     """
-    seen = seen | {column.marks for column in columns.values() if len(column.marks) == 1}
+    sure = {name: column.marks for name, column in columns.items() if len(column.marks) == 1}
+    seen = set(sure.values())
+    commas = (cell for name in sure if sure[name] == "," for cell in spellings[name])
     if decimal is not None or (sep == "," and "." in seen):
         seen = {decimal or "."}
-    marks = {}
-    for name, column in columns.items():
-        if column.example is None:
+    lists = not decimal and (sep == "," or "." in seen) and all(map(_is_list, commas))
+    seen -= {","} if lists else set()
+    # Between semicolons 1.2 may be a date or a code, and between commas "1,2" may be a list.
+    settled = decimal or (len(seen) == 1 and min(seen) != {";": ".", ",": ","}.get(sep))
+    marks = {name: mark for name, mark in sure.items() if mark in seen}
+    for name, (_, fitting, example, _) in columns.items():
+        if example is None or (sep == "," and fitting == ".," and "." in example and not seen):
             marks[name] = "."
-        elif len(column.marks) == 1:
-            if len(seen) > 1 or column.marks in seen:
-                marks[name] = column.marks
-        elif decimal is not None or settles(seen, sep):
+        elif name not in sure and settled:
             marks[name] = min(seen)
-        elif sep == "," and "." in column.example and not seen:
-            marks[name] = "."
-        else:
-            point, comma = (_read(pa.array([column.example]), mark)[0].as_py() for mark in OTHER)
+        elif name not in sure:
+            point, comma = (read_numbers(pa.array([example]), mark)[0].as_py() for mark in OTHER)
             raise InputError(
-                f"column {name!r} holds {column.example}, which may mean {point:g} or {comma:g}. "
+                f"column {name!r} holds {example}, which may mean {point:g} or {comma:g}. "
                 "Pass decimal='.' for the first, or decimal=',' for the second."
             )
     return marks

@@ -19,6 +19,8 @@ class Options:
     sheet: str | None
     labels: bool
     keep_empty_rows: bool
+    skip_rows: list[int]
+    text: list[str]
 
     def __post_init__(self) -> None:
         one_character = isinstance(self.sep, str) and len(self.sep) == 1 and self.sep.isascii()
@@ -28,6 +30,8 @@ class Options:
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         if self.header is not None:
             count("header", self.header)
+        for number in self.skip_rows:
+            count("skip_rows", number)
         if self.encoding is not None:
             try:
                 "text".encode(self.encoding)
@@ -37,10 +41,11 @@ class Options:
     def tokens(self, column: str) -> list[str] | None:
         """What the user calls missing in a column, or None to leave it to the defaults."""
         given = self.missing.get(column) if isinstance(self.missing, Mapping) else self.missing
-        if given is None:
-            return None
-        several = isinstance(given, Iterable) and not isinstance(given, str)
-        return [str(token).strip() for token in (given if several else [given])]
+        return None if given is None else [str(token).strip() for token in as_list(given)]
+
+
+def as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 class ByColumn(dict[str, Any]):
@@ -52,10 +57,15 @@ class ByColumn(dict[str, Any]):
 
 @dataclass(frozen=True)
 class Findings:
-    """The tokens taken as missing, and sentences on what was done. "" is the whole table."""
+    """A table's `attrs`. The note under "" is on the whole table."""
 
     missing: ByColumn = field(default_factory=ByColumn)
     notes: ByColumn = field(default_factory=ByColumn)
+    reading: ByColumn = field(default_factory=ByColumn)
+
+    def describe(self, column: str, **facts: Any) -> None:
+        """Record how a column was read, by the keys that `design.reading` explains."""
+        self.reading.setdefault(column, {}).update({k: fact for k, fact in facts.items() if fact})
 
     def note(self, column: str, text: str) -> None:
         start = self.notes.get(column, f"Column {column!r}:" if column else "")

@@ -8,19 +8,15 @@ import pandas as pd
 import pyarrow as pa
 
 from bayesreg.atomic import local_path
+from bayesreg.design.reading import without_missing
 from bayesreg.errors import InputError, unknown
+from bayesreg.machine import require_memory
 from bayesreg.tables.delimited import read_delimited
-from bayesreg.tables.labelled import read_spss, read_stata
-from bayesreg.tables.options import Findings, Options
-from bayesreg.tables.parquet import read_parquet
+from bayesreg.tables.labelled import FORMATS, read_labelled
+from bayesreg.tables.options import Findings, Options, as_list
 from bayesreg.tables.workbook import read_workbook
 
-READERS = {
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read_workbook),
-    **dict.fromkeys((".sav", ".zsav"), read_spss),
-    **dict.fromkeys((".parquet", ".pq"), read_parquet),
-    ".dta": read_stata,
-}
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def read_table(
@@ -34,8 +30,10 @@ def read_table(
     sheet: str | None = None,
     labels: bool = True,
     keep_empty_rows: bool = False,
+    skip_rows: Any = (),
+    text: Any = (),
 ) -> pd.DataFrame:
-    """Read a local CSV, TSV, Excel, SPSS, Stata or Parquet file.
+    """Read a local CSV, TSV, Excel, SPSS, Stata, SAS or Parquet file.
 
     Parameters
     ----------
@@ -54,6 +52,8 @@ def read_table(
         False keeps the codes of an SPSS or Stata file in place of their value labels.
     keep_empty_rows
         Keep the rows whose cells are all missing, so that predictions line up with the file.
+    skip_rows, text
+        The rows to leave out, counted from 1, and the columns to keep as they are written.
 
     Returns
     -------
@@ -73,7 +73,8 @@ def read_table(
     >>> table.attrs["missing"]
     {'Dosis': {'n/a': 1}}
     """
-    options = Options(sep, decimal, encoding, header, missing, sheet, labels, keep_empty_rows)
+    rest = keep_empty_rows, as_list(skip_rows), as_list(text)
+    options = Options(sep, decimal, encoding, header, missing, sheet, labels, *rest)
     file, findings = local_path(path), Findings()
     try:
         table = reader_for(file)(file, options, findings)
@@ -83,12 +84,39 @@ def read_table(
         raise InputError(f"cannot read '{path}': it does not fit in memory.") from None
     except (OSError, UnicodeError, pa.ArrowException) as error:
         raise InputError(f"cannot read '{path}': {error}") from error
-    for name in missing if isinstance(missing, dict) else ():
+    for name in [*(missing if isinstance(missing, dict) else ()), *options.text]:
         if name not in table:
-            raise unknown("column in missing", name, table.columns)
-    table.attrs = {"missing": findings.missing, "notes": findings.notes}
+            raise unknown("column", name, table.columns)
+    for name, dtype in table.dtypes.items():
+        tokens = [*findings.missing.get(name, ()), *(options.tokens(name) or ())]
+        findings.describe(name, missing=sorted(set(tokens) - {""}))
+        findings.reading[name]["numbers"] = dtype.kind in "iuf"
+    table.attrs = vars(findings)
     return table
 
 
 def reader_for(file: Path) -> Any:
-    return read_parquet if file.is_dir() else READERS.get(file.suffix.lower(), read_delimited)
+    if file.is_dir() or (suffix := file.suffix.lower()) in (".parquet", ".pq"):
+        return read_parquet
+    if suffix in FORMATS:
+        return read_labelled
+    return read_workbook if suffix in WORKBOOKS else read_delimited
+
+
+def size_in_memory(path: Path) -> int:
+    """Roughly the bytes that a Parquet file or folder takes once it is read."""
+    from pyarrow.dataset import dataset
+
+    files = dataset(path, format="parquet")
+    if not files.files:
+        raise InputError("the folder holds no Parquet files.")
+    return 8 * files.count_rows() * len(files.schema)
+
+
+def read_parquet(path: Path, options: Options, findings: Findings) -> pd.DataFrame:
+    require_memory(2 * size_in_memory(path), "it", "Give the model a Dask frame instead.")
+    table = pd.read_parquet(path)
+    for name in table if options.missing is not None else ():
+        table[name], counts = without_missing(table[name], options.tokens(name) or ())
+        findings.took_as_missing(name, counts)
+    return table

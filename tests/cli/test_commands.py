@@ -1,3 +1,4 @@
+import io
 import shlex
 from pathlib import Path
 
@@ -159,3 +160,71 @@ def test_a_folder_or_a_large_parquet_file_goes_through_dask(command, run, monkey
         np.testing.assert_allclose(
             br.read_table(output, keep_empty_rows=True), expected.predict(TITANIC), rtol=1e-7
         )
+
+
+@pytest.mark.parametrize("where", ["", "--test all.csv"])
+def test_compare_never_trains_on_its_test_rows(command, where):
+    TITANIC[["survived", "age", "sex", "split"]].to_csv("all.csv", index=False)
+    record = command(f"compare all.csv 'survived ~ .' {where} --test-where split=test --json")
+    expected = br.Model(FORMULA, TRAIN).mle().coef.to_dict()
+    assert {k: row["MLE"] for k, row in record["coefficients"].items()} == pytest.approx(expected)
+
+
+def test_the_prior_is_weak_for_the_posterior_and_gaussian_for_the_map(command):
+    lines = ["", "--prior weak", "--lam 0.1", "--method map"]
+    names = [command(f"fit train.csv fare~age {x} --seed 1 --json")["prior"]["name"] for x in lines]
+    assert names == ["weak", "weak", "gaussian", "gaussian"]
+
+
+def test_weights_can_be_declared_and_a_reference_class_chosen(command):
+    line = "fit train.csv fare~sex --weights pclass --method mle --json --weights-are"
+    assert command(f"{line} sampling")["n"] == len(TRAIN)
+    assert command(f"{line} frequencies")["n"] == TRAIN.pclass.sum()
+    line = "fit train.csv pclass~1 --family multinomial --reference 3 --method mle --json"
+    counts = TRAIN.pclass.value_counts()
+    assert command(line)["coef"]["1: Intercept"] == pytest.approx(np.log(counts[1] / counts[3]))
+
+
+def test_kept_columns_are_copied_as_they_are_written(command):
+    command("fit train.csv survived~age --method mle --save fit.nc")
+    columns = {"a": ["003268", "7"], "b": ["1" * 20, "1" * 19 + "2"], "c": ["1.10", "2.5"]}
+    pd.DataFrame(columns).assign(age=30).to_csv("new.csv", index=False)
+    command("predict fit.nc new.csv --keep a --keep b --keep c -o out.csv")
+    assert pd.read_csv("out.csv", dtype=str)[[*columns]].to_dict("list") == columns
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_predictions_replace_only_predictions_unasked(command, run, name):
+    command("fit train.csv survived~age --method mle --save fit.nc")
+    TRAIN.to_csv(name) if name == "out.csv" else TRAIN.to_parquet(name)
+    line = f"predict fit.nc test.csv --keep passenger_id -o {name}"
+    assert "or pass --overwrite." in run(*line.split()).err
+    assert len(br.read_table(name)) == len(TRAIN)
+    command(f"{line} --overwrite")
+    command(line)
+    assert len(br.read_table(name)) == len(TEST)
+
+
+def test_csv_on_standard_output_is_utf_8_on_any_system(command, monkeypatch):
+    command("fit train.csv survived~age --method mle --save fit.nc")
+    Path("new.csv").write_text("name,age\nŁukasz,30\n", "utf-8")
+    monkeypatch.setattr("sys.stdout", out := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    command("predict fit.nc new.csv --keep name -o -")
+    assert "Łukasz" in out.buffer.getvalue().decode()
+
+
+def test_predict_tells_of_the_scale_of_y_and_of_far_rows(command, run):
+    command("fit train.csv log(age)~pclass --method mle --save fit.nc")
+    Path("new.csv").write_text("pclass\n2\n300\n")
+    on_log = run("predict", "fit.nc", "new.csv", "--json")
+    assert "scale of log(age)" in on_log.err
+    assert "pclass" in on_log.err
+    back = run("predict", "fit.nc", "new.csv", "--json", "--back-transform")
+    assert back.json[0]["lower"] == pytest.approx(np.exp(on_log.json[0]["lower"]))
+
+
+def test_predict_needs_no_column_that_the_lasso_dropped(command):
+    line = "fit train.csv survived~sex+parch --prior laplace --lam 0.1 --method map --save fit.nc"
+    assert command(f"{line} --json")["coef"]["parch"] == 0
+    Path("new.csv").write_text("sex\nmale\n")
+    assert command("predict fit.nc new.csv --json")[0]["label"] == 0

@@ -51,6 +51,10 @@ SAVED = {
     "decomposed accents": TEXT.replace("ö", "o\u0308"),
     "labelled totals": totals("Total"),
     "bare totals": totals(None),
+    "totals and a footnote": totals("Total") + "\nSource: passenger lists\n",
+    "totals, means and a padded footnote": totals("Total") + "Mean,1,2,,,,,,,\n* lists,,,,,,,,,\n",
+    "bare totals and a footnote": totals(None) + "Source: passenger lists,,,,,,,,,\n",
+    "footnote": TEXT + "Source: passenger lists\n",
 }
 
 
@@ -87,17 +91,17 @@ def test_the_decimal_mark_follows_the_evidence_or_the_option(read, text, options
     [
         ('x,y\n"1,234",1\n7,2\n', r"'x' holds 1,234, which may mean 1234 or 1\.234.*decimal="),
         ("x;y\n1.234;1\n7;2\n", r"'x' holds 1\.234"),
-        ("x\ty\tz\n1.234\t0,5\t0.5\n", r"'x' holds 1\.234"),
+        ("x\ty\tz\n1.234\t7,25\t0.5\n1\t12,5\t1\n", r"'x' holds 1\.234"),
         ("x;day\n1.000;12.11\n", r"'x' holds 1\.000"),
         ('x,items\n"1,000","1,3"\n', "'x' holds 1,000"),
         ("x;y;z\n1.234;1;\n", r"'x' holds 1\.234"),
-        ("x,y\n1,2\n1,5,3\n4,5\n", "line 3 has 3 cells where the header has 2"),
+        ("x,y\n1,2\n1,5,3\n4,5\n", "row 3 has 3 cells where others have 2.*skip_rows=3"),
         ("x\n1,5\n2,5\n", "sep= if it was split wrongly"),
-        ("x,y,z\n1,2,3\n4,5,6\n7,8", "line 4 has 2 cells"),
+        ("x,y,z\n1,2,3\n4,5,6\n7,8", "row 4 has 2 cells"),
         ('x,y,z\n1,2,"a\n3,4,b\n5,6,c\n', "quote before 'a'"),
         ("x,x \n1,2\n", "several columns are called 'x'"),
         ("1,2\n3,4\n", "row 1 holds numbers"),
-        ("id,x\n1,1\n2,5\nMean,3\n", "last row is labelled 'Mean'"),
+        ("id,x\n1,1\n2,5\nMean,3\n", "row 4 is labelled 'Mean'.*skip_rows=4"),
         (" \n\n", "it is empty"),
         ("x,y\n1,2\n".encode("utf-16-le"), "encoding="),
     ],
@@ -210,7 +214,8 @@ def test_any_bytes_give_a_table_or_a_refusal(read, content):
         assert str(error).startswith("cannot read")
     else:
         assert table.columns.is_unique
-        assert table.notna().any(axis=1).all() or table.index.notna().any()
+        labelled = table.index.notna() & (not isinstance(table.index, pd.RangeIndex))
+        assert (table.notna().any(axis=1) | labelled).all()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
