@@ -2,9 +2,14 @@
 
 import difflib
 import math
+import re
 from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
+
+# Names of these kinds that look alike are different models: negbinomial and binomial, lag and log.
+_MODEL_KINDS = ("family", "function", "prior", "contrasts")
+_SYNONYMS = {"logit": "logistic", "normal": "gaussian", "softmax": "multinomial", "ln": "log"}
 
 
 class InputError(ValueError):
@@ -26,9 +31,25 @@ def unknown(kind: str, name: Any, valid: Iterable[Any]) -> InputError:
     """Build the refusal of a misspelt name, with the nearest valid one."""
     names = [str(item) for item in valid]
     folded = {item.casefold(): item for item in names}
-    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    typed = str(name).casefold()
+    if kind in _MODEL_KINDS:
+        nearest = [known for known in folded if _means(typed, known)]
+    else:
+        nearest = difflib.get_close_matches(typed, folded, n=1)
     hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
     return InputError(f"unknown {kind} {name!r}.{hint} Choose from: {listing(names)}.")
+
+
+def _means(typed: str, known: str) -> bool:
+    """Whether a name is another word for a known one, or a slip of the keys in it."""
+    if known in (_SYNONYMS.get(typed), f"np.{typed}"):
+        return True
+    if typed[:1] != known[:1]:
+        return False
+    if sorted(typed) == sorted(known) or re.sub(r"(.)\1", r"\1", typed) == known:
+        return True
+    alike = difflib.SequenceMatcher(None, typed, known).ratio() > 0.85
+    return alike and len(typed) > 4 and known not in typed
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:

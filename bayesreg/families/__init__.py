@@ -27,12 +27,14 @@ FAMILIES: dict[str, type[Family]] = {
     family.name: family
     for family in (Linear, Logistic, Binomial, Multinomial, OneVsAll, Poisson, Robust)
 }
+_ALIASES = {"gaussian": Linear, "bernoulli": Logistic}
 
 
 def family_named(family: str | Family) -> Family:
     """Look a family up by its name; an instance passes through."""
     if isinstance(family, Family):
         return family
-    if not isinstance(family, str) or family not in FAMILIES:
-        raise unknown("family", family, FAMILIES)
-    return FAMILIES[family]()
+    known = FAMILIES | _ALIASES
+    if not isinstance(family, str) or family not in known:
+        raise unknown("family", family, known)
+    return known[family]()
