@@ -1,7 +1,7 @@
 """What a column holds: numbers or labels, however they are stored."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
-from bayesreg.design.frames import name_rows
+from bayesreg.design.frames import name_rows, sorted_levels
 from bayesreg.errors import InputError, listing
 from bayesreg.machine import single_threaded_blas
 
@@ -74,15 +74,6 @@ def as_levels(column: pd.Series, text: bool = False) -> pd.Series:
     dtype = pd.CategoricalDtype(pd.Index(levels, object), declared and column.cat.ordered)
     values = pd.Categorical.from_codes(recode[codes], dtype=dtype, validate=False)
     return pd.Series(values, column.index, name=column.name)
-
-
-def sorted_levels(labels: Collection[Any]) -> list[Any]:
-    """In order of size if all are numbers, even as text; otherwise in order of their letters."""
-    by_letter = sorted(labels, key=str)
-    try:
-        return sorted(by_letter, key=float)
-    except ValueError:
-        return by_letter
 
 
 def level_counts(column: pd.Series) -> dict[Any, int]:

@@ -84,4 +84,14 @@ def design_from_encoder(encoder: Encoder, data: Any, y: Any = None, **extras: An
     if not len(new.block):
         refuse_no_rows(len(new.index))
     index = new.index[new.complete]
-    return Design(new.block, encoder, new.complete, index, new.dropped, table=new.table)
+    table = None if new.table is None else _private_copy(new.table)
+    return Design(new.block, encoder, new.complete, index, new.dropped, table=table)
+
+
+def _private_copy(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows out of the caller's reach, and without the levels of rows that were filtered out."""
+    table = table.copy()
+    for name, column in table.select_dtypes("category").items():
+        if not column.cat.ordered:  # an ordered factor has the training levels already
+            table[name] = column.cat.remove_unused_categories()
+    return table

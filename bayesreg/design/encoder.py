@@ -3,14 +3,15 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
-from bayesreg.design.frames import as_column
+from bayesreg.design.frames import as_column, name_rows
 from bayesreg.design.outcome import Outcome
 from bayesreg.design.rows import Block
 from bayesreg.errors import InputError, listing
@@ -54,6 +55,12 @@ class Encoder(ABC):
     sources
         For each of "weights", "offset" and "trials" that the model was given, the name of its
         column, or None if it came as an array.
+    reading
+        How `read_table` read the training columns, so that a file of new rows is read alike.
+    limits : (2, variables) or None
+        Beyond these a value is far outside the training range; NaN where there is none.
+    unread
+        Terms that a fit has dropped. New rows need not have them, and their columns of X are idle.
     """
 
     outcome: Outcome
@@ -61,6 +68,9 @@ class Encoder(ABC):
     columns: tuple[str, ...]
     terms: Mapping[str, tuple[int, ...]]
     sources: Mapping[str, Any]
+    reading: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    limits: Array | None = field(default=None, kw_only=True)
+    unread: frozenset[str] = field(default=frozenset(), kw_only=True)
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -76,6 +86,25 @@ class Encoder(ABC):
     def variables(self) -> tuple[str, ...]:
         """The columns of the user's data that the predictors are made from."""
         return self.columns
+
+    @cached_property
+    def needed(self) -> tuple[str, ...]:
+        """The variables that new rows must have."""
+        if not self.unread:
+            return self.variables
+        read = (names for term, names in self.term_variables.items() if term not in self.unread)
+        return tuple(dict.fromkeys(name for names in read for name in names))
+
+    @cached_property
+    def read_columns(self) -> Array:
+        """The positions in X of the terms that are read."""
+        read = (places for term, places in self.terms.items() if term not in self.unread)
+        return np.array(sorted(j for places in read for j in places), int)
+
+    @property
+    def offset_variables(self) -> tuple[str, ...]:
+        """The columns inside `offset()`."""
+        return ()
 
     @property
     def levels(self) -> dict[str, tuple[Any, ...]]:
@@ -126,6 +155,23 @@ class Encoder(ABC):
         `new` has their column, and rows that lack either are incomplete. `extras` are `offset`,
         `trials` and `weights`, for a model that got them as arrays.
         """
+
+    @abstractmethod
+    def beyond_limits(self, rows: NewRows) -> dict[str, Array]:
+        """For each variable that lies far outside the training range, in which complete rows."""
+
+    def range_notes(self, rows: NewRows, most: int = 5) -> tuple[str, ...]:
+        """Name the rows whose predictions rest on extrapolation."""
+        found = {} if self.limits is None or not len(rows.block) else self.beyond_limits(rows)
+        notes = [
+            f"{name} is far outside its training range in "
+            f"{name_rows(rows.index[rows.complete], found[name])}. "
+            "Check its units and missing codes: the prediction is an extrapolation."
+            for name in list(found)[:most]
+        ]
+        if len(found) > most:
+            notes.append(f"{len(found) - most:,} more predictors are far outside their range.")
+        return tuple(notes)
 
     def encode_outcome(self, y: Any) -> Array:
         """Turn outcome labels into the numbers that the family uses; missing ones become NaN."""

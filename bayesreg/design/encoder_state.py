@@ -1,7 +1,7 @@
 """An encoder as plain JSON data, and back. The state holds no training rows and runs no code."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ def to_state(encoder: Encoder) -> dict[str, Any]:
     >>> from_state(to_state(design.encoder)).encode({"x": 4}).block.X
     array([[2.]])
     """
-    outcome = encoder.outcome
+    outcome, limits = encoder.outcome, encoder.limits
     state = {
         "outcome": outcome.name,
         "family": outcome.family.name,
@@ -33,6 +33,8 @@ def to_state(encoder: Encoder) -> dict[str, Any]:
         "classes": None if outcome.classes is None else list(outcome.classes),
         "intercept": encoder.intercept,
         "columns": list(encoder.columns),
+        "reading": dict(encoder.reading),
+        "limits": None if limits is None else np.where(np.isnan(limits), None, limits).tolist(),
     }
     if isinstance(encoder, ArrayEncoder):
         return state | {"extras": list(encoder.sources), "named": encoder.named}
@@ -51,9 +53,14 @@ def from_state(state: Mapping[str, Any], functions: Any = None) -> Encoder:
         if "formula" in state:
             encoder = _formula_encoder(state["formula"], outcome, intercept, functions)
             _require(encoder.columns == columns)
-            return encoder
-        _require(set(state["extras"]) <= set(ROLES))
-        return ArrayEncoder.of(outcome, intercept, columns, state["extras"], bool(state["named"]))
+        else:
+            _require(set(state["extras"]) <= set(ROLES))
+            named = bool(state["named"])
+            encoder = ArrayEncoder.of(outcome, intercept, columns, state["extras"], named)
+        if (limits := state.get("limits")) is not None:
+            limits = np.array(limits, float).reshape(2, len(encoder.variables))
+        reading = {name: _of_type(dict, how) for name, how in state.get("reading", {}).items()}
+        return replace(encoder, reading=reading, limits=limits)
     except InputError:
         raise
     except (

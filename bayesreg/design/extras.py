@@ -36,14 +36,14 @@ def read_extra(role: str, values: Any, index: pd.Index) -> Array:
 def new_extras(
     sources: Mapping[str, Any], given: Mapping[str, Any], index: pd.Index, outcome: bool
 ) -> dict[str, Array]:
-    """The extras of new rows. Without the outcome, weights are idle and unknown trials are 1."""
+    """The extras of new rows. Without the outcome, unknown trials are 1."""
     extras = {}
     for role, values in given.items():
         if role not in ROLES:
             raise unknown("argument", role, ROLES)
         if values is not None and role not in sources and role != "weights":
             raise InputError(f"the model was fitted without {role}=, so leave it out here too.")
-        if values is not None and (outcome or role != "weights"):
+        if values is not None:
             extras[role] = read_extra(role, values, index)
     for role in ("offset", "trials") if outcome else ("offset",):
         if role in sources and role not in extras:

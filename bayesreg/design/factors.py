@@ -1,21 +1,23 @@
 """What the rows show about a formula's factors: their levels, or the columns of their bases."""
 
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.design import columns
-from bayesreg.design.contrasts import ordered_levels
+from bayesreg.design.contrasts import full_rank_products, ordered_levels
 from bayesreg.design.evaluation import Scope, single
 from bayesreg.design.expression import Expression, Factor, call_to, called, quoted
 from bayesreg.design.filling import Values, refuse_undefined
 from bayesreg.design.formula import Formula
+from bayesreg.design.frames import sorted_levels
 from bayesreg.design.layout import Layout
 from bayesreg.design.numeric_matrix import odd_columns
 from bayesreg.design.variables import refuse_many_levels, swept_in
-from bayesreg.errors import InputError, listing
+from bayesreg.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,16 +30,24 @@ class FactorSurvey:
         For each categorical factor, the rows at each level. A level that is only declared has none.
     fields
         For each factor with several columns of numbers, their names.
+    flags
+        The factors of True and False that may need a column for each.
+    one_hot
+        Whether the first such main effects are dummies, of which each row has one.
     """
 
     rows: int
     counts: dict[Factor, dict[Any, int]]
     fields: dict[Factor, tuple[str, ...]]
+    flags: tuple[Factor, ...]
+    one_hot: bool
 
     @classmethod
     def of(cls, parsed: Formula, scope: Scope) -> tuple["FactorSurvey", Values]:
         """The survey, and the value of every factor that is more than a plain term of numbers."""
         odd = set(odd_columns(scope.table))
+        if not parsed.intercept:
+            odd.update(name for name, dtype in scope.table.dtypes.items() if dtype.kind == "b")
         factors = (
             f
             for term in parsed.terms
@@ -45,7 +55,7 @@ class FactorSurvey:
             if len(term) > 1 or type(f) is not str or f in odd
         )
         values = {factor: scope.value(factor) for factor in dict.fromkeys(factors)}
-        counts, fields = {}, {}
+        counts, fields, flags = {}, {}, []
         for factor, value in values.items():
             if call_to("C", factor):
                 counts[factor] = _counts(factor, single(factor, value))
@@ -55,7 +65,12 @@ class FactorSurvey:
                 _refuse_dates(factor, factor in parsed.swept)
             elif not columns.is_numeric(value.dtype):
                 counts[factor] = _counts(factor, value)
-        return cls(len(scope.table), counts, fields), values
+            elif value.dtype.kind == "b":
+                flags.append(factor)
+        mains = set() if parsed.intercept else set(parsed.terms)
+        sums = accumulate(columns.as_numbers(values[f]) for f in flags if (f,) in mains)
+        one_hot = any((total == 1).all() for total in sums)
+        return cls(len(scope.table), counts, fields, tuple(flags), one_hot), values
 
     def __add__(self, other: "FactorSurvey") -> "FactorSurvey":
         if self.fields != other.fields or self.counts.keys() != other.counts.keys():
@@ -63,10 +78,11 @@ class FactorSurvey:
         counts = {f: merged_counts(mine, other.counts[f]) for f, mine in self.counts.items()}
         for factor, merged in counts.items():
             refuse_many_levels(str(factor), len(merged), self.rows + other.rows, swept=False)
-        return FactorSurvey(self.rows + other.rows, counts, self.fields)
+        one_hot = self.one_hot and other.one_hot
+        return FactorSurvey(self.rows + other.rows, counts, self.fields, self.flags, one_hot)
 
     def layout(self, parsed: Formula) -> tuple[Layout, tuple[str, ...]]:
-        """The plan of X, and notes on the levels that are left out."""
+        """The plan of X, and notes on the factors that have no contrast."""
         levels, notes = {}, []
         for factor, counts in self.counts.items():
             observed = [level for level, count in counts.items() if count]
@@ -74,18 +90,27 @@ class FactorSurvey:
             levels[factor] = ordered_levels(factor, observed)
             if len(observed) == 1:
                 notes.append(f"{factor} has the single level {observed[0]!r}, and so no contrast.")
-            elif unused := [level for level, count in counts.items() if not count]:
-                notes.append(
-                    f"Levels of {factor} left out because no row has them: {listing(unused)}."
-                )
+        levels |= dict.fromkeys(self._two_sided(parsed), (False, True))
         return Layout.of(parsed.terms, parsed.intercept, levels, self.fields), tuple(notes)
+
+    def _two_sided(self, parsed: Formula) -> list[Factor]:
+        """The flags whose False rows need a column of their own, as in `male / age`.
+
+        R takes True and False as a factor. For all other flags, 1 and 0 give the same model.
+        """
+        if not self.flags:
+            return []
+        factors, constant = {*self.counts, *self.flags}, parsed.intercept or self.one_hot
+        coded = zip(parsed.terms, full_rank_products(parsed.terms, factors, constant), strict=True)
+        full = {f for term, each in coded for one in each for f in term if (f, True) not in one}
+        return [flag for flag in self.flags if flag in full]
 
 
 def merged_counts(first: dict[Any, int], second: dict[Any, int]) -> dict[Any, int]:
     """The rows at each level: in the order that both declare, or else sorted."""
     levels = list(first)
     if levels != list(second):
-        levels = columns.sorted_levels(first | second)
+        levels = sorted_levels(first | second)
     return {level: first.get(level, 0) + second.get(level, 0) for level in levels}
 
 

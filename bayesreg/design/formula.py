@@ -2,14 +2,15 @@
 
 import ast
 import itertools
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
-from formulaic.parser.types import ASTNode, Token
+from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
+from formulaic.parser.types import ASTNode, Operator, Token
 
 from bayesreg.design.expression import (
     Expression,
@@ -92,7 +93,7 @@ def parse_formula(text: str, columns: Sequence[str], reserved: Iterable[str] = (
     within_limit("characters in a formula", len(text), "this one", "Write `.` for all columns.")
     masked, pieces = mask(text)
     try:
-        tree = DefaultFormulaParser(include_intercept=False).get_ast(masked)
+        tree = DefaultFormulaParser(_Operators(), include_intercept=False).get_ast(masked)
         return _Expansion(text, pieces, columns).formula(tree, set(reserved))
     except (FormulaicError, SyntaxError, RecursionError, MemoryError, ValueError) as error:
         if isinstance(error, InputError):
@@ -104,6 +105,15 @@ def parse_formula(text: str, columns: Sequence[str], reserved: Iterable[str] = (
             f"cannot read the formula {text[:200]!r}: {reason}. "
             "Put a name with spaces or signs in backticks, as in `body mass`."
         ) from None
+
+
+class _Operators(DefaultOperatorResolver):
+    """As in R, `%in%` binds less tightly than `:`, and more tightly than `*` and `/`."""
+
+    @property
+    def operators(self) -> list[Operator]:
+        nested = Operator("in", arity=2, precedence=250, associativity="left")
+        return [nested if each.symbol == "in" else each for each in super().operators]
 
 
 def _keyed(terms: Iterable[Term]) -> Terms:
@@ -138,7 +148,7 @@ class _Expansion:
         if pair := call_to("cbind", outcome):
             successes, failures = _arguments(pair, 2)
             outcome = factor_of(successes)
-            trials = Expression(ast.unparse(ast.BinOp(successes, ast.Add(), failures)))
+            trials = Expression(ast.unparse(_total(successes, failures)))
         summands, offsets = [], []
         for sign, node in _summands(tree.args[1]):
             python = sign == "+" and isinstance(node, Token) and node.kind is Token.Kind.PYTHON
@@ -158,6 +168,7 @@ class _Expansion:
     def factor(self, token: Token) -> Factor:
         source = unmask(token.token, self.pieces)
         if token.kind is Token.Kind.VALUE or (token.kind is Token.Kind.NAME and source[0] in "\"'"):
+            self.refuse_bare_name(source)
             raise InputError(
                 f"the formula has the constant {source} as a term. Put arithmetic in I(), "
                 f"and a column's name in backticks: `{source.strip(chr(34) + chr(39))}`."
@@ -165,9 +176,20 @@ class _Expansion:
         factor = Expression(source) if token.kind is Token.Kind.PYTHON else source.strip("`")
         for name in variables_of(factor):
             if name not in self.columns:
+                self.refuse_bare_name(name)
                 raise unknown("column", name, self.columns)
         self.named.add(factor)
         return factor
+
+    def refuse_bare_name(self, piece: str) -> None:
+        """Refuse a piece of a column's name that the parser took apart, such as the IL of IL-6."""
+        bare = re.sub("`[^`]*`", "", self.text)
+        for name in self.columns:
+            if piece in name and piece != name and name in bare and quoted(name) != name:
+                raise InputError(
+                    f"the name of column {name!r} has spaces or signs, which a formula reads as "
+                    f"operators. Put it in backticks: {quoted(name)}."
+                )
 
     def sum(self, summands: list[tuple[str, Any]], terms: Terms) -> Terms:
         for sign, node in summands:
@@ -192,16 +214,17 @@ class _Expansion:
             case "**":
                 return self.power(self.terms(node.args[0]), node.args[1])
             case ":" | "*" | "/" | "in" as symbol:
-                left, right = map(self.terms, node.args[:: -1 if symbol == "in" else 1])
+                left, right = map(self.terms, node.args)
                 return self.combine(symbol, left, right)
         raise InputError(_NO_GROUPS)
 
     def combine(self, symbol: str, left: Terms, right: Terms) -> Terms:
         if len(left) == 1 and left.keys() == right.keys():
             self.refuse_power(left, "2")
-        if symbol in ("/", "in"):
-            outer = tuple(dict.fromkeys(itertools.chain(*left.values())))
-            return _keyed([*left.values(), *self.product([outer], right.values())])
+        if symbol == "in":
+            return _keyed(self.product(left.values(), [_all_factors(right)]))
+        if symbol == "/":
+            return _keyed([*left.values(), *self.product([_all_factors(left)], right.values())])
         main = [*left.values(), *right.values()] if symbol == "*" else []
         return _keyed([*main, *self.product(left.values(), right.values())])
 
@@ -234,6 +257,21 @@ class _Expansion:
             f"in a formula, {name} times itself is still {name}. "
             f"For a power of the number write I({name}**{exponent})."
         )
+
+
+def _all_factors(terms: Terms) -> Term:
+    return tuple(dict.fromkeys(itertools.chain(*terms.values())))
+
+
+def _total(successes: ast.expr, failures: ast.expr) -> ast.expr:
+    """Their sum. That of s and n - s is n, which new rows can give without knowing s."""
+    for part, rest in ((successes, failures), (failures, successes)):
+        match rest:
+            case ast.BinOp(whole, ast.Sub(), taken) if ast.dump(taken) == ast.dump(part):
+                return whole
+            case ast.BinOp(ast.BinOp() as inner, ast.Sub() | ast.Add() as sign, other):
+                return ast.BinOp(_total(part, inner), sign, other)
+    return ast.BinOp(successes, ast.Add(), failures)
 
 
 def _summands(node: Any) -> list[tuple[str, Any]]:

@@ -17,12 +17,14 @@ from bayesreg.design.expression import Factor, subject, variables_in, variables_
 from bayesreg.design.extras import Usable, checked_block, new_extras
 from bayesreg.design.filling import filled
 from bayesreg.design.formula import Formula
-from bayesreg.design.frames import as_column, as_frame, select
+from bayesreg.design.frames import as_column, as_frame, positions, select, take_columns
 from bayesreg.design.layout import Layout, term_label
-from bayesreg.design.numeric_matrix import empty_matrix
+from bayesreg.design.numeric_matrix import empty_matrix, row_slices, table_numbers, widened
 from bayesreg.design.outcome import Outcome
+from bayesreg.design.ranges import Ranges, beyond, sampled
+from bayesreg.design.reading import as_trained
 from bayesreg.design.rows import Block
-from bayesreg.design.variables import Kind, read_new_columns
+from bayesreg.design.variables import Kind, read_new_columns, with_orders
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,10 @@ class FormulaEncoder(Encoder):
         return self.parsed.variables
 
     @property
+    def offset_variables(self) -> tuple[str, ...]:
+        return variables_in(self.parsed.offsets)
+
+    @property
     def levels(self) -> dict[str, tuple[Any, ...]]:
         about = ((subject(factor), levels) for factor, levels in self.layout.levels.items())
         return {name: levels for name, levels in about if isinstance(name, str)}
@@ -109,17 +115,49 @@ class FormulaEncoder(Encoder):
 
     def matrix(self, table: pd.DataFrame) -> Any:
         """X for complete rows whose columns have been read."""
+        layout, scope, width = self._read_layout, self.scope(table), len(self.columns)
         if not len(table):
-            return empty_matrix(0, len(self.columns))
-        scope = self.scope(table)
-        return filled(self.layout, table, {f: scope.value(f) for f in self.layout.factors})
+            return empty_matrix(0, width)
+        X = filled(layout, table, {f: scope.value(f) for f in layout.factors})
+        return widened(X, self.read_columns, width, self.layout.sparse) if self.unread else X
+
+    @cached_property
+    def _read_layout(self) -> Layout:
+        return self.layout.without(self.unread) if self.unread else self.layout
+
+    @cached_property
+    def _numeric(self) -> tuple[list[str], Array]:
+        """The needed variables that have a range, and their positions among all variables."""
+        wanted = set(self.needed).difference(self.kinds, self.levels)
+        places = [j for j, name in enumerate(self.variables) if name in wanted]
+        return [self.variables[j] for j in places], np.array(places, int)
+
+    def ranges(self, table: pd.DataFrame) -> Ranges:
+        """Of the numeric variables in some complete rows."""
+        rows = table.iloc[sampled(len(table))]
+        return Ranges.of(table_numbers(take_columns(rows, positions(rows, self._numeric[0]))))
+
+    def with_ranges(self, ranges: Ranges) -> "FormulaEncoder":
+        limits = np.full((2, len(self.variables)), np.nan)
+        limits[:, self._numeric[1]] = ranges.limits()
+        return replace(self, limits=limits)
+
+    def beyond_limits(self, rows: NewRows) -> dict[str, Array]:
+        if self.limits is None or rows.table is None:
+            return {}
+        names, places = self._numeric
+        table = take_columns(rows.table, positions(rows.table, names))
+        stretches = (table_numbers(table.iloc[part]) for part in row_slices(*table.shape))
+        far = np.vstack([beyond(numbers, self.limits[:, places]) for numbers in stretches])
+        return {names[j]: far[:, j] for j in np.flatnonzero(far.any(axis=0))}
 
     def encode(self, new: Any, y: Any = None, *, outcome: bool = False, **extras: Any) -> NewRows:
         frame, parsed = as_frame(new), self.parsed
         own_y = outcome and y is None
         found = self._extra_columns(frame, extras, outcome)
-        needed = [*self.variables, *variables_in([*parsed.offsets, *[parsed.outcome] * own_y])]
+        needed = [*self.needed, *variables_in([*parsed.offsets, *[parsed.outcome] * own_y])]
         table = select(frame, [*needed, *variables_in(found.values())])
+        table = as_trained(table, frame.attrs, self.reading)
         table = read_new_columns(table, self.kinds, skip=parsed.outcome)
         given = extras | {
             role: as_numbers(self.scope(table).column(f)) for role, f in found.items()
@@ -132,7 +170,8 @@ class FormulaEncoder(Encoder):
             labels = table[parsed.outcome]
         labels = None if labels is None else self.outcome.read(labels)
         rows = Usable.of(incomplete(table.drop(columns=spare) if spare else table), given, labels)
-        block = self._block(table := rows.take(table), rows.take(labels), rows.extras, outcome)
+        table = with_orders(rows.take(table), self.kinds)
+        block = self._block(table, rows.take(labels), rows.extras, outcome)
         return NewRows(block, rows.kept, frame.index, rows.dropped, table)
 
     def _block(

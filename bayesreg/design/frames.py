@@ -1,7 +1,7 @@
 """The containers that users bring, as pandas tables and columns."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,13 @@ def _converted(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.Series):
         return data.to_frame().T.infer_objects()
     if is_table(data) and hasattr(data, "to_pandas"):
-        return data.to_pandas()
+        frame = data.to_pandas()
+        # A Polars Categorical has its levels in the order of the rows; an Enum declares its own.
+        for name, dtype in zip(frame, getattr(data, "dtypes", ()), strict=False):
+            if type(dtype).__name__ == "Categorical":
+                labels = frame[name].cat.remove_unused_categories().cat
+                frame[name] = labels.reorder_categories(sorted_levels(labels.categories), False)
+        return frame
     records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
     if not (records or is_table(data)):
         raise InputError(
@@ -56,6 +62,15 @@ def _converted(data: Any) -> pd.DataFrame:
         return pd.DataFrame([data] if one_row else data)
     except (ValueError, TypeError) as error:
         raise InputError(f"the data do not form a table: {error}.") from None
+
+
+def sorted_levels(labels: Collection[Any]) -> list[Any]:
+    """In order of size if all are numbers, even as text; otherwise in order of their letters."""
+    by_letter = sorted(labels, key=str)
+    try:
+        return sorted(by_letter, key=float)
+    except ValueError:
+        return by_letter
 
 
 def positions(frame: pd.DataFrame, names: Iterable[str]) -> Array:
@@ -96,7 +111,8 @@ def as_column(values: Any, name: str, index: pd.Index | None = None) -> pd.Serie
         frame = as_frame(values)
         values = frame.iloc[:, 0] if frame.shape[1] == 1 else frame.to_numpy()
     elif hasattr(values, "to_pandas"):
-        values = values.to_pandas().array
+        polars = hasattr(values, "to_frame")
+        values = (as_frame(values.to_frame()).iloc[:, 0] if polars else values.to_pandas()).array
     if not isinstance(values, pd.Series | pd.api.extensions.ExtensionArray):
         values = _vector(values, name)
     if index is not None and len(values) != len(index):

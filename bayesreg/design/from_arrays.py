@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from bayesreg.design.columns import is_categorical
+from bayesreg.arrays import Array
+from bayesreg.design.columns import all_finite, is_categorical
 from bayesreg.design.design import Design
 from bayesreg.design.encoder import Encoder, NewRows
 from bayesreg.design.extras import (
@@ -19,8 +21,16 @@ from bayesreg.design.extras import (
 )
 from bayesreg.design.frames import as_column, as_frame, is_table, positions, take_columns
 from bayesreg.design.limits import within_limit
-from bayesreg.design.numeric_matrix import missing_rows, numeric_matrix
-from bayesreg.design.outcome import Outcome, chosen_family, learn_outcome, read_outcome
+from bayesreg.design.numeric_matrix import missing_rows, numeric_matrix, widened
+from bayesreg.design.outcome import (
+    Outcome,
+    chosen_family,
+    learn_outcome,
+    read_outcome,
+    refuse_guess_for_counts,
+)
+from bayesreg.design.ranges import Ranges, beyond, sampled
+from bayesreg.design.reading import as_trained, remembered
 from bayesreg.errors import InputError
 from bayesreg.families import Family
 
@@ -39,9 +49,10 @@ class ArrayEncoder(Encoder):
         columns: tuple[str, ...],
         extras: Iterable[str],
         named: bool,
+        **learned: Any,
     ) -> "ArrayEncoder":
         terms = {column: (j,) for j, column in enumerate(columns)}
-        return cls(outcome, intercept, columns, terms, dict.fromkeys(extras), named)
+        return cls(outcome, intercept, columns, terms, dict.fromkeys(extras), named, **learned)
 
     @property
     def formula(self) -> str:
@@ -50,17 +61,22 @@ class ArrayEncoder(Encoder):
 
     def encode(self, new: Any, y: Any = None, *, outcome: bool = False, **extras: Any) -> NewRows:
         frame = as_frame(new) if is_table(new) else None
-        if isinstance(new, pd.Series) and self.named and self.columns[0] in new.index:
+        if isinstance(new, pd.Series) and self.named and new.index.isin(self.columns).any():
             frame = as_frame(new)
-        if frame is not None and (self.named or set(self.columns) <= set(frame.columns)):
-            new = take_columns(frame, positions(frame, self.columns))
+        by_name = frame is not None and (self.named or set(self.needed) <= set(frame.columns))
+        if frame is not None and by_name:
+            new = take_columns(frame, positions(frame, self.needed))
+            new = as_trained(new, frame.attrs, self.reading)
             if outcome and y is None and self.outcome.name in frame:
                 y = frame[self.outcome.name]
-        X, index = numeric_matrix(new, len(self.columns))
-        if X.shape[1] != len(self.columns):
+        width = len(self.columns)
+        X, index = numeric_matrix(new, width)
+        if not by_name and X.shape[1] != width:
             raise InputError(
-                f"X has {X.shape[1]:,} columns, but the model was fitted on {len(self.columns):,}."
+                f"X has {X.shape[1]:,} columns, but the model was fitted on {width:,}."
             )
+        if self.unread and (by_name or not all_finite(X.data if scipy.sparse.issparse(X) else X)):
+            X = widened(X if by_name else X[:, self.read_columns], self.read_columns, width)
         if outcome and y is None:
             raise InputError("the model was built from arrays, so pass the outcome as y=.")
         labels = self.outcome.read(as_column(_beside(new, y), "y", index)) if outcome else None
@@ -70,6 +86,14 @@ class ArrayEncoder(Encoder):
         X, labels, kept_index = map(rows.take, (X, labels, index))
         block = checked_block(X, labels, rows.extras, self.outcome, kept_index)
         return NewRows(block, rows.kept, index, rows.dropped)
+
+    def beyond_limits(self, rows: NewRows) -> dict[str, Array]:
+        if self.limits is None or scipy.sparse.issparse(rows.block.X):
+            return {}
+        read = self.read_columns if self.unread else slice(None)
+        far = beyond(rows.block.X[:, read], self.limits[:, read])
+        names = self.needed
+        return {names[j]: far[:, j] for j in np.flatnonzero(far.any(axis=0))} if far.any() else {}
 
 
 def design_from_arrays(
@@ -104,7 +128,13 @@ def design_from_arrays(
         refuse_no_rows(len(index))
     matrix, column, index = map(rows.take, (matrix, column, index))
     outcome = learn_outcome(column, chosen, event)
-    encoder = ArrayEncoder.of(outcome, intercept, columns, extras, bool(names))
+    if chosen is None and offset is not None:
+        refuse_guess_for_counts(outcome, column)
+    # A sparse column has too few entries to show its range.
+    sparse = scipy.sparse.issparse(matrix)
+    limits = None if sparse else Ranges.of(matrix[sampled(len(index))]).limits()
+    learned = {"limits": limits, "reading": remembered(X.attrs, names) if names else {}}
+    encoder = ArrayEncoder.of(outcome, intercept, columns, extras, bool(names), **learned)
     block = checked_block(matrix, column, rows.extras, outcome, index)
     return Design(block, encoder, rows.kept, index, rows.dropped)
 

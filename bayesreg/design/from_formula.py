@@ -1,8 +1,10 @@
 """A design from a formula and a table."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesreg.design.design import Design
@@ -12,9 +14,16 @@ from bayesreg.design.factors import FactorSurvey, refuse_borrowing
 from bayesreg.design.filling import filled
 from bayesreg.design.formula_encoder import with_offsets
 from bayesreg.design.frames import as_frame, is_partitioned, select
+from bayesreg.design.layout import Layout
 from bayesreg.design.outcome import learn_outcome
+from bayesreg.design.reading import remembered
 from bayesreg.design.request import Request
-from bayesreg.design.variables import kinds_of, refuse_swept_numbering
+from bayesreg.design.variables import (
+    kinds_of,
+    observed_levels,
+    refuse_swept_numbering,
+    without_unused_levels,
+)
 from bayesreg.errors import listing
 from bayesreg.families import Family
 
@@ -46,6 +55,8 @@ def design_from_formula(
     names = list(map(str, frame.columns.tolist()))
     extras = {"weights": weights, "offset": offset, "trials": trials}
     request = Request.of(formula, names, reserved, family, event, functions, **extras)
+    attrs = as_frame(frame._meta).attrs if is_partitioned(data) else frame.attrs
+    request = replace(request, reading=remembered(attrs, request.columns))
     if not is_partitioned(data):
         return _from_table(request, frame)
     from bayesreg.design.from_partitions import design_from_partitions
@@ -59,9 +70,11 @@ def _from_table(request: Request, frame: pd.DataFrame) -> Design:
     if not len(table):
         refuse_no_rows(len(frame), _gaps(select(frame, request.columns)))
     refuse_swept_numbering(table, parsed.swept)
+    table, unused = without_unused_levels(table, observed_levels(table), parsed)
     scope = Scope(table, request.functions, weights=extras.get("weights"))
     y = request.outcome_column(scope)
     outcome = learn_outcome(y, request.family, request.event)
+    request.check_family(outcome, y)
     survey, values = FactorSurvey.of(parsed, scope)
     refuse_borrowing(scope, values)
     layout, notes = survey.layout(parsed)
@@ -69,8 +82,20 @@ def _from_table(request: Request, frame: pd.DataFrame) -> Design:
     encoder = request.encoder(outcome, layout, kinds_of(table, skip=parsed.outcome), scope.states)
     X = filled(layout, table, values)
     block = checked_block(X, y, extras, outcome, table.index)
-    notes += _reader_notes(frame.attrs.get("notes"), table.columns)
+    encoder = encoder.with_ranges(encoder.ranges(table))
+    notes = unused + notes + _reader_notes(frame.attrs.get("notes"), table.columns)
+    if kept.all():  # otherwise the rows were copied when they were chosen
+        table = _detached(table, layout, X)
     return Design(block, encoder, kept, table.index, dropped, notes, table)
+
+
+def _detached(table: pd.DataFrame, layout: Layout, X: Any) -> pd.DataFrame:
+    """The table out of the caller's reach. Floats that open a large X are not copied twice."""
+    first = layout.parts[0].plain if layout.parts and not layout.sparse else []
+    if len(table) * len(first) < 1_000_000 or (table.dtypes[first] != np.float64).any():
+        return table.copy()
+    floats = pd.DataFrame(X[:, : len(first)], table.index, first, copy=False)
+    return pd.concat([floats, table.drop(columns=first).copy()], axis=1)
 
 
 def _gaps(table: pd.DataFrame) -> str:

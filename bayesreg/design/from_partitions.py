@@ -21,11 +21,18 @@ from bayesreg.design.frames import as_frame
 from bayesreg.design.numeric_matrix import odd_columns
 from bayesreg.design.outcome import Outcome, numeric_family, outcome_of_labels
 from bayesreg.design.partitions import Partitions, each_partition, encoded, partitions_of
+from bayesreg.design.ranges import Ranges
 from bayesreg.design.request import Request
 from bayesreg.design.rows import Moments
 from bayesreg.design.summary import Summary
 from bayesreg.design.transforms import SCALINGS, scale_state
-from bayesreg.design.variables import kinds_of, reads_as_numbers, refuse_swept_numbering
+from bayesreg.design.variables import (
+    kinds_of,
+    observed_levels,
+    reads_as_numbers,
+    refuse_swept_numbering,
+    without_unused_levels,
+)
 from bayesreg.errors import InputError
 
 SAMPLE_ROWS = 10_000
@@ -42,6 +49,7 @@ def design_from_partitions(request: Request, frame: Any) -> Design:
     encoder, notes = _learn(request, parts, as_frame(frame._meta))
     by_column = replace(encoder, layout=replace(encoder.layout, by_column=True))
     checked = _total(each_partition(parts, partial(_check, by_column)))
+    encoder = encoder.with_ranges(checked.ranges)
     rows = Partitions(frame, encoder, checked.rows, checked.summary)
     return Design(rows, encoder, None, None, checked.dropped, notes)
 
@@ -57,10 +65,12 @@ class _Checked:
     rows: int
     dropped: int
     summary: Summary | None
+    ranges: Ranges | None
 
     def __add__(self, other: "_Checked") -> "_Checked":
         summary = _total([self.summary, other.summary])
-        return _Checked(self.rows + other.rows, self.dropped + other.dropped, summary)
+        ranges = _total([self.ranges, other.ranges])
+        return _Checked(self.rows + other.rows, self.dropped + other.dropped, summary, ranges)
 
 
 def _check(encoder: FormulaEncoder, _: int, table: pd.DataFrame) -> _Checked | None:
@@ -68,7 +78,12 @@ def _check(encoder: FormulaEncoder, _: int, table: pd.DataFrame) -> _Checked | N
     products = family.quadratic and len(encoder.columns) <= MOST_PRODUCT_COLUMNS
     measure = partial(Summary.of, additive=family.has_sigma, products=products)
     return _total(
-        _Checked(len(new.block), new.dropped, _total(map(measure, new.block.pieces())))
+        _Checked(
+            len(new.block),
+            new.dropped,
+            _total(map(measure, new.block.pieces())),
+            encoder.ranges(new.table) if len(new.block) else None,
+        )
         for _, new in encoded(encoder, table)
     )
 
@@ -78,12 +93,13 @@ class _Survey:
     factors: FactorSurvey
     labels: dict[Any, int]  # of the outcome
     scaled: dict[str, Moments]
+    observed: dict[str, set[Any]]
 
     def __add__(self, other: "_Survey") -> "_Survey":
         scaled = {key: moments + other.scaled[key] for key, moments in self.scaled.items()}
-        return _Survey(
-            self.factors + other.factors, merged_counts(self.labels, other.labels), scaled
-        )
+        observed = {name: seen | other.observed[name] for name, seen in self.observed.items()}
+        labels = merged_counts(self.labels, other.labels)
+        return _Survey(self.factors + other.factors, labels, scaled, observed)
 
 
 def _learn(
@@ -100,11 +116,13 @@ def _learn(
     refuse_borrowing(scope, values)
     if moving := [f for f in factors.counts if scaled.keys() & learned_calls([f], scope.functions)]:
         raise _unlearnable(str(moving[0]))
-    survey, kinds = _Survey(factors, {}, {}), kinds_of(scope.table, skip=parsed.outcome)
-    if factors.counts or scaled or family is None:
+    survey, kinds = _Survey(factors, {}, {}, {}), kinds_of(scope.table, skip=parsed.outcome)
+    ordered = any(isinstance(kind, tuple) for kind in kinds.values())
+    if factors.counts or factors.one_hot or ordered or scaled or family is None:
         # The sample settles which columns of text are numbers, alike for all partitions.
         numbers = set(odd_columns(empty[list(scope.table)])) - set(odd_columns(scope.table))
-        work = partial(_survey, request, numbers, scaled, family is None)
+        dtypes = {name: scope.table[name].dtype for name in numbers}
+        work = partial(_survey, request, dtypes, scaled, family is None)
         survey = _total(each_partition(parts, work))
     for name, counts in survey.factors.counts.items():
         if name in kinds and not (
@@ -112,9 +130,14 @@ def _learn(
         ):
             _refuse_unsound_factor(str(name), counts, name in parsed.swept)
     outcome = Outcome(str(y.name), family) if family else _outcome(request, y, survey.labels)
+    request.check_family(outcome, y)
+    observed = {name: seen for name, seen in survey.observed.items() if name in kinds}
+    sample, unused = without_unused_levels(scope.table, observed, parsed)
     layout, notes = survey.factors.layout(parsed)
     states = scope.states | {key: scale_state(moments) for key, moments in survey.scaled.items()}
-    return request.encoder(outcome, layout, kinds, states), notes
+    return request.encoder(
+        outcome, layout, kinds_of(sample, parsed.outcome), states
+    ), unused + notes
 
 
 def _refuse_unsound_factor(name: str, counts: dict[Any, int], swept: bool) -> None:
@@ -145,15 +168,16 @@ def _first_rows(request: Request, _: int, table: pd.DataFrame) -> tuple[pd.DataF
 
 def _survey(
     request: Request,
-    numbers: set[str],
+    numbers: Mapping[str, Any],
     scaled: Mapping[str, Any],
     classes: bool,
     _: int,
     table: pd.DataFrame,
 ) -> _Survey | None:
     table = table.copy(deep=False)
-    for name in numbers:
-        table[name] = columns.as_numbers(table[name])
+    for name, dtype in numbers.items():
+        values = columns.as_numbers(table[name])
+        table[name] = pd.array(values, "boolean") if dtype.kind == "b" else values
     table, rows = request.usable(table, settled=True)
     if not len(table):
         return None
@@ -164,7 +188,8 @@ def _survey(
         columns.level_counts(columns.as_levels(request.outcome_column(scope))) if classes else {}
     )
     few = dict(list(labels.items())[:MOST_OUTCOME_LABELS])
-    return _Survey(FactorSurvey.of(request.parsed, scope)[0], few, moments)
+    observed = observed_levels(table[[name for name in table if name != request.parsed.outcome]])
+    return _Survey(FactorSurvey.of(request.parsed, scope)[0], few, moments, observed)
 
 
 def _outcome(request: Request, sample: pd.Series, counts: dict[Any, int]) -> Outcome:
@@ -202,7 +227,7 @@ def _fixed(call: ast.Call) -> bool:
     if called(call) == "poly":
         return options.get("raw") in ("True", "TRUE")
     bounded = all(options.get(bound, "None") != "None" for bound in ("lower_bound", "upper_bound"))
-    return called(call) == "bs" and bounded and len(call.args) == 1 and "df" not in options
+    return called(call) in ("bs", "ns") and bounded and len(call.args) == 1 and "df" not in options
 
 
 def _unlearnable(text: str) -> InputError:

@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -81,6 +81,16 @@ class Layout:
                 places[part.term] = (*places.get(part.term, ()), *own)
             columns += part.names
         return cls(tuple(columns), places, levels, fields, parts)
+
+    def without(self, terms: Container[str]) -> "Layout":
+        """The plan for filling only the columns of the other terms."""
+        parts = [
+            part._replace(plain=[name for name in part.plain if name not in terms])
+            for part in self.parts
+            if part.term not in terms
+        ]
+        parts = [part for part in parts if part.plain or part.product]
+        return replace(self, columns=tuple(n for part in parts for n in part.names), parts=parts)
 
     @property
     def cells(self) -> int:

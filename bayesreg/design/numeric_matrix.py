@@ -47,6 +47,16 @@ def copy_tiles(target: Array, source: Array) -> None:
             target[tile] = source[tile]
 
 
+def widened(X: Any, places: Array, width: int, sparse: bool = False) -> Any:
+    """The columns of X at some places, in rising order, in a wider matrix of zeros."""
+    if sparse or scipy.sparse.issparse(X):
+        X = scipy.sparse.csr_array(X)
+        return scipy.sparse.csr_array((X.data, places[X.indices], X.indptr), (X.shape[0], width))
+    wide = empty_matrix(len(X), width)
+    wide[:, places] = X
+    return wide
+
+
 def odd_columns(frame: pd.DataFrame) -> list[str]:
     """The columns that are not stored as numbers."""
     dtypes = frame.dtypes.tolist()

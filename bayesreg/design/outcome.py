@@ -153,10 +153,26 @@ def outcome_of_labels(
     )
     if len(classes) == 1:
         raise InputError(f"the outcome {name!r} has one class only: {shown}. It must vary.")
+    if all(not isinstance(label, str) and 0 <= label <= 1 for label in classes):
+        raise InputError(
+            f"the outcome {name!r} holds shares. Give the number of successes as the outcome, and "
+            "what they are out of as trials=, not as weights."
+        )
     raise InputError(
         f"the outcome {name!r} has {len(classes):,} labels where two are expected: {shown}. "
         "Recode it, or pass family='multinomial' for several classes."
     )
+
+
+def refuse_guess_for_counts(outcome: Outcome, column: pd.Series) -> None:
+    """Refuse to guess the family of counts with an offset, which are nearly always a rate."""
+    if outcome.classes is None:
+        y = columns.as_numbers(column)
+        if ((y >= 0) & (y == np.round(y))).all():
+            raise InputError(
+                f"the outcome {outcome.name!r} holds counts and the model has an offset. Name the "
+                "family: family='poisson' for a rate, or family='linear' to subtract the offset."
+            )
 
 
 def refuse_case_variants(name: str, labels: Any, declared_by: str) -> None:

@@ -1,7 +1,7 @@
 """What a formula and its arguments ask for, and the rows of a table that can serve it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -14,7 +14,7 @@ from bayesreg.design.formula import Formula, parse_formula
 from bayesreg.design.formula_encoder import FormulaEncoder, incomplete
 from bayesreg.design.frames import select
 from bayesreg.design.layout import Layout
-from bayesreg.design.outcome import Outcome, chosen_family, read_outcome
+from bayesreg.design.outcome import Outcome, chosen_family, read_outcome, refuse_guess_for_counts
 from bayesreg.design.variables import read_training_columns
 from bayesreg.errors import InputError
 from bayesreg.families import Family
@@ -30,6 +30,7 @@ class Request:
     sources: dict[str, Factor | None]
     arrays: dict[str, Any]
     functions: Functions
+    reading: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -82,8 +83,17 @@ class Request:
     def outcome_column(self, scope: Scope) -> pd.Series:
         return read_outcome(scope.column(self.parsed.outcome))
 
+    def check_family(self, outcome: Outcome, y: pd.Series) -> None:
+        if self.family is None and (self.parsed.offsets or "offset" in self.sources):
+            refuse_guess_for_counts(outcome, y)
+
     def encoder(
         self, outcome: Outcome, layout: Layout, kinds: Mapping[str, Any], states: Mapping[str, Any]
     ) -> FormulaEncoder:
-        learned = {"sources": self.sources, "kinds": kinds, "states": states}
+        learned = {
+            "sources": self.sources,
+            "kinds": kinds,
+            "states": states,
+            "reading": self.reading,
+        }
         return FormulaEncoder.of(self.parsed, outcome, layout, functions=self.functions, **learned)

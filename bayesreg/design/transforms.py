@@ -9,6 +9,7 @@ from formulaic import transforms as formulaic
 from scipy.special import expit, logit
 
 from bayesreg.arrays import Array
+from bayesreg.design import splines
 from bayesreg.design.limits import within_limit
 from bayesreg.design.rows import Moments
 from bayesreg.errors import count
@@ -54,16 +55,15 @@ def bs(
     _state: dict[str, Any],
     **options: Any,
 ) -> Any:
-    """Beyond the training range the outer polynomials go on, as in R."""
     _require_room(x, (count("df", df) if df else 0) + np.size(knots) + count("degree", degree, 0))
-    knots = None if knots is None else np.sort(np.atleast_1d(knots).astype(float)).tolist()
-    options = {"extrapolation": "extend"} | options
-    basis = formulaic.basis_spline(x, df, knots, degree, _state=_state, **options)
-    if np.any(np.diff(_state["knots"]) < 0):
-        raise ValueError(
-            "the knots must lie within the range of the values, or set lower_bound and upper_bound"
-        )
-    return basis
+    return splines.b_spline(x, df, knots, degree, _state, **options)
+
+
+def ns(
+    x: Array, df: int | None = None, knots: Any = None, *, _state: dict[str, Any], **bounds: float
+) -> Array:
+    _require_room(x, (count("df", df) if df else 0) + np.size(knots))
+    return splines.natural_spline(x, df, knots, _state, **bounds)
 
 
 def _cubic(spline: Any, x: Array, df: int | None = None, knots: Any = None, **options: Any) -> Any:
@@ -114,6 +114,7 @@ SCALINGS: dict[str, Callable[..., Any]] = {
 LEARNED: dict[str, Callable[..., Any]] = SCALINGS | {
     "poly": poly,
     "bs": bs,
+    "ns": ns,
     "cr": partial(_cubic, formulaic.natural_cubic_spline),
     "cc": partial(_cubic, formulaic.cyclic_cubic_spline),
 }

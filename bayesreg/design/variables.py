@@ -1,5 +1,6 @@
 """Reads the columns that a formula uses: which are numbers, which are labels, and what is amiss."""
 
+import ast
 import re
 from collections.abc import Container, Mapping
 from typing import Any
@@ -56,7 +57,7 @@ def _read(column: pd.Series, in_c: bool, swept: bool) -> Any:
             return columns.as_numbers(column, remedy)
         refuse_many_levels(name, column.nunique(), int(column.count()), swept)
     labels = columns.as_levels(column)
-    if in_c:
+    if in_c or labels.cat.categories.inferred_type == "boolean":
         return _lossless_numbers(labels)
     numeric = reads_as_numbers(name, columns.level_counts(labels), swept)
     return columns.as_numbers(labels, remedy) if numeric else labels
@@ -83,6 +84,32 @@ def reads_as_numbers(name: str, counts: Mapping[Any, int], swept: bool) -> bool:
     return False
 
 
+def observed_levels(table: pd.DataFrame) -> dict[str, set[Any]]:
+    """The levels that occur in each categorical column."""
+    names = (name for name in odd_columns(table) if columns.is_categorical(table[name].dtype))
+    return {name: set(columns.level_counts(table[name])) for name in names}
+
+
+def without_unused_levels(
+    table: pd.DataFrame, observed: Mapping[str, set[Any]], parsed: Formula
+) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """The table without the levels that no row has, and notes that count them.
+
+    Their rows may have been filtered out as private, so nothing that a fit keeps may name them.
+    A level that the formula spells out stays, for comparisons such as `I(stage > 'mid')`.
+    """
+    table, notes = table.copy(deep=False), []
+    nodes = (node for code in parsed.expressions for node in ast.walk(code.tree))
+    spelt = {node.value for node in nodes if isinstance(node, ast.Constant)}
+    for name, levels in observed.items():
+        declared = table[name].cat.categories
+        if unused := [level for level in declared if level not in levels]:
+            table[name] = table[name].cat.set_categories(declared[declared.isin(levels | spelt)])
+            if name in parsed.variables and len(levels) > 1:
+                notes.append(f"Levels of {name} left out because no row has them: {len(unused):,}.")
+    return table, tuple(notes)
+
+
 def kinds_of(table: pd.DataFrame, skip: Any) -> dict[str, Kind]:
     """How each column that `read_training_columns` did not make numbers must be read again."""
     kinds: dict[str, Kind] = {}
@@ -96,17 +123,24 @@ def kinds_of(table: pd.DataFrame, skip: Any) -> dict[str, Kind]:
 
 
 def read_new_columns(table: pd.DataFrame, kinds: Mapping[str, Kind], skip: Any) -> pd.DataFrame:
-    """The table with every column as it was read in training."""
+    """The table with every column as numbers, text or dates, as it was read in training."""
     table = table.copy(deep=False)
     for name in dict.fromkeys([*odd_columns(table), *(name for name in kinds if name in table)]):
         kind, column = kinds.get(name), table[name]
-        if isinstance(kind, tuple):
-            codes = columns.level_codes(column, kind, f"column {name!r}")
-            table[name] = pd.Categorical.from_codes(codes, pd.Index(kind, object), ordered=True)
-        elif kind == "text":
-            table[name] = columns.as_levels(column, text=True).cat.as_unordered()
-        elif kind is None and name != skip:
+        if kind is None and name != skip:
             table[name] = columns.as_numbers(column)
+        elif kind not in (None, "date"):
+            table[name] = columns.as_levels(column, text=kind == "text").cat.as_unordered()
+    return table
+
+
+def with_orders(table: pd.DataFrame, kinds: Mapping[str, Kind]) -> pd.DataFrame:
+    """Complete rows, with the training order of each ordered factor."""
+    for name, kind in kinds.items():
+        if isinstance(kind, tuple) and name in table:
+            table = table.copy(deep=False)
+            codes = columns.level_codes(table[name], kind, f"column {name!r}")
+            table[name] = pd.Categorical.from_codes(codes, pd.Index(kind, object), ordered=True)
     return table
 
 

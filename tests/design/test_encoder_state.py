@@ -30,7 +30,10 @@ def saved(encoder):
             "log(age) ~ C(pclass, Sum):sex + C(alone) + C(sibsp / 2)",
             {"family": br.families.Robust(3)},
         ),
-        ("embarked ~ cr(age, df=3) + cc(fare, df=3)", {"family": "multinomial"}),
+        (
+            "embarked ~ cr(age, df=3) + cc(fare, df=3) + alone / ns(age, df=2) + bs(parch, 4)",
+            {"family": "multinomial"},
+        ),
         ("cbind(sibsp, 2) ~ rank + I(rank > 'S') + offset(age / 100)", {"weights": "pclass"}),
     ],
 )
@@ -153,5 +156,8 @@ def test_a_damaged_state_is_refused_or_still_gives_finite_rows(data, value):
             break
         holder = holder[key]
     holder[key] = value
-    with suppress(br.InputError):
-        assert np.isfinite(from_state(state).encode(TABLE[:5], outcome=True).block.X).all()
+    try:
+        X = from_state(state).encode(TABLE[:5], outcome=True).block.X
+    except br.InputError:
+        return
+    assert np.isfinite(X).all()

@@ -40,7 +40,6 @@ def test_columns_and_names_are_those_of_formulaic(parts, start):
     "right",
     [
         "(a + b + x)**2 - a:b",
-        "x %in% a",
         "bs(x, df=5) + scale(z) + center(x) + standardize(z)",
         "bs(x, knots=[1.5], degree=2) + poly(z, 3, raw=True)",
         "cr(x, df=4, constraints='center') + cc(z, df=3, constraints='center')",

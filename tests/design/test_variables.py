@@ -88,7 +88,7 @@ def test_the_reference_is_an_observed_level_in_the_declared_order():
     design = design_from_formula("y ~ site + one", TABLE.assign(site=site, one="a"))
     assert design.encoder.columns == ("site[T.north]",)
     assert design.notes == (
-        "Levels of site left out because no row has them: east.",
+        "Levels of site left out because no row has them: 1.",
         "one has the single level 'a', and so no contrast.",
     )
 
