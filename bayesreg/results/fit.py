@@ -2,12 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.linalg
 
 from bayesreg.arrays import Array
 from bayesreg.design.encoder import Encoder
@@ -16,6 +18,7 @@ from bayesreg.errors import InputError
 from bayesreg.families import Family
 from bayesreg.problem import Problem, Settings
 from bayesreg.results import describe, effects
+from bayesreg.results.back_transform import BackTransform
 from bayesreg.results.display import Displayed, Page
 from bayesreg.results.mixture import Draws
 from bayesreg.results.plotting import FitPlots
@@ -37,6 +40,8 @@ class Fit(FitPlots, Displayed):
         The rows used, or the sum of their weights.
     dropped
         The rows left out for a missing value.
+    events
+        The count of the rarer class, or the sum of the counts; None for a numeric outcome.
     tuned_by
         "cv" or "cv-1se" if lambda was cross-validated on the training rows.
     problem
@@ -50,6 +55,7 @@ class Fit(FitPlots, Displayed):
     n: float
     dropped: int
     notes: tuple[str, ...]
+    events: float | None = None
     tuned_by: str | None = None
     problem: Problem | None = None
     procedure: Callable[[Problem], "Fit"] | None = None
@@ -61,6 +67,7 @@ class Fit(FitPlots, Displayed):
             "encoder": problem.design.encoder,
             "settings": problem.settings,
             "n": int(problem.n) if problem.n.is_integer() else problem.n,
+            "events": problem.events,
             "dropped": problem.design.dropped,
             "notes": problem.notes + notes,
             "problem": problem,
@@ -82,6 +89,21 @@ class Fit(FitPlots, Displayed):
         A point estimate is a single draw, with 0 for an aliased coefficient.
         """
 
+    @cached_property
+    def reader(self) -> Encoder:
+        """The encoder for new rows. It asks for none of the terms that a selection has dropped."""
+        encoder = self.encoder
+        if not hasattr(self, "selected") or getattr(self, "method", "") in (
+            "MLE",
+            "Firth",
+            "ridge",
+        ):
+            return encoder
+        used = self.parameter_draws()[0].reshape(-1, len(encoder.names)).any(axis=0)
+        used = set(np.flatnonzero(used[int(encoder.intercept) :]).tolist())
+        unread = frozenset(term for term, at in encoder.terms.items() if used.isdisjoint(at))
+        return replace(encoder, unread=unread) if unread else encoder
+
     def uncertainty(self) -> Uncertainty | None:
         """The covariance of an estimate that has a valid one."""
         return None
@@ -90,13 +112,18 @@ class Fit(FitPlots, Displayed):
         """The parameter vectors that predictions average over."""
         return Draws(self.encoder, *self.parameter_draws())
 
-    def probes(self) -> Draws:
+    def probes(self, back: BackTransform | None = None) -> Draws:
         """The parameter vectors at which to compute something that needs an interval."""
         draws, uncertainty = self.components(), self.uncertainty()
         if uncertainty is None:
-            return draws
-        coefs = uncertainty.probes(draws.coefs[0])
-        return Draws(self.encoder, coefs, np.repeat(draws.sigmas, len(coefs)))
+            return replace(draws, back=back)
+        if back is None:
+            coefs = uncertainty.probes(draws.coefs[0])
+            return Draws(self.encoder, coefs, np.repeat(draws.sigmas, len(coefs)))
+        # A back-transformed mean depends on sigma too, whose estimate is independent of the rest.
+        root = scipy.linalg.block_diag(uncertainty.root, draws.sigmas / np.sqrt(2 * uncertainty.df))
+        both = Uncertainty(root).probes(np.r_[draws.coefs[0], draws.sigmas])
+        return Draws(self.encoder, both[:, :-1], both[:, -1], back)
 
     def summarise(self, probed: Array, level: float) -> dict[str, Array]:
         """The estimate of something computed at the `probes`, with what uncertainty the fit has."""
@@ -127,6 +154,7 @@ class Fit(FitPlots, Displayed):
         threshold: float | None = None,
         offset: Any = None,
         trials: Any = None,
+        back_transform: bool = False,
     ) -> pd.DataFrame:
         """Predict new rows, with equal-tailed intervals.
 
@@ -134,13 +162,16 @@ class Fit(FitPlots, Displayed):
         ----------
         new
             A table with the predictors, or a matrix for a model from arrays. A Dask frame gives a
-            Dask frame. A row that lacks a predictor gives NaN.
+            Dask frame. A row that lacks a predictor gives NaN. Terms that a LASSO or another
+            selection has dropped are not needed.
         level
             The probability of each interval.
         threshold
             With two classes, the label is the event where its probability is above this (0.5).
         offset, trials
             For a model that was given these as arrays.
+        back_transform
+            For an outcome such as `log(y)`: answer in the units of y.
 
         Returns
         -------
@@ -148,6 +179,7 @@ class Fit(FitPlots, Displayed):
             With the index of `new`: `mean`, `mean_lower` and `mean_upper`; `lower` and `upper`
             for a new observation of a number or count; `label` for classes. More than two classes
             have `mean[class]` and so on. Bounds that the fit cannot give are left out.
+            `.attrs["notes"]` names the rows that lie far outside the training range.
 
         Examples
         --------
@@ -163,9 +195,11 @@ class Fit(FitPlots, Displayed):
         if is_partitioned(new):
             if offset is not None or trials is not None:
                 raise InputError("a Dask frame must hold its offset and trials as columns.")
-            return lazy_table(self, new, level=level, threshold=threshold)
-        rows = self.encoder.encode(new, offset=offset, trials=trials)
-        return prediction_table(self, rows, level, cut)
+            return lazy_table(
+                self, new, level=level, threshold=threshold, back_transform=back_transform
+            )
+        rows = self.reader.encode(new, offset=offset, trials=trials)
+        return prediction_table(self, rows, level, cut, self._back(back_transform))
 
     def predictive(self, new: Any, *, offset: Any = None, trials: Any = None) -> Predictive:
         """The distribution of y in new rows: p(y | x, data), or an estimate's plug-in one.
@@ -190,7 +224,7 @@ class Fit(FitPlots, Displayed):
                 "this fit passes through every training row, so it has no sigma and no predictive "
                 "distribution. Use predict() for the mean, or sample() with a prior."
             )
-        return Predictive(draws, self.encoder.encode(new, offset=offset, trials=trials))
+        return Predictive(draws, self.reader.encode(new, offset=offset, trials=trials), self.reader)
 
     def decision_boundary(self, threshold: float = 0.5) -> pd.Series:
         """The coefficients c for which a row is labelled as the event where c'x + offset > 0.
@@ -220,6 +254,7 @@ class Fit(FitPlots, Displayed):
         at: Mapping[str, Any] | None = None,
         data: Any = None,
         level: float = 0.95,
+        back_transform: bool = False,
     ) -> pd.DataFrame:
         """`predict` along one predictor, with the others at their median or commonest level.
 
@@ -233,6 +268,8 @@ class Fit(FitPlots, Displayed):
             Values for other columns. `.attrs["at"]` of the result has all that were held fixed.
         data
             Rows that give the range and the typical values, in place of the training rows.
+        back_transform
+            For an outcome such as `log(y)`: answer in the units of y.
 
         Examples
         --------
@@ -242,7 +279,7 @@ class Fit(FitPlots, Displayed):
         {10: 0.77, 60: 0.73}
         """
         rows = Population.of(self, data, **idle_offset(self.encoder))
-        return effects.predict_along(self, rows, name, values, by, at or {}, level)
+        return effects.predict_along(self, rows, name, values, by, at or {}, level, back_transform)
 
     def contrasts(
         self,
@@ -252,9 +289,13 @@ class Fit(FitPlots, Displayed):
         pairwise: bool = False,
         data: Any = None,
         offset: Any = None,
+        weights: Any = None,
         level: float = 0.95,
+        back_transform: bool = False,
     ) -> pd.DataFrame:
         """How the mean of y differs if every row has one level of a predictor, not another.
+
+        A contrast that the training rows cannot estimate is NaN, and `.attrs["notes"]` says so.
 
         Parameters
         ----------
@@ -262,8 +303,11 @@ class Fit(FitPlots, Displayed):
             The levels or numbers to compare, the reference first; by default all.
         pairwise
             Compare every pair, and not only each level with the reference.
-        data, offset
-            The rows to average over, in place of the training rows.
+        data, offset, weights
+            The rows to average over, in place of the training rows. They keep the model's column
+            of weights if they have it.
+        back_transform
+            For an outcome such as `log(y)`: answer in the units of y.
 
         Examples
         --------
@@ -272,17 +316,26 @@ class Fit(FitPlots, Displayed):
         >>> fit.contrasts("sex")["estimate"].round(2).to_dict()
         {('sex', 'male vs female'): -0.54}
         """
-        rows = Population.of(self, data, offset)
-        return effects.contrasts(self, rows, name, levels, pairwise, checked_share("level", level))
+        rows, level = Population.of(self, data, offset, weights), checked_share("level", level)
+        back = self._back(back_transform)
+        return effects.contrasts(self, rows, name, levels, pairwise, level, back)
 
     def marginal_effects(
-        self, names: Any = None, *, data: Any = None, offset: Any = None, level: float = 0.95
+        self,
+        names: Any = None,
+        *,
+        data: Any = None,
+        offset: Any = None,
+        weights: Any = None,
+        level: float = 0.95,
+        back_transform: bool = False,
     ) -> pd.DataFrame:
         """The average marginal effect of these predictors, or of all, on the mean of y.
 
         A number gets the slope, averaged over the rows, through every term that uses it. A factor,
-        a number with two values, or one that enters in steps gets its `contrasts`. The columns are
-        `estimate`, and `se`, `lower` and `upper` where the fit has them.
+        a number with two values, or one that enters in steps or has an infinite slope gets its
+        `contrasts`, whose arguments these are. The columns are `estimate`, and `se`, `lower` and
+        `upper` where the fit has them.
 
         Examples
         --------
@@ -291,8 +344,11 @@ class Fit(FitPlots, Displayed):
         >>> fit.marginal_effects()["estimate"].round(4).to_dict()
         {('age', 'slope'): -0.0007, ('sex', 'male vs female'): -0.546}
         """
-        rows = Population.of(self, data, offset)
-        return effects.marginal_effects(self, rows, names, checked_share("level", level))
+        rows, level = Population.of(self, data, offset, weights), checked_share("level", level)
+        return effects.marginal_effects(self, rows, names, level, self._back(back_transform))
+
+    def _back(self, wanted: bool) -> BackTransform | None:
+        return BackTransform.of(self.encoder) if wanted else None
 
     def _checked_threshold(self, threshold: Any) -> float:
         if self.family.outcome != "binary":
@@ -308,30 +364,33 @@ class Fit(FitPlots, Displayed):
 
     def facts(self) -> dict[str, str]:
         """The lines that open every printed fit: the model, its event class and its rows."""
-        return describe.model_facts(self.encoder, self.n, self.dropped)
+        return describe.model_facts(self)
 
     def prior_in_words(self) -> str:
         """The prior on the slopes, and how its lambda was chosen."""
-        return describe.prior_in_words(self.settings, self.tuned_by)
+        return describe.prior_in_words(self)
 
     def remarks(self) -> tuple[str, ...]:
-        """The notes to print: the fit's own, and one if the rows are few for the predictors."""
-        return self.notes + describe.few_rows_note(self.encoder, self.n)
+        """The notes to print: the fit's own, and what the quick checks find to be serious."""
+        from bayesreg.report import cautions
 
-    def save(self, path: str | PathLike[str], rows: bool = False) -> None:
+        return self.notes + describe.few_rows_note(self.encoder, self.n) + cautions(self)
+
+    def save(self, path: str | PathLike[str], rows: bool = False, overwrite: bool = False) -> None:
         """Write the fit to one netCDF file, which `br.load` reads.
 
         The training rows may be private, so they are stored only with `rows=True`.
+        A file of another kind is replaced only with `overwrite=True`.
         """
         from bayesreg.storage import save
 
-        save(self, path, rows=rows)
+        save(self, path, rows=rows, overwrite=overwrite)
 
-    def report(self, path: str | PathLike[str]) -> Any:
-        """Write a self-contained HTML report on the fit."""
+    def report(self, path: str | PathLike[str], overwrite: bool = False) -> Any:
+        """Write a self-contained HTML report. Only `overwrite` replaces another kind of file."""
         from bayesreg.report import write_report
 
-        return write_report(self, path)
+        return write_report(self, path, overwrite=overwrite)
 
     def diagnostics(self) -> Any:
         """Check whether the fit can be trusted, as the report does."""

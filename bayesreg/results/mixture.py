@@ -13,6 +13,7 @@ from bayesreg.design.encoder import Encoder
 from bayesreg.design.rows import Block
 from bayesreg.families import Family, Parameters
 from bayesreg.machine import in_threads, require_memory
+from bayesreg.results.back_transform import BackTransform
 
 Result = TypeVar("Result")
 
@@ -89,11 +90,14 @@ class Draws:
     coefs : (draws, coefficients)
         In the units of the data, ordered as `encoder.labels`.
     sigmas : (draws,)
+    back
+        Undoes the transform of the outcome in `mean`.
     """
 
     encoder: Encoder
     coefs: Array
     sigmas: Array
+    back: BackTransform | None = None
 
     def __len__(self) -> int:
         return len(self.coefs)
@@ -101,6 +105,15 @@ class Draws:
     @property
     def family(self) -> Family:
         return self.encoder.outcome.family
+
+    @property
+    def linear(self) -> bool:
+        """Whether the mean is eta itself."""
+        return self.family.has_sigma and self.back is None
+
+    def mean(self, eta: Array) -> Array:
+        """The mean of y at each draw's linear predictors."""
+        return self.back.mean(eta, self.sigmas[:, None]) if self.back else self.family.mean(eta)
 
     @cached_property
     def table(self) -> Array:

@@ -12,6 +12,7 @@ from bayesreg.arrays import Array
 from bayesreg.design.encoder import NewRows
 from bayesreg.design.outcome import Outcome
 from bayesreg.families import Parameters
+from bayesreg.results.back_transform import BackTransform, labelled
 from bayesreg.results.mixture import Draws, Mixture, Part
 from bayesreg.results.predictive import as_labels, for_all_rows
 from bayesreg.results.quantiles import quantiles
@@ -25,10 +26,14 @@ _NORMAL_NODES = ndtri(np.arange(0.5, 64) / 64)[:, None]
 _NORMAL_NODES /= _NORMAL_NODES.std()
 
 
-def prediction_table(fit: "Fit", rows: NewRows, level: float, threshold: float) -> pd.DataFrame:
+def prediction_table(
+    fit: "Fit", rows: NewRows, level: float, threshold: float, back: BackTransform | None = None
+) -> pd.DataFrame:
     """The means with the bounds that the fit can give, and the labels of classes."""
-    outcome = fit.encoder.outcome
-    values = for_all_rows(_means_and_bounds(fit, rows, level), rows.complete)
+    outcome, values = fit.encoder.outcome, _means_and_bounds(fit, rows, level, back)
+    if back is not None:
+        values = _in_original_units(fit, values, level, back)
+    values = for_all_rows(values, rows.complete)
     columns = dict(zip(_COLUMNS, values, strict=False))
     if outcome.family.outputs > 1:
         columns = {
@@ -40,20 +45,19 @@ def prediction_table(fit: "Fit", rows: NewRows, level: float, threshold: float) 
         columns["label"] = _labels(outcome, values[0], threshold)
     if rows.block.trials is not None:
         columns["successes"] = values[0] * for_all_rows(rows.block.trials, rows.complete)
-    return pd.DataFrame(columns, rows.index)
+    table = pd.DataFrame(columns, rows.index)
+    return labelled(table, fit.encoder, back, fit.reader.range_notes(rows))
 
 
-def lazy_table(fit: "Fit", frame: Any, level: float, threshold: float | None) -> Any:
+def lazy_table(fit: "Fit", frame: Any, **options: Any) -> Any:
     """The predictions for a Dask frame, as a Dask frame."""
     # The workers need no training rows.
-    predict = partial(
-        _partition_table, replace(fit, problem=None, procedure=None), level, threshold
-    )
+    predict = partial(_partition_table, replace(fit, problem=None, procedure=None), options)
     return frame.map_partitions(predict, meta=predict(frame._meta))
 
 
-def _partition_table(fit: "Fit", level: float, threshold: float | None, rows: Any) -> pd.DataFrame:
-    table, classes = fit.predict(rows, level, threshold=threshold), fit.encoder.outcome.classes
+def _partition_table(fit: "Fit", options: dict[str, Any], rows: Any) -> pd.DataFrame:
+    table, classes = fit.predict(rows, **options), fit.encoder.outcome.classes
     # A nullable type is the same in the partitions with and without missing rows.
     return table if classes is None else table.astype({"label": pd.array(list(classes)).dtype})
 
@@ -66,11 +70,11 @@ def _labels(outcome: Outcome, mean: Array, threshold: float) -> Array:
     return as_labels(np.where(missing, np.nan, codes), outcome.classes)
 
 
-def _means_and_bounds(fit: "Fit", rows: NewRows, level: float) -> Array:
+def _means_and_bounds(fit: "Fit", rows: NewRows, level: float, back: BackTransform | None) -> Array:
     """(columns, rows) or (columns, classes, rows), in the order of `_COLUMNS`."""
     draws, uncertainty = fit.components(), fit.uncertainty()
     if len(draws) > 1:
-        return draws.collect(rows.block, partial(_from_draws, level))
+        return draws.collect(rows.block, partial(_from_draws, level, back))
     if uncertainty is None:
         return draws.collect(rows.block, lambda part: part.mixture.mean()[None])
     if fit.family.outputs > 1:
@@ -80,10 +84,33 @@ def _means_and_bounds(fit: "Fit", rows: NewRows, level: float) -> Array:
     return draws.collect(rows.block, partial(_from_errors, uncertainty, root, level), cells)
 
 
-def _from_draws(level: float, part: Part) -> Array:
+def _from_draws(level: float, back: BackTransform | None, part: Part) -> Array:
     mixture = part.mixture
+    means = back.mean(mixture.at.eta, mixture.at.sigma) if back else mixture.means
     new = quantiles(mixture, tails(level)) if mixture.has_interval else ()
-    return np.array([mixture.mean(), *equal_tailed(mixture.means, level), *new])
+    return np.array([mixture.average(means), *equal_tailed(means, level), *new])
+
+
+def _in_original_units(fit: "Fit", values: Array, level: float, back: BackTransform) -> Array:
+    """Undo the outcome's transform. The means from a posterior's draws are undone already."""
+    sigmas, uncertainty = fit.components().sigmas, fit.uncertainty()
+    values[3:] = np.sort(back.value(values[3:]), axis=0)
+    if len(sigmas) > 1:
+        return values
+    eta, sigma = values[0].copy(), sigmas[0]
+    values[0] = back.mean(eta, sigma)
+    if uncertainty is not None:
+        # The bounds lie on the joint interval of eta and sigma, where the mean changes fastest.
+        # For log(y) this is Cox's interval, to first order.
+        spread = uncertainty.around(np.zeros(()), sigma / np.sqrt(2 * uncertainty.df), level)[1]
+        halves = np.array([values[2] - eta, np.full_like(eta, spread)])
+        nudged = back.mean(eta + 1e-4 * halves[0], sigma), back.mean(eta, sigma + 1e-4 * spread)
+        rises = np.array(nudged) - values[0]
+        way = halves * rises / np.maximum(np.hypot(*rises), np.finfo(float).tiny)
+        steps = (-1, -0.5, 0, 0.5, 1)
+        means = [back.mean(eta + t * way[0], np.maximum(sigma + t * way[1], 0)) for t in steps]
+        values[1:3] = np.min(means, axis=0), np.max(means, axis=0)
+    return values
 
 
 def _from_errors(uncertainty: Uncertainty, root: Draws, level: float, part: Part) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
-from bayesreg.design.encoder import NewRows
+from bayesreg.design.encoder import Encoder, NewRows
 from bayesreg.errors import InputError, count
 from bayesreg.families import Parameters
 from bayesreg.machine import require_memory
@@ -56,6 +56,7 @@ class Predictive:
 
     draws: Draws
     rows: NewRows
+    reader: Encoder | None = None
 
     def __len__(self) -> int:
         return len(self.index)
@@ -69,6 +70,11 @@ class Predictive:
     def index(self) -> pd.Index:
         """The index of the rows."""
         return self.rows.index
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Which rows lie far outside the training range."""
+        return (self.reader or self.draws.encoder).range_notes(self.rows)
 
     @property
     def classes(self) -> tuple[Any, ...] | None:

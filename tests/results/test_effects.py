@@ -137,3 +137,84 @@ def test_a_true_or_false_column_has_the_effect_of_ones_and_zeros(table_of, model
         for rows in (table, table.astype({"flag": int}))
     ]
     assert_allclose(*effects)
+
+
+@pytest.mark.parametrize("family", ["poisson", "linear"])
+@pytest.mark.parametrize(
+    ("right", "offset"), [("log(z) + offset(log(z))", None), ("z + x + offset(x)", "z")]
+)
+def test_effects_move_the_offset_with_its_column(family, right, offset, table_of):
+    table = table_of("poisson")
+    fit = br.Model(f"y ~ {right}", table, family=family, offset=offset).mle()
+
+    def average(z):
+        return fit.predict(table.assign(z=z))["mean"].mean()
+
+    slope = (average(table.z + 1e-5) - average(table.z - 1e-5)) / 2e-5
+    for data in (None, table):
+        found = fit.marginal_effects("z", data=data)["estimate"].item()
+        assert found == pytest.approx(slope, rel=1e-4)
+        found = fit.contrasts("z", [1, 3], data=data)["estimate"].item()
+        assert found == pytest.approx(average(3) - average(1))
+
+
+def test_other_rows_keep_their_weights():
+    table = pd.DataFrame({"old": [0, 0, 1, 1], "drug": [0, 1, 0, 1], "n": [9, 9, 1, 1]})
+    table["y"] = 5 * table.old * table.drug + 0.1 * table.old
+    fit = br.Model("y ~ drug * old", table, weights="n").mle()
+    bare = table.drop(columns="n")
+    for options, expected in [
+        ({"data": table}, 0.5),
+        ({"data": bare, "weights": table.n}, 0.5),
+        ({"data": bare}, 2.5),
+    ]:
+        assert fit.contrasts("drug", **options)["estimate"].item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("right", ["sqrt(visits)", "I(visits**0.8)", "sqrt(30 - visits)"])
+def test_an_infinite_slope_gives_way_to_a_contrast(right):
+    visits = np.arange(31)
+    fit = br.Model(f"y ~ {right}", {"visits": visits, "y": np.sqrt(visits) + visits % 2}).mle()
+    expected = fit.predict({"visits": [0, 30]})["mean"].diff()[1]
+    found = fit.marginal_effects()["estimate"].to_dict()
+    assert found == pytest.approx({("visits", "30 vs 0"): expected})
+
+
+def test_one_row_has_its_own_slope(table_of):
+    fit = br.Model("y ~ log(z)", table_of("linear")).mle()
+    found = fit.marginal_effects(data={"z": 2})["estimate"].item()
+    assert found == pytest.approx(fit.coef["log(z)"] / 2)
+
+
+@pytest.mark.parametrize("family", ["linear", "poisson"])
+@pytest.mark.parametrize("right", ["arm * dose", "dose * arm", "0 + arm:dose"])
+@pytest.mark.parametrize("doses", [["none", "low", "high"], ["high", "low", "none"]])
+def test_a_contrast_across_an_empty_cell_is_not_estimable(family, right, doses):
+    dose = pd.Categorical(np.repeat(["none", "low", "high", "low", "high"], 10), doses)
+    table = pd.DataFrame({"arm": np.repeat(["control", *"AABB"], 10), "dose": dose})
+    table["y"] = np.random.default_rng(0).poisson(np.repeat([2, 3, 9, 4, 6], 10))
+    model, treated = br.Model(f"y ~ {right}", table, family=family), table[10:]
+    mle, ridge = model.mle(), model.with_prior(br.Gaussian(lam=1e-6)).map()
+    expected = table.y[30:].mean() - table.y[10:30].mean()
+    for fit in (mle, replace(mle, problem=None), ridge):
+        lost = fit.contrasts("arm", ["control", "A"], data=table)
+        assert lost.isna().all(axis=None)
+        assert lost.attrs["notes"][0].startswith("Not estimable: arm (A vs control)")
+        found = fit.contrasts("arm", ["A", "B"], data=treated)["estimate"].item()
+        assert found == pytest.approx(expected, rel=1e-3)
+
+
+def test_aliased_columns_cost_only_the_effects_that_they_confound(family, table_of, model_of):
+    table = table_of(family).assign(copy=lambda t: 1000 * t.z + 5)
+    expected = model_of(family, table, "y ~ x + z").mle().marginal_effects("x")
+    found = model_of(family, table, "y ~ x + I(2 * x) + z + copy").mle().marginal_effects()
+    assert_allclose(found.loc[["x"]], expected, rtol=1e-3)
+    assert found.loc[["z", "copy"]].isna().all(axis=None)
+
+
+def test_a_prior_gives_effects_with_more_columns_than_rows_and_with_full_cells():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(12, 20))).add_prefix("x")
+    table = table.assign(year=[2020, 2021] * 6, arm=[*"aabbcc"] * 2)
+    fit = br.Model("x0 ~ . + year:arm", table, prior=br.Gaussian(lam=1)).map()
+    assert fit.marginal_effects()["estimate"].notna().all()
