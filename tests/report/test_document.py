@@ -2,6 +2,7 @@ import base64
 import os
 import re
 import shutil
+import tracemalloc
 from xml.etree import ElementTree
 
 import dask.dataframe as dd
@@ -12,6 +13,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 import bayesreg as br
+from bayesreg.report import write_report
 from tests.report.simulated import FAMILIES, healthy, model_of
 
 
@@ -108,7 +110,8 @@ def test_a_comparison_report_ranks_the_fits_and_judges_each(study, study_test, t
     model = br.Model("treated ~ .", study, prior=br.Laplace())
     page = report_of(br.compare({"<i>": model.mle(), "LASSO": model.map()}, study_test), tmp_path)
     assert page.strong.text.startswith("LASSO predicts best")
-    assert [box["class"][1] for box in page.select(".verdict")] == ["problem", "ok"]
+    assert [box["class"][1] for box in page.select(".verdict")] == ["problem", "caution"]
+    assert "events" in page.select(".verdict")[1].text
     assert not page("i")
 
 
@@ -142,3 +145,24 @@ def test_a_browser_loads_the_report_without_errors_or_requests(awkward_report):
     assert widths
     assert all(widths)
     assert page_width <= 700
+
+
+def test_a_report_replaces_only_a_report_unless_told_to(awkward_report, tmp_path):
+    fit, path = model_of(healthy("linear", 40, 1), "linear").mle(), tmp_path / "page.html"
+    path.write_text("<!DOCTYPE html><p>My notes on bayesreg</p>")
+    with pytest.raises(br.InputError, match="overwrite=True"):
+        write_report(fit, path)
+    assert "My notes" in path.read_text()
+    written = write_report(fit, path, overwrite=True).read_bytes()
+    path.write_bytes(awkward_report.read_bytes())
+    assert write_report(fit, path).read_bytes() == written
+
+
+def test_the_rank_plot_of_a_long_run_takes_little_memory():
+    post = model_of(healthy("linear", 40, 1), "linear").sample(draws=5000, chains=4, seed=1)
+    post.plot_trace("x0")
+    tracemalloc.start()
+    post.plot_rank("x0")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6

@@ -1,5 +1,6 @@
 """The draws of single parameters, through ArviZ: traces, ranks, and prior against posterior."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from bayesreg.sample.prior_draws import draw_prior
 
 SHOWN = 4
 FEWEST_FOR_RANKS = 10  # draws in each chain
+_MOST_RANKED = 4000  # draws in all; the cost of ArviZ's band grows with their square
 _PRIOR_CELLS = 10_000_000
 
 
@@ -43,6 +45,7 @@ def rank(post: Posterior, names: Any = None, ax: Any = None) -> Figure:
         ax,
         "plot_rank",
         ("rank among all draws, as a share", "chain's excess"),
+        every=math.ceil(draws / max(_MOST_RANKED // chains, FEWEST_FOR_RANKS)),
         visuals={"ecdf_lines": {"width": 0.7, "rasterized": True}, "remove_axis": False},
         stats={"ecdf_pit": {"n_simulations": 100}},
         thin=post.converged,
@@ -51,7 +54,13 @@ def rank(post: Posterior, names: Any = None, ax: Any = None) -> Figure:
 
 
 def _by_chain(
-    post: Posterior, names: Any, ax: Any, plot: str, labels: tuple[str, str], **options: Any
+    post: Posterior,
+    names: Any,
+    ax: Any,
+    plot: str,
+    labels: tuple[str, str],
+    every: int = 1,
+    **options: Any,
 ) -> Figure:
     """ArviZ draws on our axes. It gets numbers for names, so it cannot misread one."""
     import arviz_plots
@@ -59,6 +68,7 @@ def _by_chain(
     names = chosen(names, post.parameters) or hardest(post)[:SHOWN]
     figure, axes = panels(ax, len(names), 2.0, columns=2)
     values = np.stack([post.parameter(post.parameters.index(name)) for name in names], axis=-1)
+    values = values[:, ::every]
     places = dict(zip(("chain", "draw", "term"), map(np.arange, values.shape), strict=True))
     data = xr.Dataset({"value": (list(places), values)}, places)
     grid = xr.Dataset({"value": ("term", np.array(axes))}, {"term": places["term"]})
