@@ -6,12 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from bayesreg.atomic import replacing, writable
-from bayesreg.report.diagnostics import diagnose
 from bayesreg.report.quick_checks import cautions
 
 __all__ = ["cautions", "diagnose", "is_report", "write_report"]
 
 _SIGNED = re.compile(rb"Report written with</\w+>\s*<\w+>bayesreg ")
+
+
+def diagnose(fit: Any) -> Any:
+    """Run every check. They load only here, because every printed fit imports this package."""
+    from bayesreg.report import diagnostics
+
+    return diagnostics.diagnose(fit)
 
 
 def write_report(result: Any, path: str | PathLike[str], overwrite: bool = False) -> Path:

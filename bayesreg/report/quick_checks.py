@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesreg.machine import single_threaded_blas
 from bayesreg.report import size_checks
 from bayesreg.report.check import Check
 from bayesreg.report.examination import MOST_ROWS, obstacle, on_some_rows, row_count
@@ -21,7 +22,7 @@ def cautions(fit: Fit) -> tuple[str, ...]:
         return ()
     checks = [size_checks.missing_values(fit)]
     if fit.problem is not None and not fit.problem.design.partitioned:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), single_threaded_blas():
             checks += [*size_checks.events(fit), *_on_rows(fit)]
     raised = [check for check in checks if check and check.status in ("caution", "problem")]
     return tuple(f"{check.finding} {check.advice}" for check in raised)

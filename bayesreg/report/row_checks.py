@@ -121,6 +121,8 @@ def wild_values(fit: Fit, some: Block) -> tuple[Check | None, pd.Index]:
     apart = np.count_nonzero(distances, axis=0)
     usual = distances[count - 2 - apart // 10, np.arange(len(apart))]
     reach = np.where(apart >= 8, _WILD * usual, np.inf)
+    # A spline's column is near zero in most rows by design.
+    reach[[j for term in fit.encoder.terms.values() if len(term) > 1 for j in term]] = np.inf
     if not is_flexible(fit, some):
         # Among many short columns, chance alone would make one value stand out this much.
         lone = np.maximum(np.sqrt(_LONE_SHARE * moments.squares), 5 * (upper - lower))

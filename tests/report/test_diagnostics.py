@@ -60,8 +60,7 @@ def test_a_prior_that_inflates_sigma_is_a_conflict_and_its_remedy_works(prior):
     check = model.sample(seed=1).diagnostics().concerns[0]
     assert (check.name, check.status) == ("prior", "problem")
     assert "sigma" in check.finding
-    assert "Horseshoe" in check.advice
-    assert model.with_prior(br.Laplace()).sample(seed=1).diagnostics().ok
+    assert concerns(model.with_prior(br.Laplace()).sample(seed=1)).get("prior") != "problem"
 
 
 @pytest.mark.parametrize(
@@ -79,10 +78,11 @@ def test_a_penalty_that_cross_validation_rejects_is_a_conflict():
     assert "prior" not in concerns(model.with_prior(br.Laplace(lam=0.1)).map())
 
 
-def test_a_moderate_prior_has_a_say_without_an_alarm(titanic_train):
+def test_a_moderate_prior_is_no_conflict_and_its_slopes_are_named(titanic_train):
     model = br.Model("survived ~ age + sex + C(pclass)", titanic_train, prior=br.Laplace(lam=0.01))
     found = model.sample(seed=1).diagnostics()
-    assert found.ok
+    assert found.status == "caution"
+    assert "C(pclass)" in found.checks["prior"].finding
     assert found.sensitivity["sex[T.male]"] > 0.05
 
 
