@@ -2,13 +2,14 @@
 
 from dataclasses import fields, replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.model_selection import check_cv
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -18,6 +19,8 @@ from bayesreg.errors import InputError, listing, unknown
 from bayesreg.families import Family, family_named
 from bayesreg.model import Model
 from bayesreg.priors import PRIORS, Prior
+from bayesreg.problem.weights import Frequencies, Weights, bare
+from bayesreg.selection.folds import Folds
 
 __all__ = ["BayesianLinearRegression", "BayesianLogisticRegression"]
 
@@ -26,6 +29,8 @@ METHODS = ("posterior", "map", "mle")
 
 class _Regression(BaseEstimator):
     result_: Any
+    # It is the splitter that asks for the groups, as in scikit-learn's own LassoCV.
+    __metadata_request__fit: ClassVar = {"groups": UNUSED}
 
     def __init__(
         self,
@@ -59,19 +64,39 @@ class _Regression(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def get_metadata_routing(self) -> Any:
+        """Route `groups` to a splitter that needs them."""
+        router = MetadataRouter(owner=self).add_self_request(self)
+        splitter = self.cv if hasattr(self.cv, "split") else None
+        return router.add(
+            splitter=splitter, method_mapping=MethodMapping().add(caller="fit", callee="split")
+        )
+
+    @property
+    def penalty(self) -> str | None:
+        """Is "l1" if the fit sets slopes to zero. `SelectFromModel` then keeps all the others."""
+        prior = PRIORS.get(self.prior) if isinstance(self.prior, str) else self.prior
+        return "l1" if self.method == "map" and np.any(getattr(prior, "l1_ratio", 0)) else None
+
     def _validated(self, *data: Any, **options: Any) -> Any:
         try:
             return validate_data(self, *data, accept_sparse="csr", dtype=np.float64, **options)
         except ValueError as error:
             raise InputError(str(error)) from None
 
-    def _fit(self, X: Any, y: Array, weights: Array, family: Family) -> Array:
+    def _fit(self, X: Any, y: Array, weights: Any, groups: Any, family: Family) -> Array:
         """Set `result_`, and return (outputs, 1 + features) coefficients."""
         if self.method not in METHODS:
             raise unknown("method", self.method, METHODS)
-        prior, folds = self._prior(), self._folds(X, y)
-        if self.method == "posterior" and not isinstance(getattr(prior, "lam", None), str):
-            (X, y, weights), folds = _distinct_rows(X, y, weights), 10
+        prior, folds = self._prior(), self._folds(X, y, groups)
+        by_row = groups is not None or isinstance(getattr(prior, "lam", None), str)
+        if self.method == "posterior" and not by_row and _are_frequencies(weights):
+            X, y, totals = _distinct_rows(X, y, bare(weights))
+            # Model points out large bare weights, but a total of repeated rows is surely a count.
+            doubtful = not isinstance(weights, Weights) and weights.max() >= totals.max() / 2
+            weights, folds = totals if doubtful else Frequencies(totals), 10
+        if _are_frequencies(weights) and (bare(weights) == 1).all():
+            weights = None
         if hasattr(self, "feature_names_in_") and not scipy.sparse.issparse(X):
             X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
         model = Model.from_arrays(
@@ -81,7 +106,7 @@ class _Regression(BaseEstimator):
             prior,
             intercept=bool(self.fit_intercept),
             standardize=self.standardize,
-            weights=weights if (weights != 1).any() else None,
+            weights=weights,
             penalty_factors=self.penalty_factors,
             folds=folds,
         )
@@ -107,10 +132,15 @@ class _Regression(BaseEstimator):
             raise InputError(f"the {prior.name} prior has no lam. Leave it out.")
         return replace(prior, lam=self.lam)  # type: ignore[call-arg]
 
-    def _folds(self, X: Any, y: Array) -> Any:
+    def _folds(self, X: Any, y: Array, groups: Any) -> Any:
+        groups = None if groups is None else np.asarray(groups)
         if isinstance(self.cv, Integral):
-            return int(self.cv)
-        tests = [test for _, test in check_cv(self.cv).split(X, y)]
+            return int(self.cv) if groups is None else Folds(int(self.cv), groups=groups)
+        try:
+            tests = [test for _, test in check_cv(self.cv).split(X, y, groups)]
+        except ValueError as error:
+            remedy = " Pass them with fit(X, y, groups=...)." if "'groups'" in str(error) else ""
+            raise InputError(f"cv cannot split these rows: {error}{remedy}") from None
         rows = np.concatenate(tests)
         if not np.array_equal(np.sort(rows), np.arange(len(y))):
             raise InputError("cv must test every row exactly once, as KFold does.")
@@ -128,7 +158,7 @@ class BayesianLinearRegression(RegressorMixin, _Regression):
     ----------
     prior
         A prior such as `br.Laplace(scale=1)`, or its name: "gaussian", "laplace", "elastic-net",
-        "horseshoe" or "flat".
+        "horseshoe", "weak" or "flat".
     lam
         Sets the prior's `lam`: a number, "cv" or "cv-1se".
     method
@@ -138,7 +168,8 @@ class BayesianLinearRegression(RegressorMixin, _Regression):
     fit_intercept, standardize, penalty_factors
         As in `Model.from_arrays`.
     cv
-        The folds that choose lambda: a count, a splitter, or (train, test) pairs.
+        The folds that choose lambda: a count, a splitter, or (train, test) pairs. With
+        `fit(groups=)`, a count holds out whole groups.
     draws, chains, random_state
         As in `Model.sample`.
 
@@ -159,13 +190,13 @@ class BayesianLinearRegression(RegressorMixin, _Regression):
     (array([210.]), array([60.]))
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit dense or sparse X. A weight counts as so many copies of its row."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit dense or sparse X. Weights are read as in `Model`; `groups` serve the folds."""
         family = family_named(self.family or "linear")
         if family.outcome != "number":
             raise InputError(f"family must be 'linear' or 'robust', not {family.name!r}.")
         X, y = self._validated(X, y, y_numeric=True, ensure_min_samples=2)
-        coef = self._fit(X, y, _weights(sample_weight, len(y)), family)[0]
+        coef = self._fit(X, y, _weights(sample_weight, len(y)), groups, family)[0]
         self.intercept_, self.coef_ = float(coef[0]), coef[1:]
         return self
 
@@ -202,20 +233,20 @@ class BayesianLogisticRegression(ClassifierMixin, _Regression):
            [0.4, 0.6]])
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit dense or sparse X. A weight counts as so many copies of its row."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit dense or sparse X. Weights are read as in `Model`; `groups` serve the folds."""
         family = family_named(self.family or "multinomial")
         if family.outcome != "classes":
             raise InputError(f"family must be 'multinomial' or 'one-vs-all', not {family.name!r}.")
         X, y = self._validated(X, y, ensure_min_samples=2)
         check_classification_targets(y)
         weights = _weights(sample_weight, len(y))
-        self.classes_ = np.unique(y[weights > 0])
+        self.classes_ = np.unique(y[bare(weights) > 0])
         if len(self.classes_) < 2:
             raise InputError(f"y has one class only: {listing(self.classes_)}. It must vary.")
         codes = np.searchsorted(self.classes_, y).clip(max=len(self.classes_) - 1)
         family = family if len(self.classes_) > 2 else family_named("logistic")
-        coef = self._fit(X, codes, weights, family)
+        coef = self._fit(X, codes, weights, groups, family)
         self.intercept_, self.coef_ = coef[:, 0], coef[:, 1:]
         return self
 
@@ -242,15 +273,21 @@ class BayesianLogisticRegression(ClassifierMixin, _Regression):
         return self.classes_[likeliest]
 
 
-def _weights(given: Any, rows: int) -> Array:
+def _weights(given: Any, rows: int) -> Any:
+    """Checked numbers, under their stated meaning if they have one."""
     if given is None:
         return np.ones(rows)
-    weights = read_extra(
-        "weights", given if np.isscalar(given) else np.asarray(given), pd.RangeIndex(rows)
-    )
+    values = bare(given)
+    values = values if np.isscalar(values) else np.asarray(values)
+    weights = read_extra("weights", values, pd.RangeIndex(rows))
     if np.isnan(weights).any() or not weights.any():
         raise InputError("sample_weight must hold no NaN, and at least one weight above zero.")
-    return weights
+    return replace(given, values=weights) if isinstance(given, Weights) else weights
+
+
+def _are_frequencies(weights: Any) -> bool:
+    """Only then do two equal rows mean the same as one row with their total weight."""
+    return not weights.sampling if isinstance(weights, Weights) else not (weights % 1).any()
 
 
 def _distinct_rows(X: Any, y: Array, weights: Array) -> tuple[Any, Array, Array]:

@@ -1,6 +1,7 @@
 """One penalty in four vocabularies: lambda, a prior's scale, glmnet's and scikit-learn's."""
 
 from dataclasses import replace
+from importlib.metadata import distributions
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,17 @@ def _scikit_learn(problem: Problem) -> dict[str, Any] | None:
     if family.quadratic:
         return {"estimator": "ElasticNet", "alpha": lam * (l1 + l2), "l1_ratio": l1 / (l1 + l2)}
     if family.outcome in ("binary", "successes", "classes"):
-        return {"estimator": "LogisticRegression", "C": 1 / (problem.n * lam), "l1_ratio": l1}
+        # Only SAGA fits an L1 penalty and leaves the intercept free.
+        solver = {"solver": "saga", "max_iter": 10_000} if l1 else {}
+        strength = {"C": 1 / (problem.n * lam)} if _takes_c() else {"alpha": problem.n * lam}
+        return {"estimator": "LogisticRegression", **strength, "l1_ratio": l1, **solver}
     if family.outcome == "count" and not l1:
         return {"estimator": "PoissonRegressor", "alpha": lam}
     return None
+
+
+def _takes_c() -> bool:
+    """Whether the installed scikit-learn is older than 1.10, which replaces `C` with `alpha`."""
+    versions = (found.version.split(".") for found in distributions(name="scikit-learn"))
+    major, minor, *_ = next(versions, ["1", "10"])
+    return (int(major), int(minor)) < (1, 10)
