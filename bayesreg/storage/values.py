@@ -21,14 +21,13 @@ from bayesreg.selection.folds import Folds, Plan
 class LostFolds:
     """Takes the place of fold or group labels that a file does not hold, and refuses to be read."""
 
-    def __getitem__(self, rows: Any) -> NoReturn:
+    def __getitem__(self, *_: Any, **__: Any) -> NoReturn:
         raise InputError(
             "this fit's folds keep rows together, and their labels are not in its file. Pass them "
             "again with br.load(path, data, folds=...)."
         )
 
-    def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        self[:]
+    __array__ = __getitem__
 
 
 _KINDS: list[type] = [*PRIORS.values(), HalfCauchy, HalfNormal, Settings, Block]

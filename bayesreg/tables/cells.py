@@ -25,6 +25,7 @@ MISSING_AMONG_NUMBERS = [
     *("NA", "na", "N/A", "n/a", "N/a", "n.a.", "k.A.", "NAN", "NULL", "null", "None", "none"),
     *(".", "..", "-", "--", "\u2013", "\u2014", "?"),
 ]
+GLANCE = 1000  # cells, which show whether the values of a column repeat
 _CODE = re.compile(r"(?m)^(0\d+|\d{16,}|\d+E\d+)$")
 _PADDED = re.compile(r"(?m)^\d+\.\d*[1-9]0+$")
 
@@ -92,12 +93,12 @@ def _typed(columns: dict[str, Any], grid: Grid, options: Options, findings: Find
         found = None if name in options.text else numbers.plain_numerals(cells)
         if found is None and grid.null and not grid.surely_missing:
             cells, counts[name] = cells.fill_null(grid.null), Counter()
-        repeats = 2 * len(cells[: numbers.GLANCE].unique()) < numbers.GLANCE
-        distinct = cells.unique() if repeats else numbers.whole(cells[: numbers.GLANCE])
+        repeats = 2 * len(distinct := cells[:GLANCE].unique()) < GLANCE
+        distinct = cells.unique() if repeats and len(cells) > GLANCE else distinct
         tidied, numeric = (distinct, found) if found else clean(distinct, Counter())
         if found is None and (numeric or not (repeats and tidied.equals(distinct))):
             cells, found = clean(numbers.whole(cells), counts[name])
-        columns[name], spellings[name] = cells, tidied[:10_000].drop_null().to_pylist()
+        columns[name], spellings[name] = cells, list(filter(None, tidied[:10_000].tolist()))
         return found
 
     text = [name for name in columns if pa.types.is_string(columns[name].type)]

@@ -118,7 +118,7 @@ def _refuse_swallowed_rows(table: pa.Table, sep: str) -> None:
         if b"\n" not in text and b"\r" not in text:
             continue
         for label in column.filter(pc.match_substring_regex(column, r"[\r\n]")).to_pylist():
-            first, second, *_ = *label.splitlines(), ""
+            first, second, *_ = (label + "\n\n").splitlines()
             if second and second.count(sep) == table.num_columns - 1:
                 raise InputError(
                     f"a quote before {first.strip()[:30]!r} is not closed in its row, so it "

@@ -15,7 +15,7 @@ UNITS = "%$€£¥"
 _SPACES = " '’\u00a0\u202f\u2009"  # noqa: RUF001
 _MINUS = "\u2212"
 _WHOLE = r"^-?\d{1,18}$"
-GLANCE = 1000  # cells
+_DECIMAL = re.compile(r"(?m)^-?(?![1-9]\d{0,2}[.,]\d{3}$)\d+([.,])\d*$")  # no group of thousands
 
 
 def _pattern(mark: str) -> str:
@@ -57,17 +57,18 @@ def numerals_in(cells: pa.Array) -> Numerals | None:
 
 def plain_numerals(cells: pa.Array) -> Numerals | None:
     """A quick way for numbers that a program wrote, if the first of them show the decimal mark."""
-    first = numerals_in(whole(cells[:GLANCE]))
-    if first is None or (first.example and len(first.marks) > 1):
+    top = "\n".join(filter(None, cells[:100].to_pylist()))
+    shown = _DECIMAL.search(top)
+    if not re.fullmatch(r"[-+\d\n.,eE]+" if shown else r"[-\d\n]+", top):
         return None
-    if first.marks == ",":
+    if shown and shown[1] == ",":
         *rest, text = (cells := whole(cells)).buffers()
         swapped = pa.py_buffer(text.to_pybytes().translate(bytes.maketrans(b",.", b".,")))
         cells = pa.Array.from_buffers(cells.type, len(cells), [*rest, swapped], -1, cells.offset)
     with suppress(pa.ArrowInvalid):
-        cells[:GLANCE].cast(kind := pa.float64() if first.example else pa.int64())  # fails fast
-        if not pc.any(pc.is_nan(values := cells.cast(kind))).as_py():
-            return first._replace(cells=values)
+        values = cells.cast(pa.float64() if shown else pa.int64())
+        if not (shown and pc.any(pc.is_nan(values)).as_py()):
+            return Numerals(values, shown[1], shown[0]) if shown else Numerals(values, ".,", None)
     return None
 
 
