@@ -158,8 +158,9 @@ def refuse_non_finite(values: Array, name: str, index: pd.Index) -> None:
     """Refuse a vector, or a matrix with the same rows, that holds anything but ordinary numbers."""
     if not all_finite(values):
         bad = ~(np.abs(values) < LARGEST).reshape(len(index), -1)
+        rows = name_rows(index, np.asarray(bad.any(axis=1)))
         raise InputError(
-            f"{name} is {values.ravel()[bad.ravel()][0]:g} in {name_rows(index, bad.any(axis=1))}, "
+            f"{name} is {values.ravel()[bad.ravel()][0]:g} in {rows}, "
             "where it must be a finite number of ordinary size. "
             "Correct or drop those rows, or choose a transform that is defined there."
         )

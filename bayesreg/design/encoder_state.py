@@ -34,7 +34,7 @@ def to_state(encoder: Encoder) -> dict[str, Any]:
         "intercept": encoder.intercept,
         "columns": list(encoder.columns),
         "reading": dict(encoder.reading),
-        "limits": None if limits is None else np.where(np.isnan(limits), None, limits).tolist(),
+        "limits": None if limits is None else _with_nulls(limits),
     }
     if isinstance(encoder, ArrayEncoder):
         return state | {"extras": list(encoder.sources), "named": encoder.named}
@@ -72,6 +72,11 @@ def from_state(state: Mapping[str, Any], functions: Any = None) -> Encoder:
         RecursionError,
     ) as error:
         raise InputError("the saved description of the model's columns is damaged.") from error
+
+
+def _with_nulls(numbers: Any) -> list[Any]:
+    """JSON has no NaN."""
+    return list(np.ma.masked_invalid(numbers).tolist())
 
 
 def _require(condition: bool) -> None:

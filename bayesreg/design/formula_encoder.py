@@ -19,7 +19,7 @@ from bayesreg.design.filling import filled
 from bayesreg.design.formula import Formula
 from bayesreg.design.frames import as_column, as_frame, positions, select, take_columns
 from bayesreg.design.layout import Layout, term_label
-from bayesreg.design.numeric_matrix import empty_matrix, row_slices, table_numbers, widened
+from bayesreg.design.numeric_matrix import empty_matrix, table_numbers, widened
 from bayesreg.design.outcome import Outcome
 from bayesreg.design.ranges import Ranges, beyond, sampled
 from bayesreg.design.reading import as_trained
@@ -146,10 +146,8 @@ class FormulaEncoder(Encoder):
         if self.limits is None or rows.table is None:
             return {}
         names, places = self._numeric
-        table = take_columns(rows.table, positions(rows.table, names))
-        stretches = (table_numbers(table.iloc[part]) for part in row_slices(*table.shape))
-        far = np.vstack([beyond(numbers, self.limits[:, places]) for numbers in stretches])
-        return {names[j]: far[:, j] for j in np.flatnonzero(far.any(axis=0))}
+        numbers = table_numbers(take_columns(rows.table, positions(rows.table, names)))
+        return beyond(numbers, self.limits[:, places], names)
 
     def encode(self, new: Any, y: Any = None, *, outcome: bool = False, **extras: Any) -> NewRows:
         frame, parsed = as_frame(new), self.parsed

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import scipy.sparse
 
@@ -91,9 +90,7 @@ class ArrayEncoder(Encoder):
         if self.limits is None or scipy.sparse.issparse(rows.block.X):
             return {}
         read = self.read_columns if self.unread else slice(None)
-        far = beyond(rows.block.X[:, read], self.limits[:, read])
-        names = self.needed
-        return {names[j]: far[:, j] for j in np.flatnonzero(far.any(axis=0))} if far.any() else {}
+        return beyond(rows.block.X[:, read], self.limits[:, read], self.needed)
 
 
 def design_from_arrays(

@@ -13,7 +13,7 @@ from bayesreg.design.extras import checked_block, refuse_no_rows
 from bayesreg.design.factors import FactorSurvey, refuse_borrowing
 from bayesreg.design.filling import filled
 from bayesreg.design.formula_encoder import with_offsets
-from bayesreg.design.frames import as_frame, is_partitioned, select
+from bayesreg.design.frames import as_frame, is_partitioned, positions, select, take_columns
 from bayesreg.design.layout import Layout
 from bayesreg.design.outcome import learn_outcome
 from bayesreg.design.reading import remembered
@@ -92,10 +92,15 @@ def _from_table(request: Request, frame: pd.DataFrame) -> Design:
 def _detached(table: pd.DataFrame, layout: Layout, X: Any) -> pd.DataFrame:
     """The table out of the caller's reach. Floats that open a large X are not copied twice."""
     first = layout.parts[0].plain if layout.parts and not layout.sparse else []
-    if len(table) * len(first) < 1_000_000 or (table.dtypes[first] != np.float64).any():
+    places = positions(table, first)
+    if len(table) * len(first) < 1_000_000 or set(take_columns(table, places).dtypes) != {
+        np.dtype(float)
+    }:
         return table.copy()
     floats = pd.DataFrame(X[:, : len(first)], table.index, first, copy=False)
-    return pd.concat([floats, table.drop(columns=first).copy()], axis=1)
+    return pd.concat(
+        [floats, table.take(np.delete(np.arange(table.shape[1]), places), axis=1).copy()], axis=1
+    )
 
 
 def _gaps(table: pd.DataFrame) -> str:

@@ -1,10 +1,14 @@
 """The range of each predictor in the training rows, kept so coarsely that it reveals no row."""
 
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from bayesreg.arrays import Array
+from bayesreg.design.rows import BLOCK_CELLS
 
 SAMPLED_ROWS = 10_000
 
@@ -19,7 +23,12 @@ class Ranges:
 
     @classmethod
     def of(cls, numbers: Array) -> "Ranges":
-        return cls(len(numbers), numbers.min(axis=0), numbers.max(axis=0))
+        (rows, width), low, high = numbers.shape, numbers, numbers
+        if rows > 1000 and width and numbers.flags.c_contiguous:
+            # NumPy is slow along short rows, so 64 of them are laid side by side first.
+            folded, rest = numbers[rows % 64 :].reshape(-1, 64 * width), numbers[:64]
+            low, high = (np.r_[f(folded, 0).reshape(64, width), rest] for f in (np.min, np.max))
+        return cls(rows, low.min(axis=0), high.max(axis=0))
 
     def __add__(self, other: "Ranges") -> "Ranges":
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
@@ -46,8 +55,11 @@ def sampled(count: int) -> Array | slice:
     return np.linspace(0, count - 1, SAMPLED_ROWS).astype(int)
 
 
-def beyond(numbers: Array, limits: Array) -> Array:
-    """Which cells lie outside the limits of their column."""
-    outside = numbers < limits[0]
-    outside |= numbers > limits[1]
-    return outside
+def beyond(numbers: Array, limits: Array, names: Sequence[str]) -> dict[str, Array]:
+    """For each column with values outside its limits, the rows that hold them."""
+    # In blocks that fit the cache, the least and the greatest cost one pass together.
+    size, (low, high) = max(BLOCK_CELLS // (1 + numbers.shape[1]), 2048), limits
+    blocks = (numbers[start : start + size] for start in range(0, len(numbers), size))
+    ranges = reduce(operator.add, map(Ranges.of, blocks))
+    columns = np.flatnonzero((ranges.low < low) | (ranges.high > high)).tolist()
+    return {names[j]: (numbers[:, j] < low[j]) | (numbers[:, j] > high[j]) for j in columns}

@@ -99,8 +99,8 @@ class Fit(FitPlots, Displayed):
             "ridge",
         ):
             return encoder
-        used = self.parameter_draws()[0].reshape(-1, len(encoder.names)).any(axis=0)
-        used = set(np.flatnonzero(used[int(encoder.intercept) :]).tolist())
+        coefs = self.parameter_draws()[0].reshape(-1, len(encoder.names))
+        used = set(np.flatnonzero(coefs[:, int(encoder.intercept) :].any(axis=0)).tolist())
         unread = frozenset(term for term, at in encoder.terms.items() if used.isdisjoint(at))
         return replace(encoder, unread=unread) if unread else encoder
 

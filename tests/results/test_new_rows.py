@@ -76,6 +76,14 @@ def test_rows_far_outside_the_training_range_are_named(kind, tmp_path):
         assert each.predict(TABLE).attrs["notes"] == ()
 
 
+def test_every_row_of_a_long_matrix_is_held_against_the_range():
+    fit, new = br.Model.from_arrays(X, TABLE.y).mle(), np.zeros((2000, 6))
+    new[0, 0], new[-1, 5] = 50, -50
+    first, last = fit.predict(new).attrs["notes"]
+    assert first.startswith("a is far outside its training range in row 0.")
+    assert last.startswith("f is far outside its training range in row 1999.")
+
+
 def test_the_saved_range_does_not_give_a_row_away():
     moved = TABLE.assign(b=X.b.mask(X.b == X.b.max(), X.b.max() + 0.01))
     limits = (br.Model("y ~ b", t).problem.design.encoder.limits.tolist() for t in (TABLE, moved))
