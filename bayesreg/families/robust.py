@@ -13,6 +13,8 @@ from bayesreg.families.family import DERIVATIVES, FORCE, LOG_LIKELIHOOD, Paramet
 from bayesreg.families.linear import Linear
 from bayesreg.families.vector_math import log
 
+GROSS = 10.0  # sigmas
+
 
 @dataclass(frozen=True)
 class Robust(Linear):
@@ -53,8 +55,11 @@ class Robust(Linear):
         return (self.df + 1) * at.sigma**2 * np.log1p(((y - at.eta) / at.sigma) ** 2 / self.df)
 
     def derivatives(self, y: Array, eta: Array, sigma: float = 1.0) -> tuple[Array, Array]:
-        score = (self.df + 1) * (y - eta) / (self.df * sigma**2 + (y - eta) ** 2)
-        return score, np.full(eta.shape, (self.df + 1) / (self.df + 3) / sigma**2)
+        """A gross outlier informs nothing, however far out its predictors are."""
+        square = ((y - eta) / sigma) ** 2
+        score = (self.df + 1) * (y - eta) / sigma**2 / (self.df + square)
+        counted = (GROSS**2 / np.maximum(square, GROSS**2)) ** 2
+        return score, (self.df + 1) / (self.df + 3) / sigma**2 * counted
 
     def cdf(self, y: Array, at: Parameters) -> Array:
         return stdtr(self.df, (y - at.eta) / at.sigma)

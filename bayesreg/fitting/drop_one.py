@@ -44,10 +44,26 @@ def drop_one(fit: Estimate) -> pd.DataFrame:
     if fit.covariance_root is None or (fit.family.outputs > 1 and not fit.family.symmetric):
         return table.drop(columns="lrt")
     df = table["df"].where(table["df"] > 0)
+    if fit.settings.sampling_weights:
+        wald = pd.Series({term: _wald(fit, term) for term in table.index[1:]}, table.index, float)
+        p = fdtrc(df, fit.df_residual, wald / df) if fit.estimates_sigma else chdtrc(df, wald)
+        return table.drop(columns="lrt").assign(wald=wald, p=p)
     if not (fit.family.quadratic and fit.estimates_sigma):
         return table.assign(p=chdtrc(df, table["lrt"]))
     ratio = (table["deviance"] - fit.deviance) / df / (fit.deviance / fit.df_residual)
     return table.drop(columns="lrt").assign(F=ratio, p=fdtrc(df, fit.df_residual, ratio))
+
+
+def _wald(fit: Estimate, term: str) -> float:
+    """The test that a sandwich allows: the likelihood ratio takes the model's variance as true."""
+    assert fit.covariance_root is not None
+    own = np.isin(
+        np.arange(len(fit.encoder.names)) - fit.encoder.intercept, fit.encoder.terms[term]
+    )
+    own = np.tile(own, fit.family.outputs) & fit.covariance_root.any(axis=1)
+    errors = np.linalg.norm(fit.covariance_root[own], axis=1)
+    root = fit.covariance_root[own] / errors[:, None]
+    return float(np.square(np.linalg.lstsq(root, fit.values[own] / errors, rcond=1e-9)[0]).sum())
 
 
 def _droppable(problem: Problem) -> Iterator[tuple[str, Array]]:
@@ -72,7 +88,7 @@ def _penalised(fit: Estimate, problem: Problem) -> Callable[[Array], Refit]:
 
 def _unpenalised(fit: Estimate, problem: Problem) -> Callable[[Array], Refit]:
     likelihood = Likelihood(problem, firth=fit.method == "Firth")
-    top = None if fit.family.quadratic else likelihood.climb()
+    top = None if fit.family.quadratic else likelihood.tops()[0]
 
     def refit(columns: Array) -> Refit:
         lost = _lost_directions(likelihood, columns)

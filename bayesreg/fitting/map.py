@@ -5,18 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.errors import InputError
+from bayesreg.arrays import Array
+from bayesreg.errors import InputError, listing
 from bayesreg.fitting.effective_size import effective_size
 from bayesreg.fitting.estimate import make_estimate
 from bayesreg.fitting.mle import fit_mle
 from bayesreg.fitting.path import refuse_unsettled, require_mode, symmetrised
 from bayesreg.fitting.solvers import check_solver, fit_ridge
+from bayesreg.fitting.weak_mode import fit_weak_mode
+from bayesreg.optimize.aliasing import aliased
 from bayesreg.optimize.joint_mode import joint_sigma, with_sigma
 from bayesreg.optimize.penalised import solve_paths
 from bayesreg.optimize.solution import EXACT_TOLERANCE, learns_sigma
 from bayesreg.optimize.trainings import Trainings
+from bayesreg.priors import Weak
 from bayesreg.problem import Problem
 from bayesreg.results.estimate import Estimate
+
+MOST_CHECKED = 300  # columns; the search for dependent ones grows with their square
 
 
 def fit_map(
@@ -27,6 +33,10 @@ def fit_map(
 ) -> Estimate:
     """The mode, for a prior whose `lam` or `scale` is a number."""
     prior = problem.prior
+    if isinstance(prior, Weak):
+        if (solver, learning_rate, max_iter) != ("auto", None, None):
+            raise InputError("the mode under Weak() has its own solver. Leave solver out.")
+        return fit_weak_mode(problem)
     require_mode(prior)
     if prior.lam == 0 and not problem.penalty.fixed.any():
         return fit_mle(problem, solver=solver, learning_rate=learning_rate, max_iter=max_iter)
@@ -47,9 +57,25 @@ def fit_map(
             "the linear family."
         )
     df, notes = effective_size(trainings, coef, lam, sigma)
+    notes += _ties(problem, coef)
     return make_estimate(
         problem, coef, method=prior.estimator, lam=lam, df=df, sigma=sigma, notes=notes, **details
     )
+
+
+def _ties(problem: Problem, coef: Array) -> tuple[str, ...]:
+    """A note if the LASSO had to choose among columns that add up to each other."""
+    width = problem.scaling.width
+    if problem.prior.l1_ratio != 1 or width > min(problem.n - 1, MOST_CHECKED):
+        return ()
+    repeats = np.array(problem.labels)[:width][
+        aliased(problem, np.ones(problem.size, bool))[:width]
+    ]
+    note = (
+        f"Other columns add up to {listing(repeats)}, so the LASSO's choice among these dependent "
+        "columns may not be unique. Its predictions are."
+    )
+    return (note,) if repeats.size and coef[int(problem.scaling.intercept) :].any() else ()
 
 
 def _with_lambda(problem: Problem) -> tuple[Trainings, float]:

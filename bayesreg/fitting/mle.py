@@ -16,9 +16,11 @@ from bayesreg.optimize.maximum_likelihood import Likelihood
 from bayesreg.optimize.newton import Ascent
 from bayesreg.optimize.separation import SeparationError, has_maximum, separation
 from bayesreg.problem import Problem
+from bayesreg.problem.sandwich import score_covariance, symmetric_root
 from bayesreg.results.estimate import Estimate
 
 REMEDY = "Use map() or sample() with a proper prior, or Firth's correction: mle(firth=True)."
+RIVAL = 5.0  # in log-likelihood
 
 
 class Solution(NamedTuple):
@@ -28,6 +30,7 @@ class Solution(NamedTuple):
     root: Array
     sigma: float | None = None
     iterations: int | None = None
+    notes: tuple[str, ...] = ()
 
 
 def fit_mle(
@@ -55,10 +58,11 @@ def fit_mle(
         lam=0.0,
         df=likelihood.columns.kept.sum() * (family.outputs - family.symmetric),
         sigma=solution.sigma,
+        notes=solution.notes,
         **details,
     )
     if estimate.converged:
-        estimate = _with_covariance(estimate, likelihood, solution.root)
+        estimate = _with_covariance(estimate, likelihood, solution)
     return _with_aliases(estimate, likelihood)
 
 
@@ -86,14 +90,21 @@ def _least_squares(likelihood: Likelihood, solver: str) -> Solution:
 
 
 def _newton(likelihood: Likelihood) -> Solution:
-    ascent = _checked_climb(likelihood)
+    ascent, *lower = likelihood.tops()
+    _refuse_no_top(likelihood, ascent)
+    notes = [
+        "The likelihood has a second maximum, nearly as high, that takes other rows for outliers. "
+        "The intervals ignore it, and those of sample() do not."
+        for other in lower[:1]
+        if other.curvature.value > ascent.curvature.value - RIVAL
+    ]
     coef, sigma = likelihood.coef(ascent.coef), likelihood.sigma(ascent.coef)
-    return Solution(coef, likelihood.covariance_root(ascent) / sigma, sigma, ascent.iterations)
+    return Solution(
+        coef, likelihood.covariance_root(ascent) / sigma, sigma, ascent.iterations, tuple(notes)
+    )
 
 
-def _checked_climb(likelihood: Likelihood) -> Ascent:
-    """The top of the likelihood, or a refusal that says why it has none."""
-    ascent = likelihood.climb()
+def _refuse_no_top(likelihood: Likelihood, ascent: Ascent) -> None:
     doubtful = not likelihood.firth and not has_maximum(likelihood.working, ascent)
     if doubtful and (found := separation(likelihood.kept, likelihood.coef(ascent.coef))):
         raise SeparationError(f"{found} {REMEDY}")
@@ -102,7 +113,6 @@ def _checked_climb(likelihood: Likelihood) -> Ascent:
             f"the likelihood is too flat to find its maximum in {ascent.iterations} steps. "
             "Use fewer terms, or map() or sample() with a proper prior."
         )
-    return ascent
 
 
 def _spread_out(likelihood: Likelihood, coefs: Array, fill: float) -> Array:
@@ -113,15 +123,21 @@ def _spread_out(likelihood: Likelihood, coefs: Array, fill: float) -> Array:
     return everything
 
 
-def _with_covariance(estimate: Estimate, likelihood: Likelihood, root: Array) -> Estimate:
+def _with_covariance(estimate: Estimate, likelihood: Likelihood, solution: Solution) -> Estimate:
     """Scale the root, which is for sigma = 1, and turn it into the units of the data."""
     if estimate.estimates_sigma and estimate.df_residual <= 0:
         note = "There are as many coefficients as rows: the fit is exact, and sigma is unknown."
         return replace(estimate, notes=(*estimate.notes, note))
     sigma = 1.0 if estimate.sigma is None else estimate.sigma
-    if estimate.estimates_sigma and not estimate.family.quadratic:
-        sigma *= math.sqrt(estimate.n / estimate.df_residual)  # as least squares does
-    original = likelihood.kept.scaling.to_original(sigma * root, shift=False)
+    root, rows = sigma * solution.root, estimate.observations
+    correction = math.sqrt(rows / max(rows - estimate.df / estimate.family_rank, 1e-9))
+    if estimate.settings.sampling_weights and sigma > 0:
+        coef, working = likelihood.point(solution.coef), likelihood.point(root)
+        middle = score_covariance(likelihood.working, coef[None], np.array([sigma]))
+        root = correction * symmetric_root(working @ middle @ working.T) @ root
+    elif estimate.estimates_sigma and not estimate.family.quadratic:
+        root = correction * root  # as least squares does
+    original = likelihood.kept.scaling.to_original(root, shift=False)
     return replace(estimate, covariance_root=np.ascontiguousarray(original.T))
 
 

@@ -14,7 +14,7 @@ from bayesreg.optimize.penalised import solve_paths
 from bayesreg.optimize.separation import FREE_REMEDY, refuse_separation
 from bayesreg.optimize.solution import Solution
 from bayesreg.optimize.trainings import Trainings
-from bayesreg.priors import Flat, PenaltyPrior, Prior
+from bayesreg.priors import Flat, PenaltyPrior, Prior, Weak
 from bayesreg.problem import Problem
 from bayesreg.results.path import Path
 
@@ -33,6 +33,8 @@ def fit_path(problem: Problem, lams: Any = None) -> Path:
 
 def require_mode(prior: Prior) -> None:
     """Refuse a prior that is no penalty."""
+    if isinstance(prior, Weak):
+        raise InputError("Weak() has no lambda. Use Gaussian(), Laplace() or ElasticNet().")
     if not isinstance(prior, PenaltyPrior):
         raise InputError(
             f"the {prior.name} prior has no mode: its density is infinite at zero. Use sample(), "

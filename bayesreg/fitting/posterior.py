@@ -18,7 +18,7 @@ from bayesreg.problem.weak_prior import as_penalty
 from bayesreg.results.fit import Fit
 from bayesreg.results.posterior import Posterior
 from bayesreg.sample.engine import Progress
-from bayesreg.sample.run import DEFAULT_DRAWS, Run, run
+from bayesreg.sample.run import Run, default_draws, run
 from bayesreg.sample.target import FINEST_SIGMA, Target
 
 ENGINES = ("auto", "native", "pymc")
@@ -38,7 +38,7 @@ def fit_posterior(
     draws = None if draws is None else count("draws", draws)
     chains = None if chains is None else count("chains", chains)
     seed = checked_seed(seed)
-    require_room(problem, draws * (chains or 16) if draws else DEFAULT_DRAWS)
+    require_room(problem, (chains or 16) * (draws or default_draws(chains or 16)))
     with single_threaded_blas(), _progress_bar(progress) as advance:
         target = proper_target(problem)
         if engine == "pymc":

@@ -22,6 +22,7 @@ from bayesreg.optimize.newton import (
     invertible,
     shared_shifts,
 )
+from bayesreg.optimize.robust_starts import other_starts
 from bayesreg.problem import Curvature, Problem, StandardRows
 from bayesreg.problem.views import narrowed, rotated
 
@@ -86,6 +87,13 @@ class Likelihood:
         by_output = coef.reshape(*coef.shape[:-1], self.problem.family.outputs, -1)
         return (by_output @ self.basis.T).reshape(coef.shape)
 
+    def point(self, coef: Array) -> Array:
+        """The inverse of `coef`."""
+        if self.basis is None:
+            return coef
+        by_output = coef.reshape(-1, len(self.basis))
+        return scipy.linalg.solve_triangular(self.basis, by_output.T).T.reshape(coef.shape)
+
     def sigma(self, point: Array) -> float:
         known = self.problem.sigma
         return known if isinstance(known, float) else float(np.exp(point[-1]))
@@ -109,11 +117,21 @@ class Likelihood:
         coef, summed = self.least_squares(), self.problem.least_squares
         errors = summed.target - summed.root[:, self.columns.kept] @ coef
         variance = (summed.residual + errors @ errors) / self.problem.n
-        point = coef if self.basis is None else scipy.linalg.solve_triangular(self.basis, coef)
+        point = self.point(coef)
         if not self.fits_sigma:
             return point
         self._refuse_exact_fit(math.sqrt(variance))
         return np.r_[point, math.log(variance) / 2]
+
+    def tops(self) -> list[Ascent]:
+        """The maxima that the usual start and the high-breakdown ones reach, the highest first."""
+        found = [self.climb()]
+        for coef, sigma in other_starts(self.working):
+            new = self.climb(np.r_[coef, [math.log(sigma)] * self.fits_sigma])
+            gaps = (new.coef - old.coef for old in found)
+            if new.converged and all(gap @ new.curvature.information @ gap > 1 for gap in gaps):
+                found.append(new)
+        return sorted(found, key=lambda top: -top.curvature.value)
 
     def climb(self, start: Array | None = None, within: Array | None = None) -> Ascent:
         """Newton's method, if asked only in the span of the columns of `within`."""
@@ -129,7 +147,13 @@ class Likelihood:
         """(rank, size of `kept`): rows whose outer products sum to the inverse information."""
         size = self.kept.size
         at = evaluate(self.working, ascent.coef) if self.firth else ascent.curvature
-        lower = np.linalg.cholesky(invertible(self.working, at.information[:size, :size]))
+        try:
+            lower = np.linalg.cholesky(invertible(self.working, at.information[:size, :size]))
+        except np.linalg.LinAlgError:
+            raise InputError(
+                "the likelihood is flat at its maximum in some direction, so there are no standard "
+                "errors. Correct or transform extreme predictors, or use sample()."
+            ) from None
         root = scipy.linalg.solve_triangular(lower, np.eye(size), lower=True)
         if self.problem.family.symmetric:
             root -= root @ shared_shifts(self.working)

@@ -22,17 +22,18 @@ class Weak(Prior):
     estimator = "weak-prior mode"
 
     @staticmethod
-    def sd_of_numeric_slope(rows: float, slopes: int) -> float:
+    def sd_of_numeric_slope(rows: float, columns: float, slopes: float) -> float:
         """For a numeric outcome, in units of sd(y) for one sd of the predictor.
 
         With few rows for each slope, the slopes together are expected to explain at most all of y.
+        Among the `slopes`, a factor counts as the square root of its columns.
         """
-        return min(2.5, max(1, rows / (3 * slopes)) / math.sqrt(slopes))
+        return min(2.5, max(1, rows / (3 * columns)) / math.sqrt(slopes))
 
     @staticmethod
-    def sd_of_link_slope(events: float, slopes: int) -> float:
+    def sd_of_link_slope(events: float, columns: float, slopes: float) -> float:
         """For classes and counts, on the scale of the link for one sd of the predictor.
 
         It lets go slowly, because a logistic MLE overstates large slopes even with many rows.
         """
-        return min(2.5, 2.5 * max(1, events / (3 * slopes)) ** 0.25 / math.sqrt(slopes))
+        return min(2.5, 2.5 * max(1, events / (6 * columns)) ** 0.25 / math.sqrt(slopes))

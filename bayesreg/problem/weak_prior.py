@@ -76,19 +76,23 @@ def as_penalty(problem: Problem) -> Problem:
 def slope_sd(problem: Problem) -> float:
     """The prior sd of the change in the linear predictor over one spread of a column."""
     family, scaling, given = problem.family, problem.scaling, problem.settings.penalty_factors
-    counted = scaling.used.copy()
-    for part, columns in _parts(problem):
-        counted[columns] |= len(part.product) > 1  # which cell is empty depends on the reference
-    slopes = max(int((counted if given is None else counted & (given > 0)).sum()), 1)
+    columns = 1.0 * scaling.used
+    shares = columns.copy()
+    for part, own in _parts(problem):
+        if not all(map(_is_numeric, part.product.values())):
+            # A row is in one level only, so a factor adds less than its columns would.
+            columns[own], shares[own] = 1, 1 / math.sqrt(own.size)
+    shrunk = np.ones(columns.size) if given is None else given > 0
+    size = max(columns @ shrunk, 1), max(shares @ shrunk, 1)
     if family.has_sigma:
-        sd, level = problem.unit * Weak.sd_of_numeric_slope(problem.n, slopes), problem.moments[1]
+        sd, level = problem.unit * Weak.sd_of_numeric_slope(problem.n, *size), problem.moments[1]
         needed = float(level.mean[0])
     elif family.outputs > 1:
         events = (problem.n - problem.class_counts.max()) / (family.outputs - 1)
         # It is the difference between two classes that has the sd of a logistic slope.
-        sd, needed = Weak.sd_of_link_slope(events, slopes) / math.sqrt(1 + family.symmetric), 1.0
+        sd, needed = Weak.sd_of_link_slope(events, *size) / math.sqrt(1 + family.symmetric), 1.0
     else:
-        sd = Weak.sd_of_link_slope(problem.events or 0.0, slopes)
+        sd = Weak.sd_of_link_slope(problem.events or 0.0, *size)
         needed = float(np.clip(family.link(problem.moments[1].mean.clip(1e-9, None))[0], -30, 30))
     # Without an intercept or its equal, the slopes have to carry the mean of y as well.
     return sd if scaling.intercept or _constant(problem).size else math.hypot(sd, 2.5 * needed)
@@ -125,6 +129,7 @@ class _Root:
         self.varying = ~x.constant
         self.spreads[x.constant] = self.sds[x.constant]
         self.of_factor: dict[Factor, Array] = {}
+        self.built: dict[int, Piece] = {}  # by the first column of its part
 
     def pieces(self) -> Iterator[Piece]:
         constant = _constant(self.problem)
@@ -132,10 +137,11 @@ class _Root:
             self.flat[constant] = True
         elif constant.size and not self.flat[constant].any():
             yield Piece(constant, np.ones((constant.size, 1)), np.ones(1, bool))
-        for part, columns in sorted(self.parts, key=lambda pair: len(pair[0].product)):
+        for part, columns in sorted(self.parts, key=lambda pair: _order(pair[0])):
             if part.product:
                 self.alone[columns] = False
-                yield self._piece(part, columns)
+                self.built[columns[0]] = self._piece(part, columns)
+                yield self.built[columns[0]]
 
     def _piece(self, part: Part, columns: Array) -> Piece:
         lower = self._lower(part)
@@ -219,7 +225,7 @@ class _Root:
 
     @cached_property
     def _summed(self) -> tuple[Array, Array]:
-        """A matrix with the correlations of the columns in products, and each column's place in it."""
+        """A root of the correlations of the columns in products, and each column's place in it."""
         used = np.zeros(self.varying.size, bool)
         for part, columns in self.parts:
             lower = self._lower(part) if part.product else columns[:0]
@@ -237,12 +243,19 @@ class _Root:
     def _regression(self, columns: Array, root: Array, lower: Array) -> tuple[Array, Array]:
         """The slopes and the residuals of X[:, columns] @ root on the lower columns."""
         summed, places = self._summed
-        own, others = (
-            summed[:, places[columns]] * self.sds[columns] @ root,
-            summed[:, places[lower]],
-        )
-        slopes = np.linalg.lstsq(others, own, rcond=1e-13)[0]
-        return slopes / self.sds[lower, None], own - others @ slopes
+        # In these coordinates, the smallest of several solutions is the same under any coding.
+        frames = [np.diag(1 / self.spreads[lower])[:, self.alone[lower]]]
+        for piece in (self.built[j] for j in lower if j in self.built):
+            frames.append((lower[:, None] == piece.rows) @ _dense(piece.root))
+        frame = np.hstack(frames)
+        own = summed[:, places[columns]] * self.sds[columns] @ root
+        others = summed[:, places[lower]] * self.sds[lower] @ frame
+        slopes = np.linalg.lstsq(others, own, rcond=1e-9)[0]
+        return frame @ slopes, own - others @ slopes
+
+
+def _order(part: Part) -> tuple[int, int]:
+    return sum(power for _, power in monomial(part.product)), len(part.product)
 
 
 def _is_numeric(coding: Coding) -> bool:

@@ -27,13 +27,13 @@ class Approximation(NamedTuple):
     squares: LeastSquares | None
 
 
-def approximate(target: Target) -> Approximation:
+def approximate(target: Target, start: tuple[Array, float] | None = None) -> Approximation:
     """Newton's method, with the scales and the prior's normal stand-in updated at each step."""
-    point, u, w = _start(target)
+    point, u, w = _start(target, start)
     sd, limit_u, limit_w = None, _Stride(), _Stride()
     value, squares = _expand(target, point, u)
     for _ in range(10 if target.huge else MOST_STEPS):
-        precision = _precision(target, point, sd, w)
+        precision = prior_precision(target, point, sd, w)
         if squares is None:
             normal, marginal = uncorrelated(target, point[None], precision, u, w), None
             next_u, next_w = _expected_scales(target, normal)
@@ -86,25 +86,28 @@ def refit(target: Target, draws: Draws) -> Normal:
     """The approximation that suits (count, size) draws from the posterior."""
     u, w = float(np.median(draws.u)), float(np.median(draws.w))
     mean = draws.coef.mean(axis=0)
-    precision = _precision(target, mean, draws.coef.std(axis=0), w)
+    precision = prior_precision(target, mean, draws.coef.std(axis=0), w)
     if target.huge:
         return uncorrelated(target, draws.coef, precision, u, w)
     squares = expand(target, draws.coef, u)[1]
     return decomposed(target, squares, precision, u, w)
 
 
-def _start(target: Target) -> tuple[Array, float, float]:
+def _start(target: Target, given: tuple[Array, float] | None) -> tuple[Array, float, float]:
     problem, scales = target.problem, target.scales
     u = math.log(problem.unit if scales.free_sigma else problem.sigma)  # type: ignore[arg-type]
     point = null_start(problem) if target.squares is None else target.penalty.loc
     tall = problem.n > 10 * target.size and not target.huge
-    if tall and scales.free_sigma and target.squares is None:
+    if given is not None:
+        point, u = given[0], math.log(given[1]) if scales.free_sigma else u
+    elif tall and scales.free_sigma and target.squares is None:
         squares = problem.least_squares
         point = np.linalg.lstsq(squares.root, squares.target, rcond=1e-4)[0]
         misfit = squares.residual + np.square(squares.target - squares.root @ point).sum()
         u = math.log(max(math.sqrt(misfit / problem.n), FINEST_SIGMA * problem.unit))
     if scales.learned:
-        w = math.log(problem.unit / np.linalg.norm(target.relative_sd))
+        size = problem.unit if given is None else max(problem.unit, float(np.abs(point).max()))
+        w = math.log(size / np.linalg.norm(target.relative_sd))
     else:
         w = float(implied_scale(scales, u)[0])
     return point, u, w
@@ -116,7 +119,7 @@ def _expand(target: Target, point: Array, u: float) -> tuple[float, LeastSquares
     return expand(target, point[None], u)
 
 
-def _precision(target: Target, mean: Array, sd: Array | None, w: float) -> Array:
+def prior_precision(target: Target, mean: Array, sd: Array | None, w: float) -> Array:
     """That of the normal prior which pulls as hard as the real one, on average over the draws."""
     penalty, rate = target.penalty, rate_at(target.scales, w)[0]
     kink = rate * penalty.l1

@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from bayesreg.arrays import Array
+from bayesreg.errors import InputError
 from bayesreg.machine import in_threads
 from bayesreg.sample.target import Draws, Target
 
@@ -17,6 +18,9 @@ Progress = Callable[[int], object]  # is told of each number of iterations that 
 Span = tuple[int, int, int, bool]  # first and last iteration, thinning, and whether to tune
 
 STRETCH = 0.2  # seconds
+# A small problem gets a fixed number of passes over its rows, which take a few seconds. They are
+# counted and not timed, so that a seed gives the same result on a busy machine.
+SMALL_CELLS, PASSES, PASSES_FOR_A_DRAW = 1000, 400_000, 400
 
 
 class Output(NamedTuple):
@@ -35,12 +39,15 @@ class Engine(ABC):
         The method, in words.
     first_thinning, most_thinning
         How many iterations for each draw are worth trying at first, and before giving up.
+    replaceable
+        Whether a slower and surer engine stands behind this one.
     """
 
     name: str
     chains: int
     first_thinning = 1
-    most_thinning: ClassVar[int]
+    most_thinning: int
+    replaceable = False
 
     @abstractmethod
     def draw(self, count: int, thin: int, progress: Progress) -> Output:
@@ -57,6 +64,7 @@ class Chains(Engine):
     target: Target
     groups: list[slice]
     _pace = 0.0  # seconds for each iteration, once that is known
+    _spent, passes = 0.0, 1.0  # so far, and in each iteration
 
     @abstractmethod
     def _advance(self, span: Span, out: Array, group: int) -> None:
@@ -64,6 +72,7 @@ class Chains(Engine):
 
     def draw(self, count: int, thin: int, progress: Progress, tune: bool = False) -> Output:
         size = self.target.size
+        self._spend(count, thin)
         out = np.empty((self.chains, count, size + 2 + len(self.STATS)))
         for first, last in self._segments(count * thin):
             advance = partial(self._advance, (first, last, thin, tune), out)
@@ -71,6 +80,19 @@ class Chains(Engine):
             progress(last - first)
         u, w, *stats = np.moveaxis(out[..., size:], -1, 0).copy()
         return Output(Draws(out[..., :size], u, w), dict(zip(self.STATS, stats, strict=True)))
+
+    def _spend(self, count: int, thin: int) -> None:
+        """Let a small problem go on until it converges, or refuse it once that looks hopeless."""
+        if len(self.target.rows.y) * self.target.size > SMALL_CELLS:
+            return
+        self.most_thinning, self._spent = PASSES, self._spent + count * thin * self.passes
+        if self._spent > max(PASSES, PASSES_FOR_A_DRAW * count):
+            raise InputError(
+                "the sampler cannot explore this posterior: a few rows all but decide it. That "
+                "happens with a wild predictor value, with huge weights on few rows, or with as "
+                "many slopes as rows. Correct such values or weights, use fewer terms, or give the "
+                "prior a scale=."
+            )
 
     def _segments(self, iterations: int) -> Iterator[tuple[int, int]]:
         """Short stretches, between which Ctrl-C is heard."""

@@ -34,7 +34,7 @@ def expand(target: Target, points: Array, u: float) -> tuple[float, LeastSquares
             )
             return value, squares
         gradient, information = target.rows.cross(score), target.rows.gram(curvature)
-    root = _triangle(information)
+    root = triangle(information)
     step = scipy.linalg.solve_triangular(root, gradient, trans="T", check_finite=False)
     n, misfit = _match_sigma(target, centre, u)
     residual = sigma**2 * max(misfit - step @ step, misfit / 100)
@@ -63,7 +63,7 @@ def _row_roots(target: Target, score: Array, curvature: Array) -> tuple[Array, A
     return root, step.ravel()
 
 
-def _triangle(information: Array) -> Array:
+def triangle(information: Array) -> Array:
     """A Cholesky factor, of a matrix that may be singular."""
     ridge = 1e-14 * np.diag(np.diag(information) + 1e-6 * information.max(initial=1e-200))
     for boost in 100.0 ** np.arange(8):

@@ -33,6 +33,7 @@ class Gibbs(Chains):
         progress: Progress,
     ) -> None:
         assert target.mixture is not None
+        self.passes = 10 + target.size
         self.target, self.chains, normal = target, chains, approximation.normal
         self.groups, self.generators = [slice(k, k + 1) for k in range(chains)], rng.spawn(chains)
         self.plug_ins = target.family.compiled_derivatives(), target.mixture.compiled_density()

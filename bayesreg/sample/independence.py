@@ -21,7 +21,8 @@ Proposer = Callable[[np.random.Generator, int], tuple[Draws, Array]]
 
 PILOT = 200
 PROBE_DISTANCE = 4.0  # in posterior standard deviations
-MOST_TAIL_EXCESS = 3.0  # in log density; the mass that is missed beyond a probe stays under 0.1%
+# In log density, where HMC can take over and where it cannot.
+MOST_TAIL_EXCESS, LAST_RESORT_EXCESS = 1.0, 3.0
 
 
 class Independence(Engine):
@@ -39,6 +40,7 @@ class Independence(Engine):
     ) -> None:
         self.name = "independent draws" if target.conjugate else "independence Metropolis"
         self.target, self.propose, self.chains, self.rng = target, propose, chains, rng
+        self.replaceable = target.in_memory and not target.conjugate
         draws, base = propose(rng, PILOT)
         if probes is not None:
             draws, base = joined([draws, probes[0]]), np.r_[base, probes[1]]
@@ -47,9 +49,10 @@ class Independence(Engine):
         if np.isfinite(pilot.max()):
             shares = softmax(pilot)
             self.acceptance = float(np.minimum.outer(shares, shares).sum() / PILOT)
-            self.covers_tails = bool(
-                (weights[PILOT:] < shares @ pilot.clip(-1e300) + MOST_TAIL_EXCESS).all()
-            )
+            excess = MOST_TAIL_EXCESS if self.replaceable else LAST_RESORT_EXCESS
+            self.covers_tails = bool((weights[PILOT:] < shares @ pilot.clip(-1e300) + excess).all())
+            if target.conjugate and self.acceptance < 0.7:  # so few rows that sigma's prior counts
+                self.first_thinning, self.most_thinning = math.ceil(2 / self.acceptance), 32
             first = rng.choice(PILOT, chains, p=shares)
             self.state, self.weights = Draws(*(part[first] for part in draws)), pilot[first]
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from bayesreg.arrays import Array
+from bayesreg.errors import InputError
 from bayesreg.machine import require_memory
 from bayesreg.sample import leapfrog
 from bayesreg.sample.approximation import Approximation, refit
@@ -36,6 +37,11 @@ class LockstepHMC(Chains):
         rng: np.random.Generator,
         progress: Progress,
     ) -> None:
+        if not 1e-15 < target.problem.unit < 1e15:  # the force is in single precision
+            raise InputError(
+                f"the outcome has an sd of {target.problem.unit:.1e}, and this model's sampler "
+                "needs one from 1e-15 to 1e15. Give the outcome in other units."
+            )
         self.target, self.chains = target, chains
         count = max(min(chains, 2), math.ceil(chains / GROUP))
         edges = np.linspace(0, chains, count + 1).astype(int)
@@ -46,7 +52,10 @@ class LockstepHMC(Chains):
         first_step = math.log(min(1.0, 1.5 * (target.size + 1) ** -0.25))
         self.tuning = np.tile([first_step, first_step, math.pi / 2], (count, 1))
 
-        normal, (u, w) = approximation.normal, _first_scales(target, approximation, rng)
+        normal, (u, w) = (
+            approximation.normal,
+            _first_scales(target, approximation, rng, max(chains, 1000)),
+        )
         self._chart(normal, u, w, None)
         z = normal.noise(rng, chains)
         self._locate(
@@ -58,6 +67,7 @@ class LockstepHMC(Chains):
 
     def draw(self, count: int, thin: int, progress: Progress, tune: bool = False) -> Output:
         draws, stats = super().draw(count, thin, progress, tune)
+        self.passes = stats["n_steps"].mean() + 2
         self.pulls = np.stack([stats.pop("pull_u"), stats.pop("pull_w")], axis=-1)
         counted = {"diverging": stats["diverging"] > 0, "n_steps": stats["n_steps"].astype(int)}
         return Output(draws, stats | counted)
@@ -128,7 +138,7 @@ class LockstepHMC(Chains):
 
 
 def _first_scales(
-    target: Target, approximation: Approximation, rng: np.random.Generator, count: int = 1000
+    target: Target, approximation: Approximation, rng: np.random.Generator, count: int
 ) -> tuple[Array, Array]:
     """Overdispersed draws of u and w."""
     normal, scales = approximation.normal, target.scales

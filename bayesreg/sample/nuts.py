@@ -1,6 +1,5 @@
 """PyMC's model, sampled by nutpie's NUTS."""
 
-import math
 import warnings
 from typing import Any
 
@@ -11,7 +10,7 @@ from bayesreg.machine import cores
 from bayesreg.sample.convergence import within_reach
 from bayesreg.sample.engine import Output
 from bayesreg.sample.pymc_model import pymc_model
-from bayesreg.sample.run import DEFAULT_DRAWS, Run, checked
+from bayesreg.sample.run import Run, checked, default_draws
 from bayesreg.sample.scales import implied_scale
 from bayesreg.sample.target import Draws, Target
 
@@ -28,7 +27,7 @@ STATS = {
 def run_nuts(target: Target, draws: int | None, chains: int | None, seed: int) -> Run:
     """A run that fails the check is repeated once, four times as long and thinned."""
     chains = chains or 4
-    count = draws or math.ceil(DEFAULT_DRAWS / chains)
+    count = draws or default_draws(chains)
     # PyTensor and Numba comment on their own compiling, which the user cannot act on.
     with warnings.catch_warnings(action="ignore"):
         compiled = nutpie.compile_pymc_model(pymc_model(target))

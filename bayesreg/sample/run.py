@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError
-from bayesreg.sample.approximation import Approximation, approximate
+from bayesreg.sample.approximation import Approximation
 from bayesreg.sample.convergence import Diagnostics, diagnose, within_reach
 from bayesreg.sample.engine import Engine, Output, Progress, pooled
 from bayesreg.sample.independence import (
@@ -18,6 +18,8 @@ from bayesreg.sample.independence import (
     normal_proposer,
     probe_coordinates,
 )
+from bayesreg.sample.modes import NEGLIGIBLE, ModeMixture, modes
+from bayesreg.sample.survey import stretched
 from bayesreg.sample.target import Draws, Target
 
 DEFAULT_DRAWS = 4000
@@ -36,6 +38,11 @@ class Run(NamedTuple):
     thin: int
 
 
+def default_draws(chains: int) -> int:
+    """For each chain. Shorter ones could not be checked."""
+    return max(math.ceil(DEFAULT_DRAWS / chains), 100)
+
+
 def run(
     target: Target,
     draws: int | None,
@@ -46,9 +53,11 @@ def run(
     """The draws of the first engine that converges, or else of the last one tried."""
     result = None
     for engine in engines(target, chains, rng, progress):
-        count = draws or math.ceil(DEFAULT_DRAWS / engine.chains)
+        count = draws or default_draws(engine.chains)
         result = _converge(target, engine, count, progress)
-        if result.shortfall is None or not within_reach(count * engine.chains):
+        # A chain that sticks now and then has met a tail that its proposals are too light for.
+        stuck = engine.replaceable and result.least_ess < count * engine.chains / 4
+        if (result.shortfall is None and not stuck) or not within_reach(count * engine.chains):
             return result
     if result is None or not target.in_memory:
         raise InputError(
@@ -61,7 +70,8 @@ def run(
 
 def checked(target: Target, output: Output, engine: str, thin: int = 1) -> Run:
     """Name the draws and check them."""
-    named = target.reported(output.draws)
+    survey = target.problem.settings.sampling_weights and target.stand_in is None
+    named = target.reported(stretched(target, output.draws) if survey else output.draws)
     scales = [name for name in named if name != "coef"]
     parts = [diagnose(named["coef"])]
     if scales:
@@ -75,8 +85,15 @@ def engines(
     target: Target, chains: int | None, rng: np.random.Generator, progress: Progress
 ) -> Iterator[Engine]:
     """The engines that suit the target, quickest first."""
-    approximation = approximate(target)
-    normal, least = approximation.normal, 0.7 if target.in_memory else 0.25
+    approximation, *others = found = modes(target)
+    if others:
+        mixture = ModeMixture.weighed(target, found, rng)
+        approximation = found[mixture.shares.argmax()]
+        if mixture.shares.max() < 1 - NEGLIGIBLE:
+            yield _between_modes(mixture, chains or 4, rng)
+            return
+    normal = approximation.normal
+    least = 0.1 if target.conjugate else 0.7 if target.in_memory else 0.25
     many = MANY_CELLS if target.mixture is None else MANY_FOR_GIBBS
     proposers = []
     if approximation.marginal is not None and (target.conjugate or not normal.rest.size):
@@ -101,6 +118,19 @@ def engines(
         yield LockstepHMC(target, approximation, chains or 16, rng, progress)
 
 
+def _between_modes(mixture: ModeMixture, chains: int, rng: np.random.Generator) -> Engine:
+    if mixture.target.mixture is not None:
+        raise InputError(
+            "the posterior has several modes, because rows with far-out predictors may or may not "
+            "be outliers, and the horseshoe's sampler cannot weigh them. Correct those rows, or "
+            "leave prior= out."
+        )
+    engine = Independence(mixture.target, mixture.propose, None, chains, rng)
+    engine.name += f" between {len(mixture.shares)} modes"
+    engine.replaceable, engine.first_thinning, engine.most_thinning = False, 4, 256
+    return engine
+
+
 def _converge(target: Target, engine: Engine, count: int, progress: Progress) -> Run:
     """Double the run until the check passes, thinning it so that `count` draws remain."""
     thin, total = engine.first_thinning, count * engine.chains
@@ -108,7 +138,7 @@ def _converge(target: Target, engine: Engine, count: int, progress: Progress) ->
     while result.shortfall and thin < engine.most_thinning and within_reach(total):
         thin, old = 2 * thin, result.output
         if result.least_ess < total / 40:
-            if isinstance(engine, Independence) and target.in_memory:
+            if engine.replaceable:
                 break  # it stuck in a tail that its proposals miss, and would do so again
             engine.retune(old, progress)
             output = engine.draw(count, thin, progress)

@@ -206,4 +206,4 @@ def _row_information(problem: Problem) -> float:
         if family.outputs > 1
         else family.link(problem.moments[1].mean)
     )
-    return float(family.derivatives(np.zeros(1), eta)[1].flat[0])
+    return float(family.derivatives(problem.moments[1].mean, eta)[1].flat[0])

@@ -105,6 +105,7 @@ def test_every_solver_meets_the_optimality_conditions(family, storage):
 @pytest.mark.parametrize("family", ["linear", "logistic", "robust", "multinomial"])
 def test_every_solver_gives_the_same_cross_validation_as_refitting(family, storage):
     X, y, options = simulate(family, 60, 5)
+    options["weights"] *= 2  # frequencies, whose sum a prior on the intercept is weighed against
     X[:, 4] = np.arange(60) == 3  # constant without the first fold
     folds, prior = np.arange(60) % 3, br.ElasticNet(l1_ratio=0.7, lam=LAMS[-1])
     settings = {"prior": prior, "intercept": br.Gaussian(scale=0.3, loc=1)}

@@ -65,7 +65,7 @@ def test_coefficients_predict_alike_on_both_scales(intercept):
 def test_least_squares_has_the_residuals_of_all_rows(store, rows, collinear):
     X, y, weights = simulated(rows)
     X = np.c_[X, 2 * X[:, 0]] if collinear else X
-    options = {"weights": weights / 2, "offset": X[:, 0] / 2, "family": "linear"}
+    options = {"weights": br.Frequencies(weights / 2), "offset": X[:, 0] / 2, "family": "linear"}
     problem = br.Model.from_arrays(store(X), y, **options).problem
     coef, summed = np.linspace(-1, 1, problem.size), problem.least_squares
     residuals = y - X[:, 0] / 2 - problem.scaling.y_centre - problem.rows.dense @ coef

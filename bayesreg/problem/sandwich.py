@@ -1,0 +1,50 @@
+"""The middle of the sandwich: how much the score would vary between samples of rows."""
+
+import operator
+from functools import reduce
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.design.rows import Block
+from bayesreg.machine import require_memory
+from bayesreg.problem.problem import Problem
+
+
+def score_covariance(problem: Problem, coefs: Array, sigmas: Array) -> Array:
+    """(size, size): the summed outer products of the rows' scores, averaged over some parameters.
+
+    A row with a sampling weight is one observation, and one with a frequency is that many.
+    """
+    require_memory(48.0 * problem.size**2, "The sandwich estimator", "Use fewer terms.")
+    family, scaling, sampling = problem.family, problem.scaling, problem.settings.sampling_weights
+
+    def of_block(block: Block) -> Array:
+        rows, classes = scaling.standardise(block), range(family.outputs)
+        etas = rows.eta(coefs) if family.outputs > 1 else rows.eta(coefs)[:, 0]
+        each = [family.derivatives(rows.y, *at)[0] for at in zip(etas, sigmas, strict=True)]
+        scores = np.reshape(each, (len(coefs), family.outputs, -1))
+        products = np.einsum("dki,dmi->kmi", scores, scores) / len(coefs)
+        products *= rows.weights if sampling else rows.weights / block.weights
+
+        def gram(signed: Array) -> Array:
+            above = rows.gram(signed.clip(0))
+            return above - rows.gram((-signed).clip(0)) if signed.min() < 0 else above
+
+        return np.block([[gram(products[k, m]) for m in classes] for k in classes])
+
+    return reduce(operator.add, problem.design.rows.map(of_block))
+
+
+def design_effect(problem: Problem) -> float:
+    """Kish's factor, by which unequal sampling weights inflate the variance of a mean."""
+    sums = problem.design.rows.map(
+        lambda block: (block.weights @ block.weights, block.weights.sum())
+    )
+    return float(np.divide(*np.sum(list(sums), axis=0)))
+
+
+def symmetric_root(matrix: Array) -> Array:
+    """The square root of a covariance matrix that is itself symmetric."""
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.sqrt(values.clip(0)) @ vectors.T

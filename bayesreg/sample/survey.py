@@ -1,0 +1,37 @@
+"""Give a posterior under sampling weights the spread of the sandwich estimator.
+
+The weighted likelihood has the right centre, but counts unequal weights as if they were equal. With
+information H, score covariance J and prior precision P, its draws have covariance C = (H + P)^-1,
+and are stretched about their mean to C (J + P) C. That is the sandwich where the data decide, as
+Williams and Savitsky (2021) propose, and the prior where they do not.
+"""
+
+import math
+
+import numpy as np
+import scipy.linalg
+
+from bayesreg.problem.sandwich import design_effect, score_covariance, symmetric_root
+from bayesreg.sample.approximation import prior_precision
+from bayesreg.sample.engine import pooled
+from bayesreg.sample.expansion import MOST_POINTS, triangle
+from bayesreg.sample.target import Draws, Target
+
+
+def stretched(target: Target, draws: Draws) -> Draws:
+    """The weighted likelihood's (chain, draw) draws, with the sandwich's spread."""
+    problem, (coef, u, w) = target.problem, pooled(draws)
+    mean, some = coef.mean(axis=0), slice(None, None, math.ceil(len(u) / MOST_POINTS))
+    if target.mixture is None:
+        precision = prior_precision(target, mean, coef.std(axis=0), float(np.median(w)))
+    else:
+        precision = target.penalty.shrunk / np.square(coef).mean(axis=0)
+    prior = np.diag(precision + target.penalty.fixed)
+    # Residuals at the mean alone would be too small, and zero for a row that has its own slope.
+    scores = score_covariance(problem, coef[some], np.exp(u[some]))
+    root = triangle(problem.curvature(mean, math.exp(u.mean())).information + prior)
+    inverse = scipy.linalg.solve_triangular(root, np.eye(len(root)))
+    stretch = inverse @ symmetric_root(inverse.T @ (scores + prior) @ inverse) @ root
+    spread = math.sqrt(design_effect(problem))
+    change = (spread - 1) * (draws.u - u.mean())
+    return Draws(mean + (draws.coef - mean) @ stretch.T, draws.u + change, draws.w)
