@@ -3,7 +3,7 @@
 from bayesreg.errors import InputError
 from bayesreg.fitting.map import fit_map
 from bayesreg.fitting.mle import fit_mle
-from bayesreg.priors import Flat, PenaltyPrior
+from bayesreg.priors import Flat, PenaltyPrior, Weak
 from bayesreg.problem import Problem
 from bayesreg.results.display import number
 from bayesreg.results.estimate import Estimate
@@ -43,6 +43,10 @@ def _mle(problem: Problem) -> tuple[Estimate, str]:
 def _map(problem: Problem) -> tuple[Estimate, str]:
     """As `Model.map` gives it."""
     prior = problem.prior
+    if isinstance(prior, Weak):
+        if problem.size > _MOST_COEFFICIENTS:
+            raise InputError("there are too many coefficients for it.")
+        return fit_map(problem), "The MAP is the mode of this posterior."
     if not isinstance(prior, PenaltyPrior):
         raise InputError(f"the {prior.name} prior has no mode.")
     if isinstance(prior, Flat) or not problem.penalty.shrunk.any():

@@ -137,7 +137,7 @@ def diagnose(fit: Fit) -> Diagnostics:
     rows = examine(fit)
     if isinstance(fit, Posterior):
         found["sensitivity"] = prior_checks.sensitivity(fit)
-        checks.append(prior_checks.prior_of_posterior(fit, rows, found["sensitivity"]))
+        checks.append(prior_checks.prior_of_posterior(fit, found["sensitivity"]))
     elif isinstance(fit, Estimate) and fit.penalised:
         checks.append(prior_checks.prior_of_estimate(fit))
     strays, found["outliers"] = outliers(fit, rows)

@@ -13,7 +13,7 @@ from bayesreg.results import psis
 from bayesreg.results.describe import FEW_ROWS
 from bayesreg.results.fit import Fit
 from bayesreg.results.forecast import forecast
-from bayesreg.results.loo import Loo, weighted_parts
+from bayesreg.results.loo import Loo, leave_one_out, weighted_parts
 from bayesreg.results.mixture import Mixture, Part
 from bayesreg.results.posterior import Posterior
 from bayesreg.results.scores import Forecast
@@ -122,7 +122,7 @@ def examine(fit: Fit) -> Examination:
     rows = fit.training("This check").design.as_new_rows()
     loo = None
     if isinstance(fit, Posterior) and len(fit.components()) >= psis.FEWEST_DRAWS:
-        loo = fit.loo()
+        loo = leave_one_out(fit)  # of single rows, since the checks are about those
     if fit.encoder.outcome.classes is not None:
         placed = np.full((3, len(rows.block)), np.nan)
     elif isinstance(fit, Posterior) and loo is not None:

@@ -7,25 +7,23 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from bayesreg.errors import ConvergenceWarning, InputError
+from bayesreg.errors import ConvergenceWarning, InputError, listing
 from bayesreg.fitting.posterior import fit_posterior
-from bayesreg.priors import Flat, Gaussian, PenaltyPrior, Prior
+from bayesreg.priors import Flat, PenaltyPrior, Weak
 from bayesreg.report.check import FALSE_ALARM, Check
-from bayesreg.report.examination import Examination, on_some_rows
+from bayesreg.report.terms import slopes
 from bayesreg.results.display import number
 from bayesreg.results.estimate import Estimate
 from bayesreg.results.posterior import Posterior
-from bayesreg.results.scores import score_table
 from bayesreg.sample.prior_density import log_prior
 from bayesreg.selection.cross_validation import cross_validate
 
 SENSITIVE = 0.05  # the bound that ArviZ uses
 _POWERS = (0.99, 1.01)
 _MOST_PARAMETERS = 40
-_LEARN = (
-    "Leave out lam= and scale=, so that sample() learns the prior's strength from the data, or use "
-    "br.Horseshoe() if a few slopes are much larger than the rest."
-)
+MOST_SHIFT = 0.75  # in sds; at this bias a 95% interval covers 88%
+MOST_WIDTH_RATIO = 1.5
+_USE_WEAK = "To report single effects, leave prior= out."
 
 
 def sensitivity(post: Posterior) -> pd.Series:
@@ -48,79 +46,82 @@ def sensitivity(post: Posterior) -> pd.Series:
     return pd.Series(values, name="sensitivity", dtype=float).sort_values(ascending=False)
 
 
-def prior_of_posterior(post: Posterior, rows: Examination, sensitive: pd.Series) -> Check:
-    """Where a prior that the user fixed has a say, compare with one that adapts to the data."""
-    if not (sensitive > SENSITIVE).any():
-        return Check("prior", "ok", "A slightly stronger or weaker prior would change little.")
+def prior_of_posterior(post: Posterior, sensitive: pd.Series) -> Check:
+    """Compare the estimates and their widths with those under the default priors."""
     settings = post.settings
     sigma = settings.sigma if isinstance(settings.sigma, float) else None
-    adaptive = replace(settings, prior=_adaptive(settings.prior), sigma=sigma, intercept=Flat())
-    if vars(adaptive) | {"penalty_factors": 0} == vars(settings) | {"penalty_factors": 0}:
-        return _learned(post, sensitive)
-    problem = replace(post.training("This check"), settings=adaptive)
+    weak = replace(settings, prior=Weak(), sigma=sigma, intercept=Flat())
+    if (settings.prior, settings.sigma, settings.intercept) == (weak.prior, sigma, weak.intercept):
+        return _left_open(post, sensitive)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            problem = replace(post.training("This check"), settings=weak)
             reference = fit_posterior(problem, seed=post.seed, progress=False)
     except InputError as error:
-        return Check("prior", "skipped", f"No fit under a learned prior to compare with: {error}")
-    agrees = "The prior has a say in the results, and the data do not contradict it."
-    return _conflict(post, reference) or _worse(rows, reference) or Check("prior", "ok", agrees)
+        return Check("prior", "skipped", f"No fit under Weak() to compare with: {error}")
+    size = len(post.encoder.labels) + post.family.has_sigma
+    ours, theirs = (fit.summary().iloc[:size] for fit in (post, reference))
+    agrees = Check("prior", "ok", "Estimates and intervals are close to those under Weak().")
+    return _conflict(post, ours, theirs) or _moved(post, ours, theirs) or agrees
 
 
-def _adaptive(prior: Prior) -> Prior:
-    """The same kind of prior, centred at zero and with its strength left to the data."""
-    if isinstance(prior, Flat):
-        return Gaussian()
-    kept = {k: v for k, v in vars(prior).items() if k in ("l1_ratio", "relevant")}
-    return type(prior)(**kept)
-
-
-def _learned(post: Posterior, sensitive: pd.Series) -> Check:
-    slopes = sensitive[sensitive.index.isin(post.encoder.labels)]
-    if not (slopes > 3 * SENSITIVE).any():
-        finding = "The prior's strength is learned, and its own prior barely moves the slopes."
-        return Check("prior", "ok", finding)
+def _left_open(post: Posterior, sensitive: pd.Series) -> Check:
+    decided = sensitive[sensitive.index.isin(slopes(post)) & (sensitive > 3 * SENSITIVE)]
+    if decided.empty:
+        return Check("prior", "ok", "The data, more than the weak prior, decide every slope.")
     return Check(
         "prior",
         "caution",
-        f"The data leave the size of {slopes.idxmax()} open, so the prior decides it.",
-        "Trust the sign more than the size, or state what you know with scale=.",
+        f"The data leave the size of {listing(decided.index, 5)} open, so the prior sways it.",
+        "Trust the sign more than the size, and expect a large true effect to be understated.",
     )
 
 
-def _conflict(post: Posterior, reference: Posterior) -> Check | None:
+def _conflict(post: Posterior, ours: pd.DataFrame, theirs: pd.DataFrame) -> Check | None:
     """If the prior is right, two means differ by less than the wider posterior's sd allows."""
-    size = len(post.encoder.labels) + post.family.has_sigma
-    ours, theirs = (fit.summary().iloc[:size] for fit in (post, reference))
     spread = np.maximum(ours["sd"], theirs["sd"])
     shifts = ((ours["mean"] - theirs["mean"]).abs() / spread.where(spread > 0)).fillna(0)
-    beyond = shifts > -ndtri(FALSE_ALARM / size)
+    beyond = shifts > -ndtri(FALSE_ALARM / len(shifts))
     if not beyond.any():
         return None
     of_sigma = post.family.has_sigma and beyond.iloc[-1]
-    name = shifts.index[-1] if of_sigma else shifts.idxmax()
-    here, there = (number(table["mean"][name], 3) for table in (ours, theirs))
-    finding = f"{name} is {here}, but {there} under a prior that adapts to the data."
-    if of_sigma and ours["mean"][name] > theirs["mean"][name]:
-        finding += " Signal is taken for noise, so the intervals are too wide."
-    others = post.settings.sigma is not None or not isinstance(post.settings.intercept, Flat)
-    advice = _LEARN + " Check the units of sigma= and intercept= too." * others
+    names = shifts[beyond].sort_values(ascending=False).index
+    finding = f"{_changes(names, ours, theirs)}."
+    if of_sigma and ours["mean"].iloc[-1] > theirs["mean"].iloc[-1]:
+        finding += " Signal is taken for noise, which inflates sigma."
+    advice = _USE_WEAK + " To predict, leave out lam= and scale=, so that the strength is learned."
+    if post.settings.sigma is not None or not isinstance(post.settings.intercept, Flat):
+        advice += " Check the units of sigma= and intercept= too."
     return Check("prior", "problem", f"The prior is in conflict with the data: {finding}", advice)
 
 
-def _worse(rows: Examination, reference: Posterior) -> Check | None:
-    if rows.loo is None:
-        return None
-    forecasts = {"given": rows.loo.forecast, "learned": on_some_rows(reference).loo().forecast}
-    gain, error = score_table(forecasts).loc["learned", ["log_score_diff", "log_score_diff_se"]]
-    if gain < max(2 * error, 4 / rows.loo.n, 0.02):
-        return None
-    finding = (
-        "A prior that adapts to the data predicts better: its leave-one-out log score is higher "
-        f"by {number(gain, 2)} for each row (se {number(error, 2)})."
+def _moved(post: Posterior, ours: pd.DataFrame, theirs: pd.DataFrame) -> Check | None:
+    """Name the slopes whose estimate or width the prior has changed enough to matter."""
+    ours, theirs = (
+        table.loc[slopes(post)][lambda _: theirs["sd"][slopes(post)] > 0]
+        for table in (ours, theirs)
     )
-    return Check("prior", "caution", finding, _LEARN)
+    shifts = (ours["mean"] - theirs["mean"]).abs() / theirs["sd"] / MOST_SHIFT
+    squeezes = np.log(ours["sd"].clip(1e-300) / theirs["sd"]).abs() / np.log(MOST_WIDTH_RATIO)
+    moved = np.maximum(shifts, squeezes) > 1
+    if not moved.any():
+        return None
+    names = shifts[moved].sort_values(ascending=False).index
+    finding = (
+        f"The prior moves {len(names):,} of {len(moved):,} slopes, or changes their intervals: "
+    )
+    return Check("prior", "caution", f"{finding}{_changes(names, ours, theirs)}.", _USE_WEAK)
+
+
+def _changes(names: pd.Index, ours: pd.DataFrame, theirs: pd.DataFrame) -> str:
+    def estimate(row: pd.Series) -> str:
+        return "{} ({} to {})".format(*(number(row[k], 3) for k in ("mean", "lower", "upper")))
+
+    first = [
+        f"{x} is {estimate(ours.loc[x])}, but {estimate(theirs.loc[x])} under Weak()"
+        for x in names[:2]
+    ]
+    return "; ".join(first + ([f"also {listing(names[2:], 6)}"] if len(names) > 2 else []))
 
 
 def prior_of_estimate(fit: Estimate) -> Check:
@@ -128,9 +129,12 @@ def prior_of_estimate(fit: Estimate) -> Check:
     if fit.tuned_by is not None:
         return Check("prior", "ok", "Lambda was chosen by cross-validation.")
     prior = fit.settings.prior
-    assert isinstance(prior, PenaltyPrior)
+    if not isinstance(prior, PenaltyPrior):
+        return Check("prior", "ok", "The weak prior has no lambda to choose.")
     try:
-        problem = fit.training("This check").with_prior(_adaptive(prior))
+        problem = fit.training("This check").with_prior(
+            replace(prior, loc=0.0) if prior.loc else prior
+        )  # type: ignore[call-arg]
         table = cross_validate(problem, None, None, None).table
         own = cross_validate(fit.training("This check"), None, [fit.lam], None).table.iloc[0]
     except InputError as error:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.errors import InputError, unknown
+from bayesreg.results.describe import unpenalised
 from bayesreg.results.fit import Fit
 from bayesreg.results.posterior import Posterior
 
@@ -27,7 +28,7 @@ def predictor_sds(fits: Mapping[str, Fit]) -> pd.Series:
 
 
 def leading(fits: Mapping[str, Fit]) -> list[str]:
-    """All slopes, the weightiest first: by size for one sd, or else by distance from 0 in sds."""
+    """All slopes, the unpenalised first; then by size for one sd, or by distance from 0 in sds."""
     sds, sizes = predictor_sds(fits), []
     for fit in fits.values():
         names = slopes(fit)
@@ -36,7 +37,8 @@ def leading(fits: Mapping[str, Fit]) -> list[str]:
             size = size * sds[names]
         elif len(draws := fit.probes().coefs) > 1:
             size = size / pd.Series(draws.std(axis=0), list(fit.encoder.labels))[names]
-        sizes.append(size / size.max())
+        free = pd.Series(unpenalised(fit), list(fit.encoder.labels))[names]
+        sizes.append(size / size.max() + len(fits) * free)
     ranks = pd.concat(sizes, axis=1).mean(axis=1)
     return list(ranks.sort_values(ascending=False, kind="stable").index)
 

@@ -1,6 +1,8 @@
 """A model in words and in symbols."""
 
-from bayesreg.priors import Flat, PenaltyPrior, Prior
+from bayesreg.errors import listing
+from bayesreg.priors import Flat, PenaltyPrior, Prior, Weak
+from bayesreg.results.describe import unpenalised_terms
 from bayesreg.results.display import number
 from bayesreg.results.estimate import Estimate
 from bayesreg.results.fit import Fit
@@ -34,7 +36,9 @@ def in_words(fit: Fit) -> str:
     if not uses_prior(fit) or isinstance(prior, Flat):
         return f"{words} No prior restrains the slopes."
     centre = number(prior.loc, 3) if isinstance(prior, PenaltyPrior) else "0"
-    return f"{words} The {type(prior).__name__} prior draws each slope towards {centre}."
+    free = unpenalised_terms(fit)
+    others = f", apart from {listing(free, 30)}" if free else ""
+    return f"{words} The {type(prior).__name__} prior draws each slope towards {centre}{others}."
 
 
 def in_symbols(fit: Fit) -> list[str]:
@@ -66,7 +70,9 @@ def in_symbols(fit: Fit) -> list[str]:
     return lines
 
 
-def _density(prior: Prior, has_sigma: bool) -> str:
+def _density(prior: Prior | None, has_sigma: bool) -> str:
+    if isinstance(prior, Weak):
+        return "b ~ Normal(0, s), with s set by the size of the study"
     if not isinstance(prior, PenaltyPrior):
         slab = ", capped by a normal slab" * bool(getattr(prior, "slab", None))
         return f"b ~ Normal(0, tau · local), each local ~ HalfCauchy(1){slab}"

@@ -106,11 +106,11 @@ class Comparison(Displayed):
 
         return calibration(self.fits[self.baseline], self.forecasts, ax)
 
-    def report(self, path: str | PathLike[str]) -> Any:
+    def report(self, path: str | PathLike[str], overwrite: bool = False) -> Any:
         """Write a self-contained HTML report on the comparison."""
         from bayesreg.report import write_report
 
-        return write_report(self, path)
+        return write_report(self, path, overwrite)
 
 
 def compare(
@@ -134,6 +134,7 @@ def compare(
         Test rows with the outcome. Without them, each training row is left out in turn: by
         importance sampling for a posterior, and by refitting for an estimate or for any fit whose
         lambda was cross-validated (in 20 folds if it was, or if there are over 200 rows).
+        If any model's folds keep groups together, every fit is refitted without whole groups.
     y, offset, trials, weights
         Of the test rows, for models that were given these as arrays.
     level

@@ -103,7 +103,8 @@ def _strength(fit: Any) -> str:
         target = Target(problem)
         spread, relative = target.scale_prior
         slab = f", slab sd {number(target.slab, 3)}" if np.isfinite(target.slab) else ""
-        return f", learned global scale tau{' / sigma' * (relative and has_sigma)} ~ {_named(spread)}{slab}"
+        tau = "tau / sigma" if relative and has_sigma else "tau"
+        return f", learned global scale {tau} ~ {_named(spread)}{slab}"
     if isinstance(prior, PenaltyPrior) and prior.learned:
         signal = SIGNAL_TO_NOISE if has_sigma else SIGNAL_ON_LINK_SCALE
         spread = "sd * sqrt(slopes)" + (" / sigma" if has_sigma else "")
@@ -134,7 +135,18 @@ def shown(fit: Any, table: Any) -> Any:
     """A table of the coefficients, without the zeros of a reference class."""
     if (reference := fit.settings.reference) is None:
         return table
-    return table[np.arange(len(table)) // len(fit.encoder.names) != reference]
+    width = len(fit.encoder.names)
+    return table[~table.index.isin(fit.encoder.labels[reference * width :][:width])]
+
+
+def ratio_table(fit: Any, summary: Any) -> dict[str, Any]:
+    """The odds or rate ratios in some rows of a summary, under their caption."""
+    if (ratio := fit.family.ratio) is None:
+        return {}
+    names = [ratio.replace(" ", "_") + end for end in ("", "_lower", "_upper")]
+    table = summary.loc[summary.index.isin(fit.encoder.labels), names]
+    caption = f"{ratio.capitalize()}s, with 95% intervals"
+    return {caption: table.set_axis([ratio, "lower", "upper"], axis=1)}
 
 
 def few_rows_note(encoder: Encoder, n: float) -> tuple[str, ...]:

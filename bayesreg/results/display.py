@@ -144,12 +144,17 @@ class Displayed(ABC):
 def largest_terms(table: pd.DataFrame, sizes: Any, meaning: str) -> tuple[pd.DataFrame, str]:
     """Cut a long table to its first row and its largest terms; also return words for a caption.
 
-    `sizes` belong to the first rows of the table. Any rows after those are kept.
+    `sizes` belong to the first rows of the table. Any rows after those are kept, as are terms
+    of infinite size.
     """
     if len(table) <= MOST_ROWS:
         return table, ""
-    rank = np.r_[np.nan_to_num(sizes, nan=-np.inf), np.full(len(table) - len(sizes), np.inf)]
+    rank = np.r_[
+        np.where(np.isnan(sizes), -np.inf, sizes), np.full(len(table) - len(sizes), np.inf)
+    ]
     rank[0] = np.inf
-    kept = np.sort(np.argsort(-rank, kind="stable")[: MOST_ROWS // 2])
+    kept = np.sort(
+        np.argsort(-rank, kind="stable")[: max(MOST_ROWS // 2, np.isinf(rank.clip(0)).sum())]
+    )
     shown = np.count_nonzero(kept < len(sizes))
     return table.iloc[kept], f": the {shown} of {len(sizes):,} terms {meaning}"

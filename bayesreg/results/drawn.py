@@ -61,8 +61,15 @@ class Drawn(Fit):
         return batches + [draws[..., None] for name, draws in self.draws.items() if name != "coef"]
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """The `mean`, `sd` and equal-tailed `lower` and `upper` bound of each parameter."""
+        """The `mean`, `sd` and equal-tailed `lower` and `upper` bound of each parameter.
+
+        For `lam`, the median and the interquartile range over 1.349 stand for the mean and sd.
+        """
         columns = np.hstack([_describe(batch, level) for batch in self.batches()])
+        if "lam" in self.draws:  # its tail is so heavy that it often has no mean
+            lower, middle, upper = np.quantile(self.draws["lam"], [0.25, 0.5, 0.75])
+            at = len(self.encoder.labels) + list(self.draws).index("lam") - 1
+            columns[:2, at] = middle, (upper - lower) / 1.349
         names = pd.Index(["mean", "sd", "lower", "upper"], name=f"{percent(level)} equal-tailed")
         return pd.DataFrame(columns.T, self.parameters, names)
 

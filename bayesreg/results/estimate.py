@@ -10,7 +10,8 @@ from scipy.special import stdtr
 
 from bayesreg.arrays import Array
 from bayesreg.design.rows import Block
-from bayesreg.results.display import MOST_ROWS, Page, amount, number
+from bayesreg.results.describe import ratio_table, shown, unpenalised
+from bayesreg.results.display import MOST_ROWS, Page, amount, number, percent
 from bayesreg.results.fit import Fit
 from bayesreg.results.mixture import Draws, Part
 from bayesreg.results.uncertainty import Uncertainty, checked_share
@@ -165,7 +166,8 @@ class Estimate(Fit):
             names = {"estimate": ratio, "lower": f"{ratio}_lower", "upper": f"{ratio}_upper"}
             with np.errstate(over="ignore"):
                 table |= {new: np.exp(table[old]) for old, new in names.items() if old in table}
-        return pd.DataFrame(table, list(self.encoder.labels))
+        interval = None if uncertainty is None else f"{percent(level)} Wald"
+        return pd.DataFrame(table, list(self.encoder.labels)).rename_axis(columns=interval)
 
     def drop1(self) -> pd.DataFrame:
         """Refit without each term in turn, on the rows of the full model.
@@ -176,7 +178,7 @@ class Estimate(Fit):
         -------
         DataFrame
             "<none>", then one row for each term: the `df` lost, `deviance` and `aic`. The MLE adds
-            the test statistic, `F` if linear and else `lrt`, and its `p`.
+            the test statistic, `F` if linear and else `lrt`, and its `p`; with a sandwich, `wald`.
 
         Examples
         --------
@@ -250,16 +252,20 @@ class Estimate(Fit):
         return ", ".join(map(number, below + ranks % 1 * (above - below)))
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        table, tables = self.summary(), {}
+        table = shown(self, whole := self.summary())
         if self.covariance_root is not None:
-            tables["Coefficients, with 95% Wald intervals"] = table.loc[:, :"upper"]
-            if self.family.ratio:
-                ratios = table.iloc[:, -3:].set_axis([self.family.ratio, "lower", "upper"], axis=1)
-                tables[f"{self.family.ratio.capitalize()}s, with 95% intervals"] = ratios
-        elif (zeros := int((self.values == 0).sum())) and len(table) > MOST_ROWS:
-            tables[f"Coefficients, apart from {zeros:,} that are zero"] = table[self.values != 0]
+            tables = {"Coefficients, with 95% Wald intervals": table.loc[:, :"upper"]}
+            tables |= ratio_table(self, table)
+        elif len(table) > MOST_ROWS:
+            # Unpenalised terms come first, so that cutting the table cannot hide them.
+            order = np.argsort(~unpenalised(self), kind="stable")
+            zeros = (table["estimate"] == 0).sum()
+            caption = (
+                f"Coefficients, apart from {zeros:,} that are zero" if zeros else "Coefficients"
+            )
+            tables = {caption: shown(self, whole.iloc[order[self.values[order] != 0]])}
         else:
-            tables["Coefficients"] = table
+            tables = {"Coefficients": table}
         if self.candidates is not None:
             tables["Candidates"] = self.candidates
         return tables

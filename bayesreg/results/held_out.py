@@ -15,9 +15,9 @@ from bayesreg.results.forecast import as_forecast, blank_record, forecast, refit
 from bayesreg.results.loo import leave_one_out
 from bayesreg.results.posterior import Posterior
 from bayesreg.results.scores import Forecast
+from bayesreg.results.whole_groups import FOLDS, GroupFolds, group_folds, records_without, row_units
 
 MOST_REFITS = 200
-FOLDS = 20
 
 
 class HeldOut(NamedTuple):
@@ -47,8 +47,11 @@ def on_test_rows(
     if weighted and (pair := _differing(weighted, "weights")):
         raise InputError(f"{pair} weight the test rows differently. Give both the same weights.")
     weights = next(iter((weighted or blocks).values())).weights
+    units = None
+    if any(fit.settings.sampling_weights for fit in fits.values()):
+        weights, units = weights / weights.mean(), np.arange(len(weights))
     forecasts = {
-        name: forecast(fit, replace(blocks[name], weights=weights), level)
+        name: replace(forecast(fit, replace(blocks[name], weights=weights), level), units=units)
         for name, fit in fits.items()
     }
     lost = np.count_nonzero(~common)
@@ -68,8 +71,14 @@ def on_training_rows(fits: Mapping[str, Fit], level: float, refit: bool | int) -
             "scores cannot be compared. Drop the incomplete rows before fitting, or pass test data."
         )
     forecasts, methods, notes = {}, {}, []
+    problems = [fit.training(purpose) for fit in fits.values()]
+    folds = next(filter(None, map(group_folds, problems)), None)
     for name, fit in fits.items():
-        if isinstance(fit, Posterior) and (fit.tuned_by is None or fit.procedure is None):
+        if (
+            folds is None
+            and isinstance(fit, Posterior)
+            and (fit.tuned_by is None or fit.procedure is None)
+        ):
             loo = leave_one_out(fit, refit, level)
             forecasts[name], methods[name] = (
                 loo.forecast,
@@ -77,7 +86,7 @@ def on_training_rows(fits: Mapping[str, Fit], level: float, refit: bool | int) -
             )
             notes += [f"{name}: {note}" for note in loo.notes]
         else:
-            forecasts[name], methods[name], failure = _refitted(fit, blocks[name], level)
+            forecasts[name], methods[name], failure = _refitted(fit, blocks[name], level, folds)
             notes += [f"{name} has no score: without some rows, {failure}"] * bool(failure)
     return HeldOut(forecasts, methods, next(iter(rows.values())).index, tuple(notes))
 
@@ -94,19 +103,26 @@ def _differing(things: Mapping[str, Any], *fields: str) -> str:
     return ""
 
 
-def _refitted(fit: Fit, block: Block, level: float) -> tuple[Forecast, str, str]:
+def _refitted(
+    fit: Fit, block: Block, level: float, folds: GroupFolds | None
+) -> tuple[Forecast, str, str]:
     """The forecast from refits, their name, and the reason if one of them was refused."""
     exact = len(block) <= (FOLDS if fit.tuned_by else MOST_REFITS)
-    groups = _groups(block, len(block) if exact else FOLDS, fit.settings.cv_seed)
-    records, failure = refit_records(fit, groups, level), ""
+    method, units = "exact LOO" if exact else f"{FOLDS}-fold CV", row_units(fit.training(""))
+    if folds is None:
+        groups = _groups(block, len(block) if exact else FOLDS, fit.settings.cv_seed)
+    else:
+        labels, units, method = folds
+        groups = [np.flatnonzero(labels == k) for k in range(labels.max() + 1)]
+    refits = refit_records if folds is None and units is None else records_without
+    records, failure = refits(fit, groups, level), ""
     fields = blank_record(fit.family, len(block))
     try:
         for rows, record in records:
             fields[:, rows] = record
     except InputError as error:
         fields[:], failure = np.nan, str(error)
-    method = "exact LOO" if exact else f"{FOLDS}-fold CV"
-    return as_forecast(fit.family, block, fields), method, failure
+    return replace(as_forecast(fit.family, block, fields), units=units), method, failure
 
 
 def _groups(block: Block, count: int, seed: int) -> list[Array]:

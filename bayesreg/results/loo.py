@@ -3,18 +3,29 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
+from bayesreg.design.rows import Block
 from bayesreg.errors import InputError, count
+from bayesreg.problem.sandwich import design_effect
 from bayesreg.results import psis
 from bayesreg.results.display import Displayed, Page, amount, number
-from bayesreg.results.forecast import LOG_DENSITY, as_forecast, record, refit_records
+from bayesreg.results.forecast import (
+    LOG_DENSITY,
+    as_forecast,
+    blank_record,
+    fit_record,
+    record,
+    refit_records,
+)
 from bayesreg.results.mixture import Part
+from bayesreg.results.null_model import null_means
 from bayesreg.results.scores import SCORES, Forecast, score_table, standard_error
+from bayesreg.results.whole_groups import GroupFolds, records_without, row_units
 
 if TYPE_CHECKING:
     from bayesreg.results.posterior import Posterior
@@ -42,6 +53,10 @@ class Loo(Displayed):
         Whether lambda was tuned on the same rows, which flatters the score.
     converged
         Whether the posterior passed its convergence check.
+    null
+        Each row's expected y without predictors.
+    method
+        How rows were left out.
     """
 
     pointwise: pd.DataFrame
@@ -49,6 +64,8 @@ class Loo(Displayed):
     reliable_k: float
     optimistic: bool
     converged: bool
+    null: Array
+    method: str = "PSIS"
 
     @property
     def n(self) -> float:
@@ -64,7 +81,7 @@ class Loo(Displayed):
     def se(self) -> float:
         """The standard error of `elpd`."""
         influence = SCORES["log_score"].with_influence(self.forecast)[1]
-        return self.n * standard_error(influence, self.forecast.weights)
+        return self.n * standard_error(influence, self.forecast.weights, self.forecast.units)
 
     @property
     def p_loo(self) -> float:
@@ -83,13 +100,15 @@ class Loo(Displayed):
 
     @property
     def r2(self) -> float:
-        """1 - var(y - leave-one-out mean) / var(y); NaN for more than two classes."""
+        """1 - var(y - leave-one-out mean) / var(y - null mean); NaN for more than two classes."""
         rows = self.forecast
         if rows.family.outputs > 1 or np.ptp(rows.y) == 0:
             return np.nan
         errors = rows.y - rows.mean * (1 if rows.trials is None else rows.trials)
-        error, total = (np.cov(x, aweights=rows.weights, ddof=0) for x in (errors, rows.y))
-        return float(1 - error / total)
+        error, total = (
+            np.cov(x, aweights=rows.weights, ddof=0) for x in (errors, rows.y - self.null)
+        )
+        return float(1 - error / total) if total > 0 else np.nan
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -123,7 +142,10 @@ class Loo(Displayed):
             "Pareto k": f"at most {self.pareto_k.max():.2f}; {len(self.bad):,} rows unreliable, "
             f"{self.pointwise['refitted'].sum():,} refitted",
         }
-        title = "Leave-one-out cross-validation (PSIS)" + ", OPTIMISTIC" * self.optimistic
+        title = "Leave-one-out cross-validation (PSIS)"
+        if self.method != "PSIS":
+            title, facts["Pareto k"] = f"Whole groups left out ({self.method})", "NA"
+        title += ", OPTIMISTIC" * self.optimistic
         shown = {name: fact for name, fact in facts.items() if fact != "NA"}
         return Page(title, shown, {"Mean over the rows": self.scores}, self.notes)
 
@@ -132,33 +154,68 @@ def leave_one_out(post: "Posterior", refit: bool | int = False, level: float | N
     """As `Posterior.loo`. With a `level`, the forecast also says which rows are covered."""
     most = None if refit is True else 0 if refit is False else count("refit", refit, low=0)
     rows = post.training("Leave-one-out cross-validation").design.as_new_rows()
-    joined = post.components().collect(rows.block, partial(_weigh, _efficiency(post), level))
+    joined = post.components().collect(rows.block, partial(_weigh, _importance(post), level))
     k, seen, fields = joined[0], joined[1], joined[2:]
     limit = psis.reliable_k(len(post.components()))
     worst = np.argsort(-k)[: np.count_nonzero(k > limit)][:most]
     if worst.size:
-        for row, exact in refit_records(post, worst[:, None], level):
+        refits = records_without if post.settings.sampling_weights else refit_records
+        for row, exact in refits(post, worst[:, None], level):
             fields[:, row] = exact
     elpd, refitted = fields[LOG_DENSITY], np.isin(np.arange(len(k)), worst)
     table = {"elpd": elpd, "p_loo": seen - elpd, "pareto_k": k, "refitted": refitted}
     return Loo(
         pd.DataFrame(table, rows.index),
-        as_forecast(post.family, rows.block, fields),
+        replace(as_forecast(post.family, rows.block, fields), units=row_units(post.training(""))),
         limit,
         optimistic=post.tuned_by is not None,
         converged=post.converged,
+        null=_null(post, rows.block),
     )
+
+
+def leave_groups_out(post: "Posterior", folds: GroupFolds, level: float | None = None) -> Loo:
+    """By refitting: a group tells too much about the posterior for importance sampling."""
+    rows = post.training("Cross-validation").design.as_new_rows()
+    fields, labels = blank_record(post.family, len(rows.block)), folds.labels
+    parts = [np.flatnonzero(labels == k) for k in range(labels.max() + 1)]
+    for part, exact in records_without(post, parts, level):
+        fields[:, part] = exact
+    elpd, seen = fields[LOG_DENSITY], fit_record(post, rows.block, None)[LOG_DENSITY]
+    table = {"elpd": elpd, "p_loo": seen - elpd, "pareto_k": np.nan, "refitted": True}
+    return Loo(
+        pd.DataFrame(table, rows.index),
+        replace(as_forecast(post.family, rows.block, fields), units=folds.units),
+        psis.reliable_k(len(post.components())),
+        optimistic=post.tuned_by is not None and post.procedure is None,
+        converged=post.converged,
+        null=_null(post, rows.block),
+        method=folds.method,
+    )
+
+
+def _null(post: "Posterior", block: Block) -> Array:
+    return np.zeros(len(block)) if post.family.outputs > 1 else null_means(post.family, block)[0]
 
 
 def weighted_parts(post: "Posterior", work: Callable[[Part, Array], Array]) -> Array:
     """Join `work(part, pareto_k)` over the training rows, under leave-one-out weights."""
     block = post.training("Leave-one-out cross-validation").design.rows.collect()
-    efficiency = _efficiency(post)
-    return post.components().collect(block, lambda part: work(*_left_out(part, efficiency)[:2]))
+    importance = _importance(post)
+    return post.components().collect(block, lambda part: work(*_left_out(part, importance)[:2]))
 
 
-def _efficiency(post: "Posterior") -> float:
-    """The mean effective sample size for each draw, which sets the length of the Pareto tail."""
+class _Importance(NamedTuple):
+    """`efficiency` is the effective sample size for each draw, which sets the Pareto tail's length.
+
+    With sampling weights, the draws are wider than their likelihood says by the `design_effect`.
+    """
+
+    efficiency: float
+    design_effect: float | None
+
+
+def _importance(post: "Posterior") -> _Importance:
     draws = len(post.components())
     if draws < psis.FEWEST_DRAWS:
         raise InputError(
@@ -166,19 +223,22 @@ def _efficiency(post: "Posterior") -> float:
             f"{draws}. Sample with the default number."
         )
     sizes = post.convergence["ess_mean"].dropna()
-    return float(sizes.mean()) / draws if len(sizes) else 1.0
+    effect = design_effect(post.training("")) if post.settings.sampling_weights else None
+    return _Importance(float(sizes.mean()) / draws if len(sizes) else 1.0, effect)
 
 
-def _left_out(part: Part, efficiency: float) -> tuple[Part, Array, Array]:
+def _left_out(part: Part, importance: _Importance) -> tuple[Part, Array, Array]:
     """The part without one unit of each row's weight, its Pareto k, and its log densities."""
     family, at, rows = part.mixture.family, part.mixture.at, part.rows
     logs = family.log_density(rows.y, at)
     fitted = family.fitted_log_density(rows.y, at) if family.outputs > 1 else logs
-    weights, k = psis.smooth(fitted * -np.minimum(rows.weights, 1), efficiency)
+    efficiency, effect = importance
+    lost = np.minimum(rows.weights, 1) if effect is None else rows.weights / effect
+    weights, k = psis.smooth(fitted * -lost, efficiency)
     return part._replace(mixture=replace(part.mixture, weights=weights)), k, logs
 
 
-def _weigh(efficiency: float, level: float | None, part: Part) -> Array:
-    left_out, k, logs = _left_out(part, efficiency)
+def _weigh(importance: _Importance, level: float | None, part: Part) -> Array:
+    left_out, k, logs = _left_out(part, importance)
     fields = record(left_out.mixture, part.rows.y, level, logs)
     return np.vstack([k, part.mixture.log_average(logs), fields])

@@ -10,12 +10,16 @@ import pandas as pd
 
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError
+from bayesreg.priors import Flat, Weak
+from bayesreg.results.describe import SHRUNK, ratio_table, shown, unpenalised
 from bayesreg.results.display import Page, largest_terms
 from bayesreg.results.drawn import Drawn
-from bayesreg.results.loo import Loo, leave_one_out
+from bayesreg.results.loo import Loo, leave_groups_out, leave_one_out
 from bayesreg.results.mixture import Part
+from bayesreg.results.null_model import null_means
 from bayesreg.results.plotting import PosteriorPlots
 from bayesreg.results.uncertainty import checked_share
+from bayesreg.results.whole_groups import group_folds
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -39,7 +43,7 @@ class Posterior(PosteriorPlots, Drawn):
     >>> import bayesreg as br
     >>> post = br.Model("progression ~ bmi + bp", br.datasets.diabetes()).sample(seed=1)
     >>> list(post.summary().index)
-    ['Intercept', 'bmi', 'bp', 'sigma', 'lam']
+    ['Intercept', 'bmi', 'bp', 'sigma']
     >>> bool((post.draws["coef"][..., 1] > 0).all())
     True
     """
@@ -93,22 +97,30 @@ class Posterior(PosteriorPlots, Drawn):
             f"least ESS {least:,.0f}",
         }
 
-    def page(self) -> Page:
-        summary = self.summary()
-        table = summary.iloc[:, : 4 + (self.family.ratio is not None)].assign(
-            ess=summary[["ess_bulk", "ess_tail"]].min(axis=1).round().astype("Int64"),
-            r_hat=summary["r_hat"],
+    def remarks(self) -> tuple[str, ...]:
+        shrinks = (
+            not isinstance(self.settings.prior, Weak | Flat) and not unpenalised(self)[1:].all()
         )
-        clarity = (summary["mean"] / summary["sd"]).abs().to_numpy()[: len(self.encoder.labels)]
-        table, cut = largest_terms(table, clarity, "furthest from zero in sds")
+        return super().remarks() + ((SHRUNK,) if shrinks else ())
+
+    def page(self) -> Page:
+        summary, size = self.summary(), len(self.encoder.labels)
+        ess = summary[["ess_bulk", "ess_tail"]].min(axis=1).round().astype("Int64")
+        clarity = (summary["mean"] / summary["sd"]).abs().to_numpy()[:size]
+        clarity = np.where(unpenalised(self), np.inf, clarity)
+        table, cut = largest_terms(summary.assign(ess=ess), clarity, "furthest from zero in sds")
+        table = shown(self, table)
+        median = " (for lam, the median)" if "lam" in self.draws else ""
+        caption = f"Means{median}, with 95% equal-tailed intervals{cut}"
+        tables = {caption: table[["mean", "sd", "lower", "upper", "ess", "r_hat"]]}
         title = "Posterior" if self.converged else "Posterior, NOT CONVERGED"
-        caption = f"Means, with 95% equal-tailed intervals{cut}"
-        return Page(title, self.facts(), {caption: table}, self.remarks())
+        return Page(title, self.facts(), tables | ratio_table(self, table), self.remarks())
 
     def loo(self, refit: bool | int = False) -> Loo:
         """Leave-one-out cross-validation by Pareto-smoothed importance sampling.
 
-        A row with a frequency weight loses one unit of it.
+        A row with a frequency weight loses one unit of it. If the model's folds keep groups
+        together, whole groups are left out, by refitting in at most 20 folds.
 
         Parameters
         ----------
@@ -123,11 +135,13 @@ class Posterior(PosteriorPlots, Drawn):
         >>> round(loo.elpd, -1), round(loo.r2, 2), len(loo.bad)
         (-2440.0, 0.39, 0)
         """
-        return leave_one_out(self, refit)
+        folds = group_folds(self.training("Leave-one-out cross-validation"))
+        return leave_one_out(self, refit) if folds is None else leave_groups_out(self, folds)
 
     def r2(self, level: float = 0.95) -> pd.Series:
         """The Bayesian R-squared: the variance of the fitted means, over that plus the noise's.
 
+        Differences that come from trials or an offset alone do not count as explained.
         It describes the training rows; `loo().r2` estimates it for new ones.
 
         Examples
@@ -141,17 +155,20 @@ class Posterior(PosteriorPlots, Drawn):
         if self.family.outputs > 1:
             raise InputError("classes have no variance, so no R-squared. See loo().scores.")
         block = self.training("R-squared").design.rows.collect()
-        shares = block.weights / block.weights.sum()
-        centre = shares @ block.y
+        shares, (null, drift) = block.weights / block.weights.sum(), null_means(self.family, block)
+        drift = drift / np.sqrt(shares @ drift**2)
 
         def sums(part: Part) -> Array:
             at, share = part.mixture.at, shares[part.place]
-            fitted = part.mixture.means * at.trials - centre
+            fitted = part.mixture.means * at.trials - null[part.place]
             noise = np.broadcast_to(self.family.variance(at), fitted.shape)
-            return np.array([fitted @ share, fitted**2 @ share, noise @ share])
+            return np.array(
+                [fitted @ (share * drift[part.place]), fitted**2 @ share, noise @ share]
+            )
 
-        mean, square, noise = sum(self.components().visit(block, sums), np.zeros((3, 1)))
-        explained = square - mean**2
+        # Each draw has its own intercept, and what that alone would change is taken out.
+        level_shift, square, noise = sum(self.components().visit(block, sums), np.zeros((3, 1)))
+        explained = np.maximum(square - level_shift**2, 0)
         r2 = self.summarise(explained / (explained + noise), level)
         return pd.Series(r2, dtype=float).rename({"estimate": "mean", "se": "sd"})
 

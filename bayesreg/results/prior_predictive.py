@@ -59,5 +59,5 @@ class PriorPredictive(Drawn):
         if self.problem is not None:
             tables["Quantiles of what the prior expects"] = self.outcomes()
         drawn = f"{len(self.components()):,}, seed {self.seed}"
-        facts = self.facts() | {"Prior": repr(self.settings.prior), "Draws": drawn}
+        facts = self.facts() | {"Prior": self.prior_in_words(), "Draws": drawn}
         return Page("Prior predictive", facts, tables, self.notes)

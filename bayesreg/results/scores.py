@@ -32,6 +32,8 @@ class Forecast:
         Whether y fell inside the predictive interval.
     interval : (2, rows) or None
         The ends of that interval.
+    units : (rows,) or None
+        The independent observation that each row belongs to, unless that is each unit of weight.
     """
 
     family: Family
@@ -42,6 +44,7 @@ class Forecast:
     log_density: Array | None = None
     covered: Array | None = None
     interval: Array | None = None
+    units: Array | None = None
 
     @property
     def exposure(self) -> Array:
@@ -175,8 +178,11 @@ def score_named(name: str, family: Family) -> Score:
     return SCORES[name]
 
 
-def standard_error(influence: Array, weights: Array) -> float:
+def standard_error(influence: Array, weights: Array, units: Array | None = None) -> float:
     """Of a score, or of a paired difference, from each row's influence on it."""
+    if units is not None:
+        influence = np.bincount(units, weights * influence)
+        weights = np.ones(len(influence))
     n = weights.sum()
     return math.sqrt(weights @ influence**2 * n / (n - 1)) if n > 1 else math.nan
 
@@ -198,9 +204,11 @@ def score_table(forecasts: Mapping[Any, Forecast], baseline: Any = None) -> pd.D
             value, influence = (base, base_influence) if is_base else _measured(score, forecast)
             table[name] |= {
                 score.name: value,
-                f"{score.name}_se": standard_error(influence, first.weights),
+                f"{score.name}_se": standard_error(influence, first.weights, first.units),
                 f"{score.name}_diff": value - base,
-                f"{score.name}_diff_se": standard_error(influence - base_influence, first.weights),
+                f"{score.name}_diff_se": standard_error(
+                    influence - base_influence, first.weights, first.units
+                ),
             }
     return pd.DataFrame.from_dict(table, orient="index")
 

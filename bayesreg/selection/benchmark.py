@@ -1,7 +1,7 @@
 """How well whole fitting procedures predict, by nested cross-validation on shared folds."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from bayesreg.results.display import Displayed, Page, amount
 from bayesreg.results.fit import Fit
 from bayesreg.results.forecast import LOG_DENSITY, MEAN, as_forecast, blank_record, fit_record
 from bayesreg.results.scores import SCORES, score_table
-from bayesreg.selection.folds import fold_labels, plan_of
+from bayesreg.selection.folds import fold_labels, independent_units, plan_of
 
 LEVEL = 0.95
 
@@ -91,7 +91,7 @@ def benchmark(procedures: Mapping[Any, Any], folds: Any = None) -> Benchmark:
     """
     entries, first = _entries(procedures)
     plan, block = plan_of(first, folds), first.design.rows.collect()
-    repeats = fold_labels(first, plan)
+    repeats, units = fold_labels(first, plan), independent_units(first, plan)
     errors: dict[Any, list[InputError]] = {name: [] for name in entries}
     records = [
         {name: _held_out(entry, labels, errors[name]) for name, entry in entries.items()}
@@ -109,7 +109,7 @@ def benchmark(procedures: Mapping[Any, Any], folds: Any = None) -> Benchmark:
 
     def table(by_name: dict[Any, Array]) -> pd.DataFrame:
         forecasts = {
-            name: as_forecast(entries[name].problem.family, block, fields)
+            name: replace(as_forecast(entries[name].problem.family, block, fields), units=units)
             for name, fields in by_name.items()
         }
         return score_table(forecasts, baseline)

@@ -202,10 +202,18 @@ def fold_labels(problem: Problem, plan: Plan | None = None) -> list[Array]:
     return repeats
 
 
+def independent_units(problem: Problem, plan: Plan) -> Array | None:
+    """What standard errors count, for each row: its group, or with sampling weights the row."""
+    if plan.groups is not None:
+        return np.unique(plan.groups, return_inverse=True)[1]
+    sampling = problem.settings.sampling_weights
+    return np.arange(len(problem.design.rows.collect())) if sampling else None
+
+
 def _one_out(problem: Problem, block: Block) -> Array:
     if (block.weights != 1).any() and not problem.settings.sampling_weights:
         raise InputError(
-            "with frequency weights, leave-one-out is for linear ridge only. Give a number of folds."
+            "with frequency weights, leave-one-out is for linear ridge only. Give folds a count."
         )
     Folds(len(block))
     return np.arange(len(block))

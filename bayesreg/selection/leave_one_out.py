@@ -1,6 +1,7 @@
 """Leave-one-out for linear ridge: each residual, divided by one less its row's leverage.
 
-A row gives up one unit of a frequency weight, and all of a sampling weight. The columns keep the scaling of all rows.
+A row gives up one unit of a frequency weight, and all of a sampling weight.
+The columns keep the scaling of all rows.
 """
 
 from typing import Any

@@ -18,7 +18,7 @@ from bayesreg.results.posterior import Posterior
 from bayesreg.results.projection import Projection, Selection
 from bayesreg.results.scores import SCORES, Forecast, standard_error
 from bayesreg.selection.cross_validation import tune
-from bayesreg.selection.folds import fold_labels, plan_of
+from bayesreg.selection.folds import fold_labels, independent_units, plan_of
 
 FIRST_SIZE, LAST_SIZE = 20, 80  # where the search stops, and where it does if 20 terms fall short
 NEGLIGIBLE = 4.0  # a difference in elpd this small is no evidence, whatever its standard error
@@ -46,7 +46,9 @@ def select(post: Posterior, max_size: int | None = None, folds: Any = None) -> S
     repeats, projector = fold_labels(problem, plan), _projector(post)
     for most in limits:
         ranking = projector.forward(most).terms
-        table, reference, enough = _validate(post, ranking, repeats)
+        table, reference, enough = _validate(
+            post, ranking, repeats, independent_units(problem, plan)
+        )
         if enough.any() or len(ranking) < most:
             break
     notes = [] if post.converged else ["The posterior has not converged. Do not rely on this."]
@@ -86,7 +88,7 @@ def _projector(post: Posterior) -> Projector:
 
 
 def _validate(
-    post: Posterior, ranking: tuple[str, ...], repeats: list[Array]
+    post: Posterior, ranking: tuple[str, ...], repeats: list[Array], units: Array | None
 ) -> tuple[pd.DataFrame, float, Array]:
     """The table of sizes, the full posterior's elpd, and which sizes are good enough."""
     block, size = post.training("select()").design.rows.collect(), len(ranking)
@@ -111,19 +113,21 @@ def _validate(
         "share": [np.nan, *shares],
         "elpd": elpd[1:],
         "elpd_diff": elpd[1:] - elpd[0],
-        "elpd_diff_se": _errors(logs[1:] - logs[0], block),
+        "elpd_diff_se": _errors(logs[1:] - logs[0], block, units),
         score.name: np.mean(scores, axis=0)[1:],
     }
     # A posterior that overfits is an easy mark, so the baseline is whichever predicts best.
     best = elpd.argmax()
-    enough = elpd[1:] >= elpd[best] - np.maximum(_errors(logs[1:] - logs[best], block), NEGLIGIBLE)
+    enough = elpd[1:] >= elpd[best] - np.maximum(
+        _errors(logs[1:] - logs[best], block, units), NEGLIGIBLE
+    )
     return pd.DataFrame(table).rename_axis("size"), float(elpd[0]), enough
 
 
-def _errors(differences: Array, block: Block) -> Array:
+def _errors(differences: Array, block: Block, units: Array | None) -> Array:
     """The standard error of each row's weighted sum."""
     centred = differences - np.average(differences, axis=1, weights=block.weights)[:, None]
-    return np.array([standard_error(row, block.weights) for row in centred])
+    return np.array([standard_error(row, block.weights, units) for row in centred])
 
 
 def _fold(post: Posterior, held_out: Array, size: int) -> _Fold:

@@ -48,7 +48,7 @@ def normal_posterior(mle, draws=2000, seed=0):
     if mle.family.has_sigma:
         parameters["sigma"] = (mle.sigma * stretch).reshape(4, -1)
     return br.Posterior(
-        **Fit.context(mle.problem),
+        **Fit.context(mle.problem.with_prior(br.Flat())),
         draws=parameters,
         sample_stats={},
         engine="closed form",

@@ -24,7 +24,7 @@ def test_summary_is_arviz_s(model_of, posterior_of):
 
 
 def test_odds_ratios_are_for_the_coefficients_alone(model_of):
-    table = model_of("logistic").sample(seed=1).summary()
+    table = model_of("logistic", prior=br.Gaussian()).sample(seed=1).summary()
     assert_allclose(table["odds_ratio_upper"][:-1], np.exp(table["upper"][:-1]))
     assert np.isnan(table.loc["lam", "odds_ratio"])
 
@@ -36,7 +36,8 @@ def test_a_printed_posterior_says_what_was_fitted(titanic_train):
         "survived = 1 (against 0)",
         "714 used, 177 dropped",
         "357.0 for each predictor",
-        "Gaussian(), lambda learned",
+        "290 of the rarer outcome",
+        "Weak(), normal with mean 0 and sd 2.50",
         "seed 7",
         "passed",
         "95% equal-tailed",
@@ -53,7 +54,7 @@ def test_a_printed_posterior_says_what_was_fitted(titanic_train):
         (br.Laplace(lam=0.02), "Laplace(lam=0.02), lambda as given"),
         (br.Gaussian(scale=2), "Gaussian(scale=2), scale as given"),
         (br.Gaussian(lam="cv-1se"), "cross-validation (one-standard-error rule)"),
-        (br.Horseshoe(), "Horseshoe(), global scale learned"),
+        (br.Horseshoe(), "Horseshoe(), learned global scale tau / sigma ~ HalfCauchy(0.0272)"),
     ],
 )
 def test_a_printed_posterior_says_how_the_strength_was_chosen(prior, words, model_of):
