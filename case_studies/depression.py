@@ -12,7 +12,12 @@ from page import Page, code, command_line, judged, listed
 
 import bayesreg as br
 
-PRIORS = {"Gaussian": br.Gaussian(), "Laplace": br.Laplace(), "horseshoe": br.Horseshoe()}
+PRIORS = {
+    "weak": br.Weak(),
+    "Gaussian": br.Gaussian(),
+    "Laplace": br.Laplace(),
+    "horseshoe": br.Horseshoe(),
+}
 
 
 def bundled(page):
@@ -125,12 +130,13 @@ def posteriors(page, model, best, test):
     counts = [
         f"{(t.lower * t.upper > 0).sum()} under the {name} prior" for name, t in clear.items()
     ]
-    page.heading("Three posteriors")
-    page.say(f"""Each prior learns its overall scale from the data. The Gaussian shrinks all slopes
-        alike; the horseshoe shrinks small ones hard and spares large ones; the Laplace lies
+    page.heading("Four posteriors")
+    page.say(f"""The weak prior is the default, and the one for reporting single slopes. The others
+        learn their overall scale from the data, which suits prediction. The Gaussian shrinks all
+        slopes alike; the horseshoe shrinks small ones hard and spares large ones; the Laplace lies
         between. The slopes whose 95% interval leaves out zero number {listed(counts)}.""")
     figure = br.compare({"LASSO": best} | fits, test).plot(most=10)
-    page.figure(figure, "coefficients", "The leading slopes of the LASSO and the three posteriors")
+    page.figure(figure, "coefficients", "The leading slopes of the LASSO and the four posteriors")
     return fits
 
 

@@ -51,7 +51,7 @@ def line_and_curves(page, train, test):
 
 
 def four_fits(few):
-    model = br.Model(POLYNOMIAL, few)
+    model = br.Model(POLYNOMIAL, few, prior=br.Gaussian())
     fits = {"line, MLE": br.Model(LINE, few).mle(), "degree 10, MLE": model.mle()}
     return fits | {"degree 10, ridge": model.map(), "degree 10, posterior": model.sample(seed=1)}
 
@@ -88,7 +88,7 @@ def overfitting(page, houses):
     page.say(f"""On {FEW} houses, the MLE of a polynomial of degree 10 has an RMSE of
         {errors.seen["degree 10, MLE"]:.0f}, against the line's {errors.seen["line, MLE"]:.0f}. On
         {len(rest):,} other houses in the same range of areas it has {mle:,.0f}, against {line:.0f}.
-        With the same columns and a Gaussian prior, the posterior has {post:.0f}:
+        With the same columns and a Gaussian prior of learned scale, the posterior has {post:.0f}:
         {
         "the prior cures the overfitting"
         if post < min(mle, 1.15 * line)

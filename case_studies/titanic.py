@@ -96,8 +96,8 @@ def three_answers(page, model, test):
     shift = (slopes.sub(slopes["MLE"], axis=0).abs().div(fits["MLE"].summary().se, axis=0)).max()
     page.heading("Ridge, LASSO and posterior")
     page.say(f"""For the additive model, cross-validation picks lambda = {fits["ridge"].lam:.2g} for
-        ridge and {fits["LASSO"].lam:.2g} for the LASSO; the posterior learns its own. No slope is
-        more than {shift.max():.1f} standard errors from the MLE's: with {fits["MLE"].n} rows for
+        ridge and {fits["LASSO"].lam:.2g} for the LASSO; the posterior has the weak prior. No slope
+        is more than {shift.max():.1f} standard errors from the MLE's: with {fits["MLE"].n} rows for
         {len(slopes)} slopes, the prior has {"little" if shift.max() < 1 else "some"} say.""")
     page.figure(comparison.plot(), "coefficients", "The slopes of the four fits")
     along = fits["posterior"].plot_along("age", by="sex", at={"pclass": 2})

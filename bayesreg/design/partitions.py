@@ -89,6 +89,7 @@ class Partitions(Rows):
     summary: Summary | None = None
     folds: Callable[[int, pd.DataFrame], Array] | None = None
     fold_column: tuple[str, ...] = ()
+    weight_factor: float = 1.0
 
     @cached_property
     def _parts(self) -> list[Any]:
@@ -96,8 +97,14 @@ class Partitions(Rows):
         return partitions_of(self.frame, used + self.fold_column)
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
+        if self.weight_factor != 1:
+            work = partial(_reweighted, self.weight_factor, work)
         for results in each_partition(self._parts, partial(_visit, self.encoder, self.folds, work)):
             yield from results
+
+    def reweighted(self, factor: float) -> "Partitions":
+        """The same rows with every weight multiplied."""
+        return replace(self, weight_factor=self.weight_factor * factor, summary=None)
 
     def collect(self) -> Block:
         layout = self.encoder.layout
@@ -132,6 +139,10 @@ class Partitions(Rows):
             raise InputError(f"column {folds!r} must hold at least two fold labels.")
         rule = partial(_labelled, folds, levels)
         return replace(self, folds=rule, fold_column=(folds,)), len(levels)
+
+
+def _reweighted(factor: float, work: Callable[[Block], Result], block: Block) -> Result:
+    return work(block.reweighted(factor))
 
 
 def _visit(

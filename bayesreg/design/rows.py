@@ -32,6 +32,10 @@ class Rows(ABC):
     def collect(self) -> "Block":
         """All rows in memory, for the methods that visit them many times."""
 
+    def reweighted(self, factor: float) -> "Rows":
+        """The same rows with every weight multiplied."""
+        return self.collect().reweighted(factor)
+
 
 @dataclass(frozen=True, eq=False)
 class Block(Rows):
@@ -80,6 +84,10 @@ class Block(Rows):
 
     def collect(self) -> "Block":
         return self
+
+    def reweighted(self, factor: float) -> Self:
+        """The same rows with every weight multiplied."""
+        return replace(self, weights=self.weights * factor)
 
     @property
     def exposure(self) -> Array:

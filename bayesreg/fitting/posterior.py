@@ -49,6 +49,7 @@ def fit_posterior(
             result = run(target, draws, chains, np.random.default_rng(seed), advance)
     return Posterior(
         **Fit.context(problem, *_notes(problem, result)),
+        hyperprior=target.hyperprior,
         draws=result.named,
         sample_stats=result.output.stats,
         engine=result.engine,

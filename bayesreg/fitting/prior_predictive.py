@@ -5,9 +5,11 @@ import numpy as np
 from bayesreg.errors import count
 from bayesreg.fitting.posterior import checked_seed, require_room
 from bayesreg.problem import Problem
+from bayesreg.problem.weak_prior import as_penalty
 from bayesreg.results.fit import Fit
 from bayesreg.results.prior_predictive import PriorPredictive
 from bayesreg.sample.prior_draws import draw_prior
+from bayesreg.sample.target import Target
 
 
 def fit_prior(problem: Problem, draws: int, seed: int | None) -> PriorPredictive:
@@ -15,4 +17,5 @@ def fit_prior(problem: Problem, draws: int, seed: int | None) -> PriorPredictive
     draws, seed = count("draws", draws), checked_seed(seed)
     require_room(problem, draws)
     named, notes = draw_prior(problem, draws, np.random.default_rng(seed))
-    return PriorPredictive(**Fit.context(problem, *notes), draws=named, seed=seed)
+    words = Target(as_penalty(problem)).hyperprior
+    return PriorPredictive(**Fit.context(problem, *notes), hyperprior=words, draws=named, seed=seed)

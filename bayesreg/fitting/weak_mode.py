@@ -34,5 +34,11 @@ def fit_weak_mode(problem: Problem) -> Estimate:
     lam = view.lam_for_scale(view.prior.scale, sigma)
     standard = problem.scaling.to_standard(original)
     return make_estimate(
-        problem, standard, method=problem.prior.estimator, lam=lam, df=df, sigma=sigma
+        problem,
+        standard,
+        method=problem.prior.estimator,
+        lam=lam,
+        df=df,
+        sigma=sigma,
+        hyperprior=target.hyperprior,
     )

@@ -71,11 +71,7 @@ def weighted(design: Design, settings: Settings) -> Design:
     if not settings.sampling_weights:
         return design
     rows, total, *_ = _totals(design)
-    return replace(design, rows=reweighted(design.rows, rows / total))
-
-
-def reweighted(rows: Any, factor: float) -> Any:
-    return replace(rows, weights=rows.weights * factor)
+    return replace(design, rows=design.rows.reweighted(rows / total))
 
 
 def _totals(design: Design) -> Array:

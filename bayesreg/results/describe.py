@@ -8,10 +8,8 @@ import numpy as np
 from bayesreg.design.encoder import Encoder
 from bayesreg.design.outcome import Outcome
 from bayesreg.errors import listing
-from bayesreg.priors import Flat, MixturePrior, PenaltyPrior, ScalePrior, Weak
-from bayesreg.problem.weak_prior import slope_sd
-from bayesreg.results.display import amount, number
-from bayesreg.sample.target import SIGNAL_ON_LINK_SCALE, SIGNAL_TO_NOISE, Target
+from bayesreg.priors import Flat, PenaltyPrior, ScalePrior, Weak
+from bayesreg.results.display import amount
 
 FEW_ROWS = 10  # for each predictor
 
@@ -90,34 +88,14 @@ def prior_in_words(fit: Any) -> str:
 
 
 def _strength(fit: Any) -> str:
-    prior, problem, has_sigma = fit.settings.prior, fit.problem, fit.family.has_sigma
+    prior = fit.settings.prior
     if fit.tuned_by is not None:
         rule = "one-standard-error" if fit.tuned_by == "cv-1se" else "minimum"
         return f", lambda chosen by cross-validation ({rule} rule)"
-    if isinstance(prior, Weak):
-        sd = "set by the size of the study" if problem is None else number(slope_sd(problem), 3)
-        return f", normal with mean 0 and sd {sd} for one sd of a predictor"
-    if isinstance(prior, MixturePrior):
-        if problem is None or not problem.penalty.shrunk.any():
-            return ", global scale learned under a half-Cauchy prior"
-        target = Target(problem)
-        spread, relative = target.scale_prior
-        slab = f", slab sd {number(target.slab, 3)}" if np.isfinite(target.slab) else ""
-        tau = "tau / sigma" if relative and has_sigma else "tau"
-        return f", learned global scale {tau} ~ {_named(spread)}{slab}"
-    if isinstance(prior, PenaltyPrior) and prior.learned:
-        signal = SIGNAL_TO_NOISE if has_sigma else SIGNAL_ON_LINK_SCALE
-        spread = "sd * sqrt(slopes)" + (" / sigma" if has_sigma else "")
-        return f", lambda learned from the data, with {spread} ~ {_named(signal)}"
-    return (
-        ""
-        if isinstance(prior, Flat)
-        else f", {'scale' if prior.lam is None else 'lambda'} as given"
-    )
-
-
-def _named(prior: ScalePrior) -> str:
-    return f"{type(prior).__name__}({prior.scale:.3g})"
+    if not isinstance(prior, PenaltyPrior) or prior.learned:
+        return f", {fit.hyperprior}" if fit.hyperprior else ""
+    given = "scale" if prior.lam is None else "lambda"
+    return "" if isinstance(prior, Flat) else f", {given} as given"
 
 
 def unpenalised(fit: Any) -> Any:

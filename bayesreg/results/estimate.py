@@ -63,7 +63,7 @@ class Estimate(Fit):
     >>> import bayesreg as br
     >>> fit = br.Model("progression ~ bmi + bp", br.datasets.diabetes()).mle()
     >>> fit.summary()[["estimate", "se"]].round(1)
-               estimate    se
+    95% Wald   estimate    se
     Intercept    -203.6  22.2
     bmi             8.5   0.7
     bp              1.4   0.2

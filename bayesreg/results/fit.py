@@ -44,6 +44,8 @@ class Fit(FitPlots, Displayed):
         The count of the rarer class, or the sum of the counts; None for a numeric outcome.
     tuned_by
         "cv" or "cv-1se" if lambda was cross-validated on the training rows.
+    hyperprior
+        In words, what set the prior's scale, unless the user or a cross-validation did.
     problem
         The training rows, or None in a fit that was saved without them.
     procedure
@@ -57,6 +59,7 @@ class Fit(FitPlots, Displayed):
     notes: tuple[str, ...]
     events: float | None = None
     tuned_by: str | None = None
+    hyperprior: str = ""
     problem: Problem | None = None
     procedure: Callable[[Problem], "Fit"] | None = None
 

@@ -33,7 +33,7 @@ def on_test_rows(
     fits: Mapping[str, Fit], data: Any, y: Any, level: float, **extras: Any
 ) -> HeldOut:
     """Predict the rows of `data` that are complete for every fit."""
-    read = {name: fit.encoder.encode(data, y, outcome=True, **extras) for name, fit in fits.items()}
+    read = {name: fit.reader.encode(data, y, outcome=True, **extras) for name, fit in fits.items()}
     common = np.logical_and.reduce([rows.complete for rows in read.values()])
     if not common.any():
         raise InputError("no row of the test data has the outcome and every fit's predictors.")

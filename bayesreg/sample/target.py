@@ -122,6 +122,27 @@ class Target:
         return (replace(spread, scale=spread.scale / typical) if relative else spread), relative
 
     @property
+    def hyperprior(self) -> str:
+        """In words, where the slopes' scale comes from."""
+        if self.problem.settings.prior is None or not self.penalty.shrunk.any():
+            return ""
+        if not self.scales.learned:
+            scale = self.problem.prior.scale
+            return (
+                f"normal with mean 0 and sd {scale:#.3g} for one sd of a predictor" if scale else ""
+            )
+        prior, relative = self.scale_prior
+        per = " / sigma" if relative and self.problem.family.has_sigma else ""
+        if self.mixture is not None:
+            slab = f", slab sd {self.slab:.3g}" if math.isfinite(self.slab) else ""
+            return (
+                f"learned global scale tau{per} ~ {type(prior).__name__}({prior.scale:.3g}){slab}"
+            )
+        prior = SIGNAL_TO_NOISE if relative else SIGNAL_ON_LINK_SCALE
+        named = f"{type(prior).__name__}({prior.scale:g})"
+        return f"lambda learned from the data, with sd * sqrt(slopes){per} ~ {named}"
+
+    @property
     def slab(self) -> float:
         """The widest that a scale mixture gets, before each slope's `relative_sd`."""
         return self.problem.prior.slab_scale(self.problem.unit / np.median(self.relative_sd))

@@ -78,7 +78,12 @@ def project(post: Posterior, terms: tuple[str, ...]) -> Projection:
     )
     context = Fit.context(problem, note)
     return Projection(
-        **context, tuned_by=post.tuned_by, draws=draws, seed=post.seed, selected=terms
+        **context,
+        tuned_by=post.tuned_by,
+        hyperprior=post.hyperprior,
+        draws=draws,
+        seed=post.seed,
+        selected=terms,
     )
 
 
