@@ -15,12 +15,12 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that the command line can answer before pandas is imported.
 _HOMES = {
-    "Comparison": "results.comparison",
+    "Comparison": "evaluate.comparison",
     "ConvergenceWarning": "errors",
     "ElasticNet": "priors",
-    "Estimate": "results.estimate",
+    "Estimate": "fits.estimate",
     "Flat": "priors",
-    "Folds": "selection.folds",
+    "Folds": "evaluate.folds",
     "Frequencies": "problem.weights",
     "Gaussian": "priors",
     "HalfCauchy": "priors",
@@ -29,15 +29,15 @@ _HOMES = {
     "InputError": "errors",
     "Laplace": "priors",
     "Model": "model",
-    "Posterior": "results.posterior",
-    "Predictive": "results.predictive",
+    "Posterior": "fits.estimate",
+    "Predictive": "predict.predictive",
     "Robust": "families",
     "SamplingWeights": "problem.weights",
     "Weak": "priors",
-    "benchmark": "selection.benchmark",
-    "compare": "results.comparison",
-    "load": "storage",
-    "read_table": "tables",
+    "benchmark": "evaluate.benchmark",
+    "compare": "evaluate.comparison",
+    "load": "io.saved",
+    "read_table": "io.tables",
 }
 __all__ = [*_HOMES, "datasets"]
 
@@ -45,8 +45,17 @@ if TYPE_CHECKING:
     from bayesreg import datasets as datasets
     from bayesreg.errors import ConvergenceWarning as ConvergenceWarning
     from bayesreg.errors import InputError as InputError
+    from bayesreg.evaluate.benchmark import benchmark as benchmark
+    from bayesreg.evaluate.comparison import Comparison as Comparison
+    from bayesreg.evaluate.comparison import compare as compare
+    from bayesreg.evaluate.folds import Folds as Folds
     from bayesreg.families import Robust as Robust
+    from bayesreg.fits.estimate import Estimate as Estimate
+    from bayesreg.fits.estimate import Posterior as Posterior
+    from bayesreg.io.saved import load as load
+    from bayesreg.io.tables import read_table as read_table
     from bayesreg.model import Model as Model
+    from bayesreg.predict.predictive import Predictive as Predictive
     from bayesreg.priors import ElasticNet as ElasticNet
     from bayesreg.priors import Flat as Flat
     from bayesreg.priors import Gaussian as Gaussian
@@ -57,15 +66,6 @@ if TYPE_CHECKING:
     from bayesreg.priors import Weak as Weak
     from bayesreg.problem.weights import Frequencies as Frequencies
     from bayesreg.problem.weights import SamplingWeights as SamplingWeights
-    from bayesreg.results.comparison import Comparison as Comparison
-    from bayesreg.results.comparison import compare as compare
-    from bayesreg.results.estimate import Estimate as Estimate
-    from bayesreg.results.posterior import Posterior as Posterior
-    from bayesreg.results.predictive import Predictive as Predictive
-    from bayesreg.selection.benchmark import benchmark as benchmark
-    from bayesreg.selection.folds import Folds as Folds
-    from bayesreg.storage import load as load
-    from bayesreg.tables import read_table as read_table
 
 
 def __getattr__(name: str) -> Any:

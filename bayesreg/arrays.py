@@ -53,12 +53,14 @@ def plug_in(signature: str) -> Callable[[Callable[..., Any]], Any]:
 
     A kernel sees only the signature, so one cached copy of it serves every family and prior.
     """
-    return lambda function: staticmethod(cache(lambda: _callback(function, signature)))
+    return lambda function: staticmethod(cache(lambda: callback(function, signature)))
 
 
-def _callback(function: Callable[..., Any], signature: str) -> Any:
+def callback(function: Callable[..., Any], signature: str, cached: bool = True) -> Any:
+    """Compile a function at once, for a kernel to take as an argument."""
     compiled = CFunc(function, normalize_signature(signature), {}, dict(_OPTIONS))
-    compiled._cache = KernelCache(function, _OPTIONS)
+    if cached:
+        compiled._cache = KernelCache(function, _OPTIONS)
     compiled.compile()
     # Numba would otherwise work out the type anew, in Python, at each call of a kernel.
     compiled._numba_type_ = numba.typeof(compiled)

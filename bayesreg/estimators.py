@@ -14,13 +14,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayesreg.arrays import Array
-from bayesreg.design.extras import read_extra
+from bayesreg.data.row_values import read_extra
 from bayesreg.errors import InputError, listing, unknown
+from bayesreg.evaluate.folds import Folds
 from bayesreg.families import Family, family_named
 from bayesreg.model import Model
 from bayesreg.priors import PRIORS, Prior
 from bayesreg.problem.weights import Frequencies, Weights, bare
-from bayesreg.selection.folds import Folds
 
 __all__ = ["BayesianLinearRegression", "BayesianLogisticRegression"]
 

@@ -64,7 +64,7 @@ def _ingredients(value: Any, seen: set[Any]) -> Iterator[str]:
     elif isinstance(value, FunctionType) and _is_ours(value.__module__) and value not in seen:
         seen.add(value)
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        reached = value.__code__, value.__defaults__, cells, _globals_read(value)
+        reached = value.__code__, value.__defaults__, cells, vars(value), _globals_read(value)
     elif isinstance(value, CodeType):
         reached = value.co_code, value.co_names, value.co_varnames, value.co_consts
     elif isinstance(value, numba.types.BaseNamedTuple):

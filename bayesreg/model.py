@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from bayesreg.design.design import Design
-from bayesreg.design.from_arrays import design_from_arrays
+from bayesreg.data.design import Design
+from bayesreg.data.from_arrays import design_from_arrays
 from bayesreg.errors import InputError
 from bayesreg.families import Family
 from bayesreg.priors import Flat, PenaltyPrior, Prior, Weak
@@ -15,12 +15,12 @@ from bayesreg.problem.settings import column_factors, reference_class
 from bayesreg.problem.weights import bare, meaning, weighted
 
 if TYPE_CHECKING:
-    from bayesreg.results.cross_validation import CrossValidation
-    from bayesreg.results.estimate import Estimate
-    from bayesreg.results.path import Path
-    from bayesreg.results.posterior import Posterior
-    from bayesreg.results.prior_predictive import PriorPredictive
-    from bayesreg.selection.stability import Stability
+    from bayesreg.evaluate.cv_curve import CrossValidation
+    from bayesreg.results.lambda_path import Path
+    from bayesreg.results.point_fit import PointFit
+    from bayesreg.results.posterior_sample import PosteriorSample
+    from bayesreg.results.prior_sample import PriorSample
+    from bayesreg.select.stability import Stability
 
 
 class Model:
@@ -91,7 +91,7 @@ class Model:
         functions: Mapping[str, Callable[..., Any]] | None = None,
         reference: Any = None,
     ) -> None:
-        from bayesreg.design.from_formula import design_from_formula
+        from bayesreg.formula.from_formula import design_from_formula
 
         design = design_from_formula(
             formula,
@@ -232,7 +232,7 @@ class Model:
         firth: bool = False,
         learning_rate: float | None = None,
         max_iter: int | None = None,
-    ) -> "Estimate":
+    ) -> "PointFit":
         """The maximum-likelihood estimate, with standard errors. The priors play no part.
 
         Parameters
@@ -251,7 +251,7 @@ class Model:
         >>> fit.summary()["odds_ratio"].round(3).tolist()
         [2.669, 0.088]
         """
-        from bayesreg.fitting.mle import fit_mle
+        from bayesreg.mle.fit_mle import fit_mle
 
         options = {"learning_rate": learning_rate, "max_iter": max_iter}
         return self._fit(fit_mle, solver=solver, firth=firth, **options)
@@ -262,7 +262,7 @@ class Model:
         *,
         learning_rate: float | None = None,
         max_iter: int | None = None,
-    ) -> "Estimate":
+    ) -> "PointFit":
         """The posterior mode: ridge, the LASSO or the elastic net, as the prior says.
 
         A prior without `lam` or `scale` gets lambda by cross-validation. For ridge, the arguments
@@ -285,7 +285,7 @@ class Model:
         engine: str = "auto",
         *,
         progress: bool = True,
-    ) -> "Posterior":
+    ) -> "PosteriorSample":
         """Draw from the posterior, and go on until the draws pass the convergence check.
 
         Parameters
@@ -309,22 +309,22 @@ class Model:
         options = {"draws": draws, "chains": chains, "seed": seed, "progress": progress}
         return self._fit(_sample, engine=engine, **options)
 
-    def prior_predictive(self, draws: int = 1000, seed: int | None = None) -> "PriorPredictive":
+    def prior_predictive(self, draws: int = 1000, seed: int | None = None) -> "PriorSample":
         """What the priors alone expect, before the outcomes are seen."""
-        from bayesreg.fitting.prior_predictive import fit_prior
+        from bayesreg.sample.fit_prior import fit_prior
 
         return fit_prior(_for_sampling(self._problem)[0], draws, seed)
 
     def to_pymc(self) -> Any:
         """The same model as a `pymc.Model`. Its variable `coef` is in the units of the data."""
-        from bayesreg.fitting.posterior import proper_target
+        from bayesreg.sample.fit_posterior import proper_target
         from bayesreg.sample.pymc_model import pymc_model
 
         return pymc_model(proper_target(_for_sampling(self._problem)[0]))
 
     def path(self, lams: Any = None) -> "Path":
         """The MAP estimates along a grid of lambdas; by default 100 that suit the data."""
-        from bayesreg.fitting.path import fit_path
+        from bayesreg.path.fit_path import fit_path
 
         return fit_path(self._problem, lams)
 
@@ -349,43 +349,45 @@ class Model:
         >>> cv.lam_min < cv.lam_1se, list(cv.table)
         (True, ['lam', 'mean', 'se', 'nonzero'])
         """
-        from bayesreg.selection.cross_validation import cross_validate
+        from bayesreg.evaluate.cross_validation import cross_validate
 
         return cross_validate(self._problem, folds, lams, score)
 
     def equivalents(self, lam: float) -> dict[str, Any]:
         """What a lambda is called elsewhere: as a prior's scale, in glmnet and in scikit-learn."""
-        from bayesreg.fitting.equivalents import equivalents
+        from bayesreg.path.equivalents import equivalents
 
         return equivalents(self._problem, lam)
 
     def stability(self, repeats: int = 20, resamples: int = 100) -> "Stability":
         """How often each predictor is chosen, over fold seeds and over bootstrap samples."""
-        from bayesreg.selection.stability import stability
+        from bayesreg.select.stability import stability
 
         return stability(self._problem, repeats, resamples)
 
-    def best_subset(self, criterion: str = "bic", max_size: int | None = None) -> "Estimate":
+    def best_subset(self, criterion: str = "bic", max_size: int | None = None) -> "PointFit":
         """The MLE of the best subset of terms, with its size chosen by "bic", "aic" or "cv"."""
-        from bayesreg.selection.best_subset import fit_best_subset
+        from bayesreg.select.best_subset import fit_best_subset
 
         return self._fit(fit_best_subset, criterion=criterion, max_size=max_size)
 
-    def unit_weights(self, threshold: float | None = None) -> "Estimate":
+    def unit_weights(self, threshold: float | None = None) -> "PointFit":
         """A baseline whose standardised slopes are +1, -1 or 0, times one common factor."""
-        from bayesreg.selection.unit_weights import fit_unit_weights
+        from bayesreg.select.unit_weights import fit_unit_weights
 
         return self._fit(fit_unit_weights, threshold=threshold)
 
     def _fit(self, method: Callable[..., Any], **options: Any) -> Any:
+        from bayesreg.fits.estimate import for_users
+
         procedure = partial(_repeat, method, self._problem.settings.prior, options)
-        return replace(method(self._problem, **options), procedure=procedure)
+        return for_users(replace(method(self._problem, **options), procedure=procedure))
 
 
 def _checked(folds: Any, design: Design, data: Any) -> Any:
     if type(folds) is int and folds >= 2:
         return folds
-    from bayesreg.selection.folds import checked_folds
+    from bayesreg.evaluate.folds import checked_folds
 
     return checked_folds(folds, design, data)
 
@@ -394,15 +396,15 @@ def _repeat(method: Callable[..., Any], prior: Prior | None, options: Any, probl
     return method(problem.with_prior(prior), **options)
 
 
-def _map(problem: Problem, **options: Any) -> "Estimate":
-    from bayesreg.fitting.map import fit_map
+def _map(problem: Problem, **options: Any) -> "PointFit":
+    from bayesreg.path.fit_map import fit_map
 
     problem, rule = _tuned(problem, unset="cv")
     return replace(fit_map(problem, **options), tuned_by=rule)
 
 
-def _sample(problem: Problem, **options: Any) -> "Posterior":
-    from bayesreg.fitting.posterior import fit_posterior
+def _sample(problem: Problem, **options: Any) -> "PosteriorSample":
+    from bayesreg.sample.fit_posterior import fit_posterior
 
     problem, rule = _for_sampling(problem)
     return replace(fit_posterior(problem, **options), tuned_by=rule)
@@ -422,6 +424,6 @@ def _tuned(problem: Problem, unset: str | None) -> tuple[Problem, str | None]:
         if isinstance(prior.l1_ratio, tuple):
             raise InputError("choosing among several l1_ratio values needs lam='cv' or 'cv-1se'.")
         return problem, None
-    from bayesreg.selection.cross_validation import tune
+    from bayesreg.evaluate.cross_validation import tune
 
     return tune(problem, rule), rule

@@ -9,6 +9,8 @@ from hypothesis import settings
 import bayesreg as br
 from bayesreg.cli import main
 
+pytest_plugins = ["tests.simulated"]
+
 ROOT = Path(__file__).parents[1]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)

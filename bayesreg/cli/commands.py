@@ -13,15 +13,15 @@ from typing import Any
 import pandas as pd
 
 import bayesreg as br
-from bayesreg.atomic import local_path
 from bayesreg.cli import inputs, outputs
 from bayesreg.cli.outputs import check_outputs, progress, show
 from bayesreg.cli.records import comparison_record, cv_record, fit_record
 from bayesreg.errors import InputError, unknown
+from bayesreg.io.atomic import local_path
+from bayesreg.io.saved.netcdf import holds_fit
 from bayesreg.priors import PenaltyPrior
 from bayesreg.report import is_report
 from bayesreg.results.display import text_table
-from bayesreg.storage.netcdf import holds_fit
 
 
 def fit(arguments: Namespace) -> None:

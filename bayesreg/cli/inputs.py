@@ -12,14 +12,14 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from bayesreg.atomic import local_path
 from bayesreg.errors import InputError, listing, unknown
 from bayesreg.families import Family, family_named
+from bayesreg.io.atomic import local_path
+from bayesreg.io.tables.read import read_parquet, read_table, reader_for, size_in_memory
 from bayesreg.machine import free_memory
 from bayesreg.model import Model
 from bayesreg.priors import PRIORS, Prior
 from bayesreg.problem.weights import Frequencies, SamplingWeights
-from bayesreg.tables.read import read_parquet, read_table, reader_for, size_in_memory
 
 LARGE = 1e9  # bytes in memory, from which a Parquet file goes through Dask
 PRIOR_OPTIONS = ("lam", "scale", "loc", "l1_ratio", "relevant", "slab")

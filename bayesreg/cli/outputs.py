@@ -17,8 +17,8 @@ import pandas as pd
 import pyarrow.csv
 import pyarrow.parquet
 
-from bayesreg.atomic import replacing, writable
 from bayesreg.errors import InputError
+from bayesreg.io.atomic import replacing, writable
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _PREDICTED = re.compile(r"(mean|median)(_lower|_upper)?(\[.*\])?|lower|upper|label")

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from bayesreg.results.estimate import Estimate
+from bayesreg.results.point_fit import PointFit
 
 
 def fit_record(fit: Any) -> dict[str, Any]:
@@ -17,7 +17,7 @@ def fit_record(fit: Any) -> dict[str, Any]:
         "dropped": fit.dropped,
         "prior": prior and {"name": prior.name, **asdict(prior), "tuned_by": fit.tuned_by},
     }
-    if isinstance(fit, Estimate):
+    if isinstance(fit, PointFit):
         own = ("method", "lam", "df", "sigma", "deviance", "null_deviance", "aic", "bic")
         record |= {name: getattr(fit, name) for name in own}
         record |= {} if fit.penalised else {"prior": None}

@@ -1,18 +1,18 @@
-"""What every family supplies to the solvers, the samplers and the results."""
+"""What a family supplies, and what follows from that for the solvers, samplers and results."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from bayesreg.arrays import Array
-
-# Signatures of the compiled forms. Each starts with eta (outputs, rows), y (rows,),
-# weights (rows,), sigma and the family's `constant`.
-LOG_LIKELIHOOD = "f8(f8[:, ::1], f8[::1], f8[::1], f8, f8)"
-DERIVATIVES = "f8(f8[:, ::1], f8[::1], f8[::1], f8, f8, f8[:, ::1], f8[:, ::1])"
-FORCE = "f8(f4[:, ::1], f4[::1], f4[::1], f8, f8)"
+from bayesreg.arrays import Array, callback
+from bayesreg.errors import InputError
+from bayesreg.families.responses import Binary, Response
+from bayesreg.families.row_loops import NARROWER, NUDGE, SIGNATURES, WIDER, RowLoops, generated
+from bayesreg.priors import HalfNormal, ScalePrior
 
 
 class Parameters(NamedTuple):
@@ -26,54 +26,82 @@ class Parameters(NamedTuple):
     trials: Array | float = 1.0
 
 
+class Extra(NamedTuple):
+    """A parameter beside the coefficients.
+
+    The engines know it as sigma, a positive number that grows with the noise. Users see
+    sigma ** `power` under its `name`. `prior` is sigma's, in multiples of the family's `unit`.
+    """
+
+    name: str
+    power: float = 1.0
+    prior: ScalePrior = HalfNormal(2.5)
+
+
 @dataclass(frozen=True)
 class Family(ABC):
     """The distribution of y given the linear predictor.
 
+    The static methods are formulas for one row, of (y, eta, sigma, constant). Written with
+    `scalar_math`, they run on arrays in Python and are compiled into the loops over rows.
+
     Attributes
     ----------
-    outcome
-        What y holds: "number", "binary", "classes" (a position), "count" or "successes".
-    has_sigma
-        Whether there is a residual scale. The slopes are then in units of y.
+    response
+        What y holds.
+    extras
+        The further parameters. The engines serve at most one.
+    equation, ratio
+        The model in symbols, and what exp(coefficient) is called, if it means anything.
+    location
+        Whether y is eta plus noise. The slopes are then in units of y.
     quadratic
         Whether the log-likelihood is quadratic in eta, so that least squares sums the rows up.
+    concave
+        Whether it is concave in eta, and so has no second maximum.
+    sigma_moves_mode
+        Whether the likeliest coefficients depend on sigma. If not, sigma^2 is the dispersion of an
+        exponential family.
     symmetric
-        Whether adding one number to all of a row's linear predictors changes nothing. Coefficients
-        that no prior pins down then sum to zero over the outputs.
-    ratio
-        What exp(coefficient) is called, if it means anything.
-    equation
-        The model in symbols.
-    compiled_log_likelihood
-        Returns the weighted log-likelihood, less the terms that are free of eta and sigma.
-    compiled_derivatives
-        Returns the same, and fills its last two arguments with each row's weighted score and a
-        weighted curvature that is never negative.
-    compiled_force
-        Overwrites eta with a rough weighted score, and returns the derivative in log(sigma).
+        Whether adding one number to all of a row's linear predictors changes nothing.
+    curvature
+        A formula to use in place of the information in compiled Newton steps, if that is quicker.
+    rough_scores
+        A quicker formula, in single precision, for the derivatives in eta and in log(sigma). It is
+        given 1 / sigma. HMC stays exact however rough it is.
     """
 
     name: ClassVar[str]
-    outcome: ClassVar[str]
-    has_sigma: ClassVar[bool] = False
-    quadratic: ClassVar[bool] = False
-    symmetric: ClassVar[bool] = False
-    ratio: ClassVar[str | None] = None
+    response: ClassVar[Response]
+    extras: ClassVar[tuple[Extra, ...]] = ()
     equation: ClassVar[str]
-    compiled_log_likelihood: ClassVar[Any]
-    compiled_derivatives: ClassVar[Any]
-    compiled_force: ClassVar[Any]
+    ratio: ClassVar[str | None] = None
+    location: ClassVar[bool] = False
+    quadratic: ClassVar[bool] = False
+    concave: ClassVar[bool] = True
+    sigma_moves_mode: ClassVar[bool] = False
+    symmetric: ClassVar[bool] = False
+    curvature: ClassVar[Any] = None
+    rough_scores: ClassVar[Any] = None
 
-    @property
-    def outputs(self) -> int:
-        """The number of linear predictors for each row."""
-        return 1
+    @staticmethod
+    def log_kernel(y: Any, eta: Any, sigma: Any, constant: float) -> Any:
+        """The terms of log p(y), for one trial, that depend on eta, or on both y and sigma."""
+        raise NotImplementedError
 
-    @property
-    def constant(self) -> float:
-        """A fixed number that the compiled forms need."""
+    @staticmethod
+    def normaliser(sigma: Any, constant: float) -> Any:
+        """The terms that depend on sigma alone."""
         return 0.0
+
+    def log_constant(self, y: Array) -> Array | float:
+        """The terms that depend on no parameter."""
+        return 0.0
+
+    @staticmethod
+    def score_and_information(y: Any, eta: Any, sigma: Any, constant: float) -> tuple[Any, Any]:
+        """The derivative of log p(y) in eta, and its variance."""
+        raise NotImplementedError
 
     @abstractmethod
     def mean(self, eta: Array) -> Array:
@@ -82,21 +110,6 @@ class Family(ABC):
     @abstractmethod
     def link(self, mean: Array) -> Array:
         """The linear predictor that gives this mean."""
-
-    @abstractmethod
-    def log_density(self, y: Array, at: Parameters) -> Array:
-        """log p(y) for each row, with all its constants."""
-
-    @abstractmethod
-    def unit_deviance(self, y: Array, at: Parameters) -> Array:
-        """Each row's deviance: twice its loss, less that of a perfect fit."""
-
-    @abstractmethod
-    def derivatives(self, y: Array, eta: Array, sigma: float = 1.0) -> tuple[Array, Array]:
-        """The score in eta and the expected information, for one unit of weight in each row.
-
-        The information is (rows,), or (outputs, outputs, rows) with several outputs.
-        """
 
     @abstractmethod
     def cdf(self, y: Array, at: Parameters) -> Array:
@@ -110,18 +123,193 @@ class Family(ABC):
     def pymc_distribution(self, pm: Any, at: Parameters) -> tuple[Any, dict[str, Any]]:
         """PyMC's class for this distribution, and its arguments."""
 
+    # A family overrides the rest only where the default does not hold for it.
+
+    @property
+    def outputs(self) -> int:
+        """The number of linear predictors for each row."""
+        return 1
+
+    @property
+    def constant(self) -> float:
+        """A fixed number that the formulas need."""
+        return 0.0
+
+    def unit(self, mean: float, sd: float) -> float:
+        """The size of a large slope for one sd of a predictor, given y's mean and sd."""
+        return 1.0
+
     def variance(self, at: Parameters) -> Array | float:
         """The variance of y. Under a canonical link, that is the information."""
         return at.trials * self.derivatives(np.zeros(()), at.eta)[1]
+
+    def log_density(self, y: Array, at: Parameters) -> Array:
+        """log p(y) for each row, with all its constants."""
+        rest = self.normaliser(at.sigma, self.constant) + self.log_constant(y)
+        kernel = self.log_kernel(y, at.eta, at.sigma, self.constant)
+        return kernel + rest if np.any(rest) else kernel
 
     def fitted_log_density(self, y: Array, at: Parameters) -> Array:
         """Each row's term in the likelihood that the engines see."""
         return self.log_density(y, at)
 
+    def log_likelihood(self, y: Array, eta: Array, sigma: Any = 1.0) -> Array:
+        """That term for one trial, less its constants: what the compiled loops add up."""
+        return self.log_kernel(y, eta, sigma, self.constant) + self.normaliser(sigma, self.constant)
+
+    def unit_deviance(self, y: Array, at: Parameters) -> Array:
+        """Each row's deviance: twice its loss at sigma = 1, less that of a perfect fit."""
+        sigma = at.sigma if self.sigma_moves_mode else 1.0
+        best, own = (
+            self.log_kernel(y, eta, sigma, self.constant) for eta in (self.link(y), at.eta)
+        )
+        return 2 * sigma**2 * (best - own)
+
+    def derivatives(self, y: Array, eta: Array, sigma: float = 1.0) -> tuple[Array, Array]:
+        """The score in eta and the information, for one unit of weight in each row.
+
+        The information is (rows,), or (outputs, outputs, rows) with several outputs.
+        """
+        score, information = self.score_and_information(y, eta, sigma, self.constant)
+        return score, information if np.ndim(information) else np.full(eta.shape, information)
+
+    def sigma_score(self, y: Array, eta: Array, sigma: float) -> Array:
+        """Each row's derivative in log(sigma), to about ten digits."""
+        wide, narrow = (self.log_likelihood(y, eta, sigma * k) for k in (WIDER, NARROWER))
+        return (wide - narrow) / (2 * NUDGE)
+
+    def null_eta(self, mean: Array) -> float:
+        """The linear predictor if no predictor matters, given y's mean; finite where that is 0."""
+        with np.errstate(divide="ignore"):
+            return float(np.nan_to_num(self.link(mean)[0], neginf=-30, posinf=30))
+
+    def null_information(self, mean: Array) -> float:
+        """What one row tells about a linear predictor if no predictor matters, at sigma = 1."""
+        return float(self.derivatives(mean, self.link(mean))[1].flat[0])
+
+    @classmethod
+    def row_loops(cls) -> RowLoops:
+        return generated(cls)
+
+    def compiled(self, loop: str) -> Any:
+        """One of the `RowLoops`, to be passed to a kernel."""
+        return _compiled(type(self), loop)
+
+    def predictors(self, eta: Array) -> Array:
+        """(..., outputs, rows) linear predictors, in the shape that the other methods take."""
+        return eta[..., 0, :]
+
+    @property
+    def rank(self) -> int:
+        """How many free coefficients one column brings."""
+        return self.outputs - self.symmetric
+
+    @property
+    def blind(self) -> Array:
+        """(outputs, outputs): projects onto the shifts of the outputs that change nothing."""
+        return np.full((self.outputs,) * 2, self.symmetric / self.outputs)
+
+    def identified(self, coefs: Any) -> Any:
+        """(..., outputs, columns) coefficients, less the part that the data cannot see."""
+        return coefs - coefs.mean(axis=-2, keepdims=True) if self.symmetric else coefs
+
     def observed(self, y: Array) -> Array:
         """y in the form that PyMC's distribution takes."""
-        return y if self.has_sigma else y.astype(int)
+        return y.astype(int) if self.response.discrete else y
+
+    def named(self, sigma: Any) -> dict[str, Any]:
+        """The extra parameters as users see them."""
+        return {extra.name: sigma**extra.power for extra in self.extras}
+
+    def sigma_in(self, named: Mapping[str, Any]) -> Any:
+        """The inverse of `named`; 1 without extra parameters."""
+        return next((named[x.name] ** (1 / x.power) for x in self.extras), 1.0)
+
+    def refusal(self, feature: str) -> str | None:
+        """Why a feature does not suit this family, or None if it does."""
+        suits, reason = _REQUIREMENTS[feature]
+        return None if suits(self) else reason.format(name=self.name)
+
+    def require(self, feature: str) -> None:
+        if reason := self.refusal(feature):
+            raise InputError(reason)
+
+    # TEMPORARY
+    @property
+    def has_sigma(self) -> bool:
+        return bool(self.extras)
+
+    @property
+    def outcome(self) -> str:
+        return self.response.name
+
+    def compiled_log_likelihood(self) -> Any:
+        return self.compiled("log_likelihood")
+
+    def compiled_derivatives(self) -> Any:
+        return self.compiled("derivatives")
+
+    def compiled_force(self) -> Any:
+        return self.compiled("force")
 
     def fit_sigma(self, residual: Array, weights: Array) -> tuple[float, float]:
-        """The likeliest sigma for these residuals, and the information about log(sigma)."""
         return 1.0, 0.0
+
+
+@cache
+def _compiled(kind: type[Family], loop: str) -> Any:
+    # The cache on disk cannot tell when a family from outside the package has changed.
+    ours = kind.__module__.startswith(f"{__package__}.")
+    return callback(getattr(kind.row_loops(), loop), SIGNATURES[loop], cached=ours)
+
+
+_REQUIREMENTS: dict[str, tuple[Any, str]] = {
+    "sigma": (lambda f: f.extras, "the {name} family has no sigma. Leave sigma= out."),
+    "offset": (
+        lambda f: not f.symmetric,
+        "an offset would shift all classes of the {name} family alike, which changes nothing. "
+        "Leave it out.",
+    ),
+    "reference": (
+        lambda f: f.symmetric,
+        "reference= names a class of the multinomial family, not of the {name} one. For two "
+        "classes use event=, and for a predictor C(x, Treatment('level')).",
+    ),
+    "firth": (
+        lambda f: not f.extras,
+        "Firth's correction is for classes and counts, not the {name} family.",
+    ),
+    "pinv": (
+        lambda f: f.quadratic,
+        "the pseudo-inverse solves least squares, and the {name} family has no closed form. "
+        "Leave solver out.",
+    ),
+    "threshold": (
+        lambda f: isinstance(f.response, Binary),
+        "a threshold or decision boundary needs an outcome with two classes, and this fit's family "
+        "is {name}.",
+    ),
+    "r2": (
+        lambda f: f.outputs == 1,
+        "classes have no variance, so no R-squared. See loo().scores.",
+    ),
+    "likelihood_ratio": (
+        lambda f: f.outputs == 1 or f.symmetric,
+        "the {name} family multiplies likelihoods that overlap, so it has no such test.",
+    ),
+    "best_subset": (
+        lambda f: f.concave and not f.sigma_moves_mode,
+        "the {name} likelihood can have several maxima, so no search of its subsets is sure to be "
+        "exact. Use the LASSO: prior=br.Laplace() and map().",
+    ),
+    "unit_weights": (
+        lambda f: f.outputs == 1,
+        "unit weights give one score, which cannot tell more than two classes apart. Use a "
+        "Gaussian prior's map() as the baseline.",
+    ),
+    "select": (
+        lambda f: f.outputs == 1 and not f.sigma_moves_mode,
+        "select() projects by matching one mean for each row, which does not fix a {name} model. "
+        "Use the LASSO: prior=br.Laplace() and map().",
+    ),
+}

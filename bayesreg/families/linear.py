@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from bayesreg.arrays import Array, plug_in
-from bayesreg.families.family import DERIVATIVES, FORCE, LOG_LIKELIHOOD, Family, Parameters
+from bayesreg.arrays import Array
+from bayesreg.families.family import Extra, Family, Parameters
+from bayesreg.families.responses import Response
+from bayesreg.families.scalar_math import log
 
 
 @dataclass(frozen=True)
@@ -16,10 +18,30 @@ class Linear(Family):
     """y ~ Normal(eta, sigma)."""
 
     name = "linear"
-    outcome = "number"
-    has_sigma = True
-    quadratic = True
+    response = Response()
+    extras = (Extra("sigma"),)
     equation = "y ~ Normal(eta, sigma)"
+    location = quadratic = True
+
+    @staticmethod
+    def log_kernel(y: Any, eta: Any, sigma: Any, constant: float) -> Any:
+        return -0.5 * ((y - eta) / sigma) ** 2
+
+    @staticmethod
+    def normaliser(sigma: Any, constant: float) -> Any:
+        return -log(sigma)
+
+    def log_constant(self, y: Array) -> float:
+        return -math.log(2 * math.pi) / 2
+
+    @staticmethod
+    def score_and_information(y: Any, eta: Any, sigma: Any, constant: float) -> tuple[Any, Any]:
+        return (y - eta) / sigma**2, 1 / sigma**2
+
+    @staticmethod
+    def rough_scores(y: Any, eta: Any, inverse: Any, constant: Any) -> tuple[Any, Any]:
+        z = (y - eta) * inverse
+        return z * inverse, z * z - np.float32(1)
 
     def mean(self, eta: Array) -> Array:
         return eta
@@ -27,14 +49,11 @@ class Linear(Family):
     def link(self, mean: Array) -> Array:
         return mean
 
-    def log_density(self, y: Array, at: Parameters) -> Array:
-        return -0.5 * ((y - at.eta) / at.sigma) ** 2 - np.log(math.sqrt(2 * math.pi) * at.sigma)
+    def unit(self, mean: float, sd: float) -> float:
+        return sd or abs(mean) or 1.0
 
-    def unit_deviance(self, y: Array, at: Parameters) -> Array:
-        return (y - at.eta) ** 2
-
-    def derivatives(self, y: Array, eta: Array, sigma: float = 1.0) -> tuple[Array, Array]:
-        return (y - eta) / sigma**2, np.full(eta.shape, sigma**-2)
+    def variance(self, at: Parameters) -> Array | float:
+        return at.sigma**2
 
     def cdf(self, y: Array, at: Parameters) -> Array:
         return ndtr((y - at.eta) / at.sigma)
@@ -45,36 +64,6 @@ class Linear(Family):
     def pymc_distribution(self, pm: Any, at: Parameters) -> tuple[Any, dict[str, Any]]:
         return pm.Normal, {"mu": at.eta, "sigma": at.sigma}
 
-    def variance(self, at: Parameters) -> Array | float:
-        return at.sigma**2
-
+    # TEMPORARY
     def fit_sigma(self, residual: Array, weights: Array) -> tuple[float, float]:
         return math.sqrt(np.average(residual**2, weights=weights)), 2 * weights.sum()
-
-    @plug_in(LOG_LIKELIHOOD)
-    def compiled_log_likelihood(eta: Any, y: Array, w: Array, sigma: float, _: float) -> float:
-        total, precision, log_sigma = 0.0, 1 / sigma**2, math.log(sigma)
-        for i in range(y.size):
-            total -= w[i] * (0.5 * precision * (y[i] - eta[0, i]) ** 2 + log_sigma)
-        return total
-
-    @plug_in(DERIVATIVES)
-    def compiled_derivatives(
-        eta: Any, y: Array, w: Array, sigma: float, _: float, score: Array, curvature: Array
-    ) -> float:
-        total, precision, log_sigma = 0.0, 1 / sigma**2, math.log(sigma)
-        for i in range(y.size):
-            residual = y[i] - eta[0, i]
-            curvature[0, i] = w[i] * precision
-            score[0, i] = w[i] * precision * residual
-            total -= w[i] * (0.5 * precision * residual**2 + log_sigma)
-        return total
-
-    @plug_in(FORCE)
-    def compiled_force(eta: Any, y: Array, w: Array, sigma: float, _: float) -> float:
-        total, inverse = np.float32(0), np.float32(1 / sigma)
-        for i in range(y.size):
-            z = (y[i] - eta[0, i]) * inverse
-            eta[0, i] = w[i] * z * inverse
-            total += w[i] * (z * z - np.float32(1))
-        return float(total)

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from bayesreg.arrays import Array, plug_in, step
-from bayesreg.families.family import DERIVATIVES, FORCE, LOG_LIKELIHOOD, Family, Parameters
-from bayesreg.families.vector_math import exp, log, rough_exp
+from bayesreg.arrays import Array, step
+from bayesreg.families.family import Family, Parameters
+from bayesreg.families.responses import Classes
+from bayesreg.families.row_loops import RowLoops
+from bayesreg.families.scalar_math import exp, log, rough_exp
 
 
 @step
@@ -45,13 +47,25 @@ class Multinomial(Family):
     classes: int = 3
 
     name = "multinomial"
-    outcome = "classes"
+    response = Classes()
     symmetric = True
     equation = "y ~ Categorical(softmax(eta_1, ..., eta_K))"
 
     @property
     def outputs(self) -> int:
         return self.classes
+
+    def predictors(self, eta: Array) -> Array:
+        return eta
+
+    def null_eta(self, mean: Array) -> float:
+        return 0.0
+
+    def null_information(self, mean: Array) -> float:
+        return float(self.derivatives(np.zeros(1), np.zeros((self.classes, 1)))[1].flat[0])
+
+    def log_likelihood(self, y: Array, eta: Array, sigma: Any = 1.0) -> Array:
+        return self.fitted_log_density(y, Parameters(eta))
 
     def indicators(self, y: Array) -> Array:
         """(..., classes, rows): whether each row is in each class."""
@@ -88,31 +102,35 @@ class Multinomial(Family):
     def pymc_distribution(self, pm: Any, at: Parameters) -> tuple[Any, dict[str, Any]]:
         return pm.Categorical, {"logit_p": at.eta.T}
 
-    @plug_in(LOG_LIKELIHOOD)
-    def compiled_log_likelihood(eta: Any, y: Array, w: Array, _: float, __: float) -> float:
-        return _softmax_terms(eta, y, w, np.empty_like(eta))[0]
+    @classmethod
+    def row_loops(cls) -> RowLoops:
+        return RowLoops(_log_likelihood, _derivatives, _force)
 
-    @plug_in(DERIVATIVES)
-    def compiled_derivatives(
-        eta: Any, y: Array, w: Array, _: float, __: float, score: Array, curvature: Array
-    ) -> float:
-        """The curvature is the diagonal of each row's information."""
-        total, sums = _softmax_terms(eta, y, w, score)
-        for k in range(len(eta)):
-            for i in range(y.size):
-                p = score[k, i] / sums[i]
-                score[k, i] = w[i] * ((y[i] == k) - p)
-                curvature[k, i] = w[i] * p * (1 - p)
-        return total
 
-    @plug_in(FORCE)
-    def compiled_force(eta: Any, y: Array, w: Array, _: float, __: float) -> float:
-        top, sums = _largest(eta), np.zeros(y.size, np.float32)
-        for k in range(len(eta)):
-            for i in range(y.size):
-                eta[k, i] = rough_exp(eta[k, i] - top[i])
-                sums[i] += eta[k, i]
-        for k in range(len(eta)):
-            for i in range(y.size):
-                eta[k, i] = w[i] * (np.float32(y[i] == np.float32(k)) - eta[k, i] / sums[i])
-        return 0.0
+def _log_likelihood(eta: Any, y: Array, w: Array, _: float, __: float) -> float:
+    return _softmax_terms(eta, y, w, np.empty_like(eta))[0]
+
+
+def _derivatives(
+    eta: Any, y: Array, w: Array, _: float, __: float, score: Array, curvature: Array
+) -> float:
+    """The curvature is the diagonal of each row's information."""
+    total, sums = _softmax_terms(eta, y, w, score)
+    for k in range(len(eta)):
+        for i in range(y.size):
+            p = score[k, i] / sums[i]
+            score[k, i] = w[i] * ((y[i] == k) - p)
+            curvature[k, i] = w[i] * p * (1 - p)
+    return total
+
+
+def _force(eta: Any, y: Array, w: Array, _: float, __: float) -> float:
+    top, sums = _largest(eta), np.zeros(y.size, np.float32)
+    for k in range(len(eta)):
+        for i in range(y.size):
+            eta[k, i] = rough_exp(eta[k, i] - top[i])
+            sums[i] += eta[k, i]
+    for k in range(len(eta)):
+        for i in range(y.size):
+            eta[k, i] = w[i] * (np.float32(y[i] == np.float32(k)) - eta[k, i] / sums[i])
+    return 0.0

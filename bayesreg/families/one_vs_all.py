@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import log_expit
 
-from bayesreg.arrays import Array, plug_in
-from bayesreg.families.family import DERIVATIVES, FORCE, LOG_LIKELIHOOD, Parameters
-from bayesreg.families.logistic import Logistic, row_force, row_terms
+from bayesreg.arrays import Array
+from bayesreg.families.family import Parameters
+from bayesreg.families.logistic import Logistic
 from bayesreg.families.multinomial import Multinomial
+from bayesreg.families.row_loops import RowLoops, generated
 
 
 @dataclass(frozen=True)
@@ -47,29 +48,6 @@ class OneVsAll(Multinomial):
     def pymc_distribution(self, pm: Any, at: Parameters) -> tuple[Any, dict[str, Any]]:
         return Logistic().pymc_distribution(pm, at)
 
-    @plug_in(LOG_LIKELIHOOD)
-    def compiled_log_likelihood(eta: Any, y: Array, w: Array, _: float, __: float) -> float:
-        total = 0.0
-        for k in range(len(eta)):
-            for i in range(y.size):
-                total += w[i] * row_terms(eta[k, i], 1.0 * (y[i] == k))[0]
-        return total
-
-    @plug_in(DERIVATIVES)
-    def compiled_derivatives(
-        eta: Any, y: Array, w: Array, _: float, __: float, score: Array, curvature: Array
-    ) -> float:
-        total = 0.0
-        for k in range(len(eta)):
-            for i in range(y.size):
-                value, slope, bend = row_terms(eta[k, i], 1.0 * (y[i] == k))
-                total += w[i] * value
-                score[k, i], curvature[k, i] = w[i] * slope, w[i] * bend
-        return total
-
-    @plug_in(FORCE)
-    def compiled_force(eta: Any, y: Array, w: Array, _: float, __: float) -> float:
-        for k in range(len(eta)):
-            for i in range(y.size):
-                eta[k, i] = w[i] * row_force(eta[k, i], np.float32(y[i] == np.float32(k)))
-        return 0.0
+    @classmethod
+    def row_loops(cls) -> RowLoops:
+        return generated(Logistic, by_class=True)

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaincc, gammaln, xlogy
 
-from bayesreg.arrays import Array, plug_in
-from bayesreg.families.family import DERIVATIVES, FORCE, LOG_LIKELIHOOD, Family, Parameters
-from bayesreg.families.vector_math import exp
+from bayesreg.arrays import Array
+from bayesreg.families.family import Family, Parameters
+from bayesreg.families.responses import Count
+from bayesreg.families.scalar_math import at_most, exp
+
+LARGEST_ETA = 300.0
 
 
 @dataclass(frozen=True)
@@ -16,25 +19,30 @@ class Poisson(Family):
     """y ~ Poisson(exp(eta))."""
 
     name = "poisson"
-    outcome = "count"
+    response = Count()
     ratio = "rate ratio"
     equation = "y ~ Poisson(exp(eta))"
 
+    @staticmethod
+    def log_kernel(y: Any, eta: Any, sigma: Any, constant: float) -> Any:
+        return y * eta - exp(at_most(eta, LARGEST_ETA))
+
+    def log_constant(self, y: Array) -> Array:
+        return -gammaln(y + 1)
+
+    @staticmethod
+    def score_and_information(y: Any, eta: Any, sigma: Any, constant: float) -> tuple[Any, Any]:
+        rate = exp(at_most(eta, LARGEST_ETA))
+        return y - rate, rate
+
     def mean(self, eta: Array) -> Array:
-        return np.exp(np.minimum(eta, 300))
+        return np.exp(np.minimum(eta, LARGEST_ETA))
 
     def link(self, mean: Array) -> Array:
         return np.log(mean)
 
-    def log_density(self, y: Array, at: Parameters) -> Array:
-        return y * at.eta - self.mean(at.eta) - gammaln(y + 1)
-
     def unit_deviance(self, y: Array, at: Parameters) -> Array:
         return 2 * (xlogy(y, y) - y - y * at.eta + self.mean(at.eta))
-
-    def derivatives(self, y: Array, eta: Array, sigma: float = 1.0) -> tuple[Array, Array]:
-        rate = self.mean(eta)
-        return y - rate, rate
 
     def cdf(self, y: Array, at: Parameters) -> Array:
         return np.where(y < 0, 0.0, gammaincc(np.floor(np.maximum(y, 0)) + 1, self.mean(at.eta)))
@@ -44,29 +52,3 @@ class Poisson(Family):
 
     def pymc_distribution(self, pm: Any, at: Parameters) -> tuple[Any, dict[str, Any]]:
         return pm.Poisson, {"mu": pm.math.exp(at.eta)}
-
-    @plug_in(LOG_LIKELIHOOD)
-    def compiled_log_likelihood(eta: Any, y: Array, w: Array, _: float, __: float) -> float:
-        total = 0.0
-        for i in range(y.size):
-            total += w[i] * (y[i] * eta[0, i] - exp(eta[0, i]))
-        return total
-
-    @plug_in(DERIVATIVES)
-    def compiled_derivatives(
-        eta: Any, y: Array, w: Array, _: float, __: float, score: Array, curvature: Array
-    ) -> float:
-        total = 0.0
-        for i in range(y.size):
-            rate = exp(eta[0, i])
-            total += w[i] * (y[i] * eta[0, i] - rate)
-            score[0, i] = w[i] * (y[i] - rate)
-            curvature[0, i] = w[i] * rate
-        return total
-
-    @plug_in(FORCE)
-    def compiled_force(eta: Any, y: Array, w: Array, _: float, __: float) -> float:
-        # The rough exponential will not do: large counts magnify its error.
-        for i in range(y.size):
-            eta[0, i] = w[i] * (y[i] - np.float32(exp(min(np.float64(eta[0, i]), 60.0))))
-        return 0.0

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.special import betaln, stdtr
 
-from bayesreg.arrays import Array, plug_in
+from bayesreg.arrays import Array
 from bayesreg.errors import InputError, number
-from bayesreg.families.family import DERIVATIVES, FORCE, LOG_LIKELIHOOD, Parameters
+from bayesreg.families.family import Parameters
 from bayesreg.families.linear import Linear
-from bayesreg.families.vector_math import log
+from bayesreg.families.scalar_math import at_least, log1p
 
 GROSS = 10.0  # sigmas
 
@@ -34,7 +34,8 @@ class Robust(Linear):
     df: float = 4.0
 
     name = "robust"
-    quadratic = False
+    quadratic = concave = False
+    sigma_moves_mode = True
     equation = "y ~ StudentT(df, eta, sigma)"
 
     def __post_init__(self) -> None:
@@ -46,20 +47,30 @@ class Robust(Linear):
     def constant(self) -> float:
         return self.df
 
-    def log_density(self, y: Array, at: Parameters) -> Array:
-        constant = np.log(math.sqrt(self.df) * at.sigma) + betaln(0.5, self.df / 2)
-        return -self.unit_deviance(y, at) / (2 * at.sigma**2) - constant
+    @staticmethod
+    def log_kernel(y: Any, eta: Any, sigma: Any, df: float) -> Any:
+        return -0.5 * (df + 1) * log1p((y - eta) ** 2 * (1 / (df * sigma**2)))
 
-    def unit_deviance(self, y: Array, at: Parameters) -> Array:
-        """In squared units of y: it tends to the squared residual as df grows."""
-        return (self.df + 1) * at.sigma**2 * np.log1p(((y - at.eta) / at.sigma) ** 2 / self.df)
+    def log_constant(self, y: Array) -> float:
+        return -math.log(self.df) / 2 - betaln(0.5, self.df / 2)
 
-    def derivatives(self, y: Array, eta: Array, sigma: float = 1.0) -> tuple[Array, Array]:
+    @staticmethod
+    def score_and_information(y: Any, eta: Any, sigma: Any, df: float) -> tuple[Any, Any]:
         """A gross outlier informs nothing, however far out its predictors are."""
-        square = ((y - eta) / sigma) ** 2
-        score = (self.df + 1) * (y - eta) / sigma**2 / (self.df + square)
-        counted = (GROSS**2 / np.maximum(square, GROSS**2)) ** 2
-        return score, (self.df + 1) / (self.df + 3) / sigma**2 * counted
+        square, gross = (y - eta) ** 2, (GROSS * sigma) ** 2
+        information = (df + 1) / (df + 3) / sigma**2 * (gross / at_least(square, gross)) ** 2
+        return (df + 1) / (df * sigma**2 + square) * (y - eta), information
+
+    @staticmethod
+    def curvature(y: Any, eta: Any, sigma: Any, df: float) -> Any:
+        """That of the parabola that bounds the loss from above."""
+        return (df + 1) / (df * sigma**2 + (y - eta) ** 2)
+
+    @staticmethod
+    def rough_scores(y: Any, eta: Any, inverse: Any, df: Any) -> tuple[Any, Any]:
+        z = (y - eta) * inverse
+        pull = (df + np.float32(1)) * z / (df + z * z)
+        return pull * inverse, pull * z - np.float32(1)
 
     def cdf(self, y: Array, at: Parameters) -> Array:
         return stdtr(self.df, (y - at.eta) / at.sigma)
@@ -73,6 +84,7 @@ class Robust(Linear):
     def variance(self, at: Parameters) -> Array | float:
         return at.sigma**2 * (self.df / (self.df - 2) if self.df > 2 else math.inf)
 
+    # TEMPORARY
     def fit_sigma(self, residual: Array, weights: Array) -> tuple[float, float]:
         squares, n = residual**2, weights.sum()
         variance = weights @ squares / n
@@ -85,35 +97,3 @@ class Robust(Linear):
             if abs(ratio - 1) < 1e-13:
                 break
         return math.sqrt(variance), 2 * n * self.df / (self.df + 3)
-
-    @plug_in(LOG_LIKELIHOOD)
-    def compiled_log_likelihood(eta: Any, y: Array, w: Array, sigma: float, df: float) -> float:
-        total, inverse, log_sigma = 0.0, 1 / (df * sigma**2), math.log(sigma)
-        for i in range(y.size):
-            spread = 1 + inverse * (y[i] - eta[0, i]) ** 2
-            total -= w[i] * (0.5 * (df + 1) * log(spread) + log_sigma)
-        return total
-
-    @plug_in(DERIVATIVES)
-    def compiled_derivatives(
-        eta: Any, y: Array, w: Array, sigma: float, df: float, score: Array, curvature: Array
-    ) -> float:
-        """The curvature is that of the parabola that bounds the loss from above."""
-        total, inverse, log_sigma = 0.0, 1 / (df * sigma**2), math.log(sigma)
-        for i in range(y.size):
-            residual = y[i] - eta[0, i]
-            spread = 1 + inverse * residual**2
-            curvature[0, i] = w[i] * (df + 1) * inverse / spread
-            score[0, i] = curvature[0, i] * residual
-            total -= w[i] * (0.5 * (df + 1) * log(spread) + log_sigma)
-        return total
-
-    @plug_in(FORCE)
-    def compiled_force(eta: Any, y: Array, w: Array, sigma: float, df: float) -> float:
-        total, inverse = np.float32(0), np.float32(1 / sigma)
-        for i in range(y.size):
-            z = (y[i] - eta[0, i]) * inverse
-            pull = w[i] * np.float32(df + 1) * z / (np.float32(df) + z * z)
-            eta[0, i] = pull * inverse
-            total += pull * z - w[i]
-        return float(total)

@@ -1,5 +1,12 @@
-"""One block's share of the log-likelihood and of its derivatives."""
+"""The one place where a family meets rows and coefficients: its likelihood and derivatives.
 
+Single vectors go through NumPy, so that an MLE compiles nothing. Many go through the compiled loop
+of the same formula. Values leave out the terms that depend on no parameter.
+"""
+
+import operator
+from collections.abc import Iterable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,39 +17,48 @@ from bayesreg.problem.scaling import StandardRows
 
 
 class Curvature(NamedTuple):
-    """The log-likelihood, less its constants, with its gradient and expected information."""
+    """The log-likelihood with its gradient and expected information."""
 
     value: float
     gradient: Array
     information: Array
 
-
-def curvature(family: Family, coef: Array, sigma: float, rows: StandardRows) -> Curvature:
-    eta = rows.eta(coef)
-    value = _totals(family, rows, eta[None], np.array([float(sigma)]))[0]
-    score, information = family.derivatives(rows.y, eta if len(eta) > 1 else eta[0], sigma)
-    return Curvature(float(value), rows.cross(score), rows.gram(information))
+    @staticmethod
+    def total(parts: Iterable["Curvature"]) -> "Curvature":
+        return reduce(lambda a, b: Curvature(*map(operator.add, a, b)), parts)
 
 
-def log_likelihood(family: Family, coefs: Array, sigmas: Array, rows: StandardRows) -> Array:
+def row_derivatives(
+    family: Family, rows: StandardRows, coef: Array, sigma: float = 1.0
+) -> tuple[Array, Array]:
+    """Each row's score and information, as `Family.derivatives` gives them."""
+    return family.derivatives(rows.y, family.predictors(rows.eta(coef)), sigma)
+
+
+def gradient(family: Family, rows: StandardRows, coef: Array, sigma: float = 1.0) -> Array:
+    return rows.cross(row_derivatives(family, rows, coef, sigma)[0])
+
+
+def curvature(family: Family, rows: StandardRows, coef: Array, sigma: float = 1.0) -> Curvature:
+    eta = family.predictors(rows.eta(coef))
+    with np.errstate(all="ignore"):  # a trial step may go anywhere
+        value = rows.weights @ family.log_likelihood(rows.y, eta, sigma)
+        score, information = family.derivatives(rows.y, eta, sigma)
+        return Curvature(float(value), rows.cross(score), rows.gram(information))
+
+
+def log_likelihoods(family: Family, rows: StandardRows, coefs: Array, sigmas: Array) -> Array:
     """(vectors,) from (vectors, size) coefficients, a few at a time so that eta stays small."""
     batch = max(64, 250_000 // (len(rows.y) * rows.outputs))
-    return np.concatenate(
-        [
-            _totals(family, rows, rows.eta(coefs[i : i + batch]), sigmas[i : i + batch])
-            for i in range(0, len(coefs), batch)
-        ]
-    )
-
-
-def _totals(family: Family, rows: StandardRows, eta: Array, sigmas: Array) -> Array:
-    totals, compiled = np.array(sigmas, float), family.compiled_log_likelihood()
-    _score(compiled, np.ascontiguousarray(eta), rows.y, rows.weights, family.constant, totals)
+    totals, compiled = np.array(sigmas, float), family.compiled("log_likelihood")
+    for part in (slice(start, start + batch) for start in range(0, len(coefs), batch)):
+        eta = np.ascontiguousarray(rows.eta(coefs[part]))
+        _add_up(compiled, eta, rows.y, rows.weights, family.constant, totals[part])
     return totals
 
 
 @kernel
-def _score(compiled: Any, eta: Array, y: Array, w: Array, constant: float, sigmas: Array) -> None:
+def _add_up(compiled: Any, eta: Array, y: Array, w: Array, constant: float, sigmas: Array) -> None:
     """Replace each vector's sigma by its log-likelihood. eta is (vectors, outputs, rows)."""
     for k in range(len(eta)):
         sigmas[k] = compiled(eta[k], y, w, sigmas[k], constant)

@@ -5,46 +5,28 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial, reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.design.design import Design
-from bayesreg.design.rows import Block, Moments, Rows
-from bayesreg.design.summary import Summary
+from bayesreg.data.design import Design
+from bayesreg.data.rows import Block, Moments, Rows
+from bayesreg.data.summary import Summary
 from bayesreg.errors import InputError, listing
 from bayesreg.families import Family
 from bayesreg.machine import require_memory
-from bayesreg.priors import Flat, Gaussian, HalfNormal, PenaltyPrior, Prior, ScalePrior
+from bayesreg.priors import Flat, Gaussian, PenaltyPrior, Prior, ScalePrior
+from bayesreg.problem.blocks import CoefficientBlock, Penalty
 from bayesreg.problem.least_squares import LeastSquares
-from bayesreg.problem.likelihood import Curvature, curvature, log_likelihood
+from bayesreg.problem.likelihood import Curvature, curvature, log_likelihoods
 from bayesreg.problem.scaling import Scaling, StandardRows
 from bayesreg.problem.settings import Settings
 
 Result = TypeVar("Result")
 
 # What a problem has computed that holds for any prior on the slopes.
-_FREE_OF_PRIOR = ("moments", "scaling", "rows", "least_squares", "class_counts")
-
-
-class Penalty(NamedTuple):
-    """The prior on the standardised coefficients; each array is (size,). With d = b - loc,
-
-        -log p(b) = rate * sum(l1 |d| + l2 d^2 / 2) + sum(fixed d^2 / 2),  rate = n * lam / phi,
-
-    where phi is sigma^2, or 1 in a family without sigma. `fixed` is the intercept's precision.
-    """
-
-    l1: Array
-    l2: Array
-    loc: Array
-    fixed: Array
-
-    @property
-    def shrunk(self) -> Array:
-        """Which coefficients the slopes' prior acts on."""
-        return (self.l1 > 0) | (self.l2 > 0)
+_FREE_OF_PRIOR = ("moments", "scaling", "rows", "least_squares", "event_totals")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +38,10 @@ class Problem:
     folds: Any = 10
 
     def __post_init__(self) -> None:
-        if self.settings.sigma is not None and not self.family.has_sigma:
-            raise InputError(f"the {self.family.name} family has no sigma. Leave sigma= out.")
+        if self.settings.sigma is not None:
+            self.family.require("sigma")
+        if len(self.family.extras) > 1:
+            raise InputError("the engines serve families with at most one extra parameter.")
         if not self.design.encoder.intercept and not isinstance(self.settings.intercept, Flat):
             raise InputError("the model has no intercept, so intercept= cannot give it a prior.")
 
@@ -77,6 +61,19 @@ class Problem:
         vars(other).update({k: v for k, v in vars(self).items() if k in _FREE_OF_PRIOR})
         return other
 
+    def rescaled(self, scaling: Scaling, **changes: Any) -> "Problem":
+        """The problem under a given scaling, and with other fields."""
+        other = replace(self, **changes)
+        vars(other).update(moments=self.moments, scaling=scaling)
+        return other
+
+    @classmethod
+    def summarised(cls, design: Design, settings: Settings, summary: Summary) -> "Problem":
+        """A problem whose rows have been measured already."""
+        problem = cls(design, settings)
+        vars(problem)["moments"] = summary.x, summary.y
+        return problem
+
     def split(self, train: Array) -> tuple["Problem", Block]:
         """The problem of the rows in a mask, scaled by those alone, and the other rows."""
         design, held_out = self.design.split(train)
@@ -94,7 +91,7 @@ class Problem:
     @cached_property
     def moments(self) -> tuple[Moments, Moments]:
         """Of the predictors, and of the outcome (less the offset, where that is additive)."""
-        rows, measure = self.design.rows, partial(Summary.of, additive=self.family.has_sigma)
+        rows, measure = self.design.rows, partial(Summary.of, additive=self.family.location)
         summary = rows.summary or reduce(operator.add, rows.map(measure))
         return summary.x, summary.y
 
@@ -105,28 +102,21 @@ class Problem:
         return float(round(total)) if abs(total - round(total)) < 1e-13 * total else total
 
     @cached_property
-    def class_counts(self) -> Array:
-        """The weight of each class, or of failures and successes."""
-        if (classes := self.family.outputs) == 1:
-            return self.n * np.r_[1 - self.moments[1].mean, self.moments[1].mean]
-        counts = self.design.rows.map(lambda b: np.bincount(b.y.astype(int), b.weights, classes))
-        return reduce(operator.add, counts)
+    def event_totals(self) -> Array | None:
+        """The weight of each class, or the sum of the counts. None for a continuous outcome."""
+        mean, family = float(self.moments[1].mean[0]), self.family
+        return family.response.totals(self.design.rows, self.n, mean, family.outputs)
 
     @property
     def events(self) -> float | None:
-        """The count of the rarest class, or the sum of the counts. None for a numeric outcome."""
-        if self.family.has_sigma:
-            return None
-        counts = self.class_counts
-        return round(float(counts[1] if self.family.outcome == "count" else counts.min()), 6)
+        """The least of those."""
+        return None if self.event_totals is None else round(float(self.event_totals.min()), 6)
 
     @property
     def unit(self) -> float:
-        """The size of a large standardised slope: sd(y) in a family with sigma, or else 1."""
+        """The size of a large standardised slope: sd(y) where slopes are in units of y."""
         y = self.moments[1]
-        if not self.family.has_sigma:
-            return 1.0
-        return float(abs(y.mean[0]) or 1.0 if y.constant[0] else y.sd[0])
+        return self.family.unit(float(y.mean[0]), 0.0 if y.constant[0] else float(y.sd[0]))
 
     @cached_property
     def scaling(self) -> Scaling:
@@ -137,8 +127,8 @@ class Problem:
         scale = np.where(x.constant, np.abs(x.mean), x.sd)[used]
         raw_intercept = not (self.settings.standardize or isinstance(self.settings.intercept, Flat))
         centre = x.mean[used] * (intercept and not raw_intercept)
-        y_centre = float(y.mean[0]) if intercept and self.family.has_sigma else 0.0
-        additive, outputs = self.family.has_sigma, self.family.outputs
+        y_centre = float(y.mean[0]) if intercept and self.family.location else 0.0
+        additive, outputs = self.family.location, self.family.outputs
         return Scaling(
             intercept, used, centre, scale, y_centre, additive, outputs, self.settings.reference
         )
@@ -181,40 +171,48 @@ class Problem:
         basis = self.scaling.basis
         return summed if basis is None else replace(summed, root=summed.root @ basis)
 
+    @property
+    def sums_squares(self) -> bool:
+        """Whether `least_squares` is the likelihood. Every shortcut for that case asks here."""
+        return self.family.quadratic
+
     def curvature(self, coef: Array, sigma: float = 1.0) -> Curvature:
         """The likelihood around one coefficient vector, in one pass."""
-        parts = self.each_block(partial(curvature, self.family, coef, sigma))
-        return reduce(lambda a, b: Curvature(*map(operator.add, a, b)), parts)
+        work = partial(curvature, self.family, coef=coef, sigma=sigma)
+        return Curvature.total(self.each_block(work))
 
     def log_likelihood(self, coefs: Array, sigmas: Array) -> Array:
         """The log-likelihood, less its constants, of (vectors, size) coefficients, in one pass."""
-        parts = self.each_block(partial(log_likelihood, self.family, coefs, sigmas))
+        parts = self.each_block(partial(log_likelihoods, self.family, coefs=coefs, sigmas=sigmas))
         return reduce(operator.add, parts)
 
-    def slope_factors(self, power: float) -> Array:
-        """(size,) penalty factors for |b| ** power, and zero for an intercept."""
-        given, scaling = self.settings.penalty_factors, self.scaling
-        if scaling.basis is not None:
-            return self._coefficients(0.0, 1.0 if given is None else given)
-        factors = np.ones(scaling.scale.size) if given is None else given[scaling.used]
-        if not self.settings.standardize:
-            factors = factors / scaling.scale**power
-        return self._coefficients(0.0, factors)
+    @cached_property
+    def blocks(self) -> list[CoefficientBlock]:
+        """The intercept, and the slopes under the common prior."""
+        settings, scaling = self.settings, self.scaling
+        first, factors = int(scaling.intercept), settings.penalty_factors
+        if factors is not None and scaling.basis is None:
+            factors = factors[scaling.used]
+        return [
+            CoefficientBlock(np.arange(first), settings.intercept, origin=scaling.y_centre),
+            CoefficientBlock(
+                np.arange(first, scaling.width),
+                self.prior,
+                shares_scale=True,
+                unit=1.0 if settings.standardize else scaling.scale,
+                factors=1.0 if factors is None else factors,
+            ),
+        ]
 
     @cached_property
     def penalty(self) -> Penalty:
-        """For a scale mixture, `l1` holds the inverse of each slope's relative scale."""
-        prior, intercept = self.prior, self.settings.intercept
-        l1, l2 = self.mix
-        loc = getattr(prior, "loc", 0.0) * (
-            1.0 if self.settings.standardize else self.scaling.scale
-        )
-        return Penalty(
-            l1 * self.slope_factors(1),
-            l2 * self.slope_factors(2),
-            self._coefficients(intercept.loc - self.scaling.y_centre * bool(intercept.scale), loc),
-            self._coefficients(intercept.scale**-2 if intercept.scale else 0.0, 0.0),
-        )
+        return Penalty.of(self.blocks, self.mix, (self.family.outputs, self.scaling.width))
+
+    @property
+    def relative_scales(self) -> Array:
+        """Each shrunk slope's prior scale, as a multiple of the common one."""
+        (l1, l2), penalty = self.mix, self.penalty
+        return l1 / penalty.l1[penalty.shrunk] if l1 else np.sqrt(l2 / penalty.l2[penalty.shrunk])
 
     @property
     def mix(self) -> tuple[float, float]:
@@ -227,21 +225,20 @@ class Problem:
         # Dividing by sd(y) keeps the elastic net's mix free of the units of y.
         return ratio, (1 - ratio) / (self.unit if ratio else 1.0)
 
-    def _coefficients(self, intercept: float, slopes: Array | float) -> Array:
-        values = np.empty((self.family.outputs, self.scaling.width))
-        values[:, : self.scaling.intercept] = intercept
-        values[:, self.scaling.intercept :] = slopes
-        return values.ravel()
-
     @property
     def sigma(self) -> float | ScalePrior | Flat:
         """Sigma's known value (1 in a family without it), or its prior."""
-        if not self.family.has_sigma:
-            return 1.0
-        y = self.moments[1]
-        # Without an intercept, the residuals may have to carry the mean of y.
-        spread = self.unit if self.scaling.intercept else math.hypot(self.unit, y.mean[0])
-        return self.settings.sigma or HalfNormal(2.5 * spread)
+        if self.settings.sigma is not None or not self.family.extras:
+            return self.settings.sigma or 1.0
+        prior, spread = self.family.extras[0].prior, self.unit
+        if self.family.location and not self.scaling.intercept:
+            spread = math.hypot(spread, self.moments[1].mean[0])  # residuals may carry y's mean
+        return replace(prior, scale=prior.scale * spread)
+
+    @property
+    def fits_sigma(self) -> bool:
+        """Whether there is a sigma to be found."""
+        return not isinstance(self.sigma, float)
 
     def lam_for_scale(self, scale: Any, sigma: Any = 1.0) -> Any:
         """The lambda that a Gaussian's or Laplace's scale implies, at this sigma."""

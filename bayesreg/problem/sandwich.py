@@ -6,8 +6,9 @@ from functools import reduce
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.design.rows import Block
+from bayesreg.data.rows import Block
 from bayesreg.machine import require_memory
+from bayesreg.problem.likelihood import row_derivatives
 from bayesreg.problem.problem import Problem
 
 
@@ -21,8 +22,7 @@ def score_covariance(problem: Problem, coefs: Array, sigmas: Array) -> Array:
 
     def of_block(block: Block) -> Array:
         rows, classes = scaling.standardise(block), range(family.outputs)
-        etas = rows.eta(coefs) if family.outputs > 1 else rows.eta(coefs)[:, 0]
-        each = [family.derivatives(rows.y, *at)[0] for at in zip(etas, sigmas, strict=True)]
+        each = [row_derivatives(family, rows, *at)[0] for at in zip(coefs, sigmas, strict=True)]
         scores = np.reshape(each, (len(coefs), family.outputs, -1))
         products = np.einsum("dki,dmi->kmi", scores, scores) / len(coefs)
         products *= rows.weights if sampling else rows.weights / block.weights

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse
 
 from bayesreg.arrays import Array
-from bayesreg.design.rows import Block
-from bayesreg.design.summary import Summary
+from bayesreg.data.rows import Block
+from bayesreg.data.summary import Summary
 from bayesreg.problem.centred_sparse import CentredSparse
 
 

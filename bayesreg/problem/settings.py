@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.design.columns import match_levels, plain
-from bayesreg.design.encoder import Encoder
+from bayesreg.data.columns import match_levels, plain
+from bayesreg.data.encoder import Encoder
 from bayesreg.errors import InputError, count, number, positive, unknown
 from bayesreg.priors import PRIORS, Flat, Gaussian, Prior, ScalePrior
 
@@ -51,11 +51,8 @@ def reference_class(given: Any, encoder: Encoder) -> int | None:
     if given is None:
         return None
     outcome = encoder.outcome
-    if not outcome.family.symmetric or outcome.classes is None:
-        raise InputError(
-            f"reference= names a class of the multinomial family, not of the {outcome.family.name} "
-            "one. For two classes use event=, and for a predictor C(x, Treatment('level'))."
-        )
+    outcome.family.require("reference")
+    assert outcome.classes is not None
     (position,) = match_levels([plain(given)], outcome.classes)
     if position < 0:
         raise unknown("reference class", given, outcome.classes)

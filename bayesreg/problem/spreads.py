@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from bayesreg.arrays import Array
-from bayesreg.design.rows import Block, Moments, Rows
+from bayesreg.data.rows import Block, Moments, Rows
 
 SAMPLED_ROWS = 1000
 MOST_QUARTILE_RANGES = 5

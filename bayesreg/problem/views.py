@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.design.rows import Block
+from bayesreg.data.rows import Block
 from bayesreg.problem.problem import Problem
-from bayesreg.problem.scaling import Scaling
 
 
 def narrowed(problem: Problem, keep: Array) -> Problem:
@@ -24,7 +23,7 @@ def narrowed(problem: Problem, keep: Array) -> Problem:
         centre=scaling.centre[slopes],
         scale=scaling.scale[slopes],
     )
-    return with_scaling(problem, fewer)
+    return problem.rescaled(fewer)
 
 
 def term_columns(problem: Problem) -> dict[str, Array]:
@@ -44,16 +43,9 @@ def intercept_only(problem: Problem) -> Problem:
 
 def rotated(problem: Problem, basis: Array) -> Problem:
     """The problem whose passes see Z @ basis for Z. The basis is (width, width)."""
-    return with_scaling(problem, replace(problem.scaling, basis=basis))
+    return problem.rescaled(replace(problem.scaling, basis=basis))
 
 
 def on_rows(problem: Problem, block: Block) -> Problem:
     """The problem on other rows, scaled as the original ones."""
-    return with_scaling(problem, problem.scaling, design=replace(problem.design, rows=block))
-
-
-def with_scaling(problem: Problem, scaling: Scaling, **changes: object) -> Problem:
-    """The problem under another scaling, and with other fields."""
-    other = replace(problem, **changes)  # type: ignore[arg-type]
-    vars(other).update(moments=problem.moments, scaling=scaling)
-    return other
+    return problem.rescaled(problem.scaling, design=replace(problem.design, rows=block))

@@ -24,16 +24,15 @@ import scipy.linalg
 import scipy.sparse
 
 from bayesreg.arrays import Array
-from bayesreg.design.contrasts import Coding
-from bayesreg.design.expression import Factor, call_to
-from bayesreg.design.layout import Part
+from bayesreg.formula.contrasts import Coding
+from bayesreg.formula.expression import Factor, call_to
+from bayesreg.formula.monomials import Monomial, divisors, monomial
+from bayesreg.formula.term_columns import Part
 from bayesreg.machine import require_memory
 from bayesreg.priors import Gaussian, Weak
-from bayesreg.problem.monomials import Monomial, divisors, monomial
 from bayesreg.problem.problem import Problem
 from bayesreg.problem.scaling import Scaling
 from bayesreg.problem.spreads import spreads
-from bayesreg.problem.views import with_scaling
 
 MANY_LEVELS = 100  # from here on a factor's root is sparse, with a column more than it needs
 
@@ -70,7 +69,7 @@ def as_penalty(problem: Problem) -> Problem:
     scaling = replace(scaling, used=used, centre=centre[used], scale=root.sds[used])
     flat = np.concatenate([piece.flat for piece in pieces])
     rotated = replace(scaling, basis=_assembled(pieces, scaling))
-    return with_scaling(problem, rotated, settings=replace(settings, penalty_factors=1.0 - flat))
+    return problem.rescaled(rotated, settings=replace(settings, penalty_factors=1.0 - flat))
 
 
 def slope_sd(problem: Problem) -> float:
@@ -84,18 +83,16 @@ def slope_sd(problem: Problem) -> float:
             columns[own], shares[own] = 1, 1 / math.sqrt(own.size)
     shrunk = np.ones(columns.size) if given is None else given > 0
     size = max(columns @ shrunk, 1), max(shares @ shrunk, 1)
-    if family.has_sigma:
-        sd, level = problem.unit * Weak.sd_of_numeric_slope(problem.n, *size), problem.moments[1]
-        needed = float(level.mean[0])
-    elif family.outputs > 1:
-        events = (problem.n - problem.class_counts.max()) / (family.outputs - 1)
-        # It is the difference between two classes that has the sd of a logistic slope.
-        sd, needed = Weak.sd_of_link_slope(events, *size) / math.sqrt(1 + family.symmetric), 1.0
+    if (totals := problem.event_totals) is None:
+        sd = problem.unit * Weak.sd_of_numeric_slope(problem.n, *size)
     else:
-        sd = Weak.sd_of_link_slope(problem.events or 0.0, *size)
-        needed = float(np.clip(family.link(problem.moments[1].mean.clip(1e-9, None))[0], -30, 30))
+        events = np.sort(totals)[: max(len(totals) - 1, 1)].mean()
+        # In a softmax, it is the difference between two classes that has this sd.
+        sd = Weak.sd_of_link_slope(events, *size) / math.sqrt(1 + family.outputs - family.rank)
     # Without an intercept or its equal, the slopes have to carry the mean of y as well.
-    return sd if scaling.intercept or _constant(problem).size else math.hypot(sd, 2.5 * needed)
+    if scaling.intercept or _constant(problem).size:
+        return sd
+    return math.hypot(sd, 2.5 * family.null_eta(problem.moments[1].mean))
 
 
 def _parts(problem: Problem) -> Iterator[tuple[Part, Array]]:
@@ -236,7 +233,7 @@ class _Root:
         centred = replace(
             problem.scaling, intercept=True, used=used, centre=mean[used], scale=self.sds[used]
         )
-        root = with_scaling(problem, centred).least_squares.root / math.sqrt(problem.n)
+        root = problem.rescaled(centred).least_squares.root / math.sqrt(problem.n)
         root[:, 0] = 0  # a column that does not vary is zero once it is centred
         return root, np.cumsum(used) * used
 

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.design.design import Design
-from bayesreg.design.rows import Block
+from bayesreg.data.design import Design
+from bayesreg.data.rows import Block
 from bayesreg.problem.settings import Settings
 
 LARGE = (

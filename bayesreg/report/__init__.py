@@ -5,8 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from bayesreg.atomic import replacing, writable
-from bayesreg.report.quick_checks import cautions
+from bayesreg.diagnose.quick_checks import cautions
+from bayesreg.io.atomic import replacing, writable
 
 __all__ = ["cautions", "diagnose", "is_report", "write_report"]
 
@@ -15,7 +15,7 @@ _SIGNED = re.compile(rb"Report written with</\w+>\s*<\w+>bayesreg ")
 
 def diagnose(fit: Any) -> Any:
     """Run every check. They load only here, because every printed fit imports this package."""
-    from bayesreg.report import diagnostics
+    from bayesreg.diagnose import diagnostics
 
     return diagnostics.diagnose(fit)
 

@@ -9,11 +9,11 @@ from typing import Any
 import jinja2
 
 from bayesreg import __version__
+from bayesreg.diagnose.diagnostics import diagnose
+from bayesreg.evaluate.comparison import Comparison
 from bayesreg.report import sections
-from bayesreg.report.companions import own_name, side_by_side
-from bayesreg.report.diagnostics import diagnose
 from bayesreg.report.parts import Part, Section
-from bayesreg.results.comparison import Comparison
+from bayesreg.report.reference_fits import own_name, side_by_side
 from bayesreg.results.display import plain
 from bayesreg.results.fit import Fit
 

@@ -11,7 +11,7 @@ import matplotlib.style
 import pandas as pd
 
 from bayesreg.errors import InputError
-from bayesreg.report.plots.canvas import DETACHED
+from bayesreg.plots.canvas import DETACHED
 from bayesreg.results.display import cell, plain
 
 # Text stays text, for the browser's own fonts to set, and the same fit gives the same file.

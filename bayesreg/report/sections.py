@@ -5,20 +5,22 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from bayesreg.diagnose.diagnostics import Diagnostics
+from bayesreg.diagnose.examination import Examination
+from bayesreg.diagnose.leading_terms import hardest, leading, slopes
+from bayesreg.diagnose.prior_checks import SENSITIVE
+from bayesreg.evaluate.comparison import Comparison
+from bayesreg.evaluate.loo import Loo
+from bayesreg.evaluate.scores import score_table
+from bayesreg.evaluate.side_by_side import FLAG, coefficient_tables
+from bayesreg.plots import chains as draws
+from bayesreg.plots import intervals
+from bayesreg.plots import model_checks as checks
 from bayesreg.report import wording
-from bayesreg.report.diagnostics import Diagnostics
-from bayesreg.report.examination import Examination
 from bayesreg.report.parts import Part, Section, figure, paragraphs, table
-from bayesreg.report.plots import checks, draws, intervals
-from bayesreg.report.prior_checks import SENSITIVE
-from bayesreg.report.terms import hardest, leading, slopes
-from bayesreg.results.comparison import Comparison
 from bayesreg.results.display import number, percent
 from bayesreg.results.fit import Fit
-from bayesreg.results.loo import Loo
-from bayesreg.results.posterior import Posterior
-from bayesreg.results.scores import score_table
-from bayesreg.results.side_by_side import FLAG, coefficient_tables
+from bayesreg.results.posterior_sample import PosteriorSample
 
 SHOWN_TERMS = 30
 FOLDED_TERMS = 5000
@@ -82,17 +84,17 @@ def evidence(fit: Fit, found: Diagnostics) -> Iterator[Section]:
     """What the verdict rests on."""
     rows = found.table[["status", "finding"]].rename_axis("check")
     yield Section("Checks", [table(rows, "", "prose"), *paragraphs(*found.notes)])
-    if isinstance(fit, Posterior):
+    if isinstance(fit, PosteriorSample):
         yield _sampler(fit, found)
     if found.examination is not None:
         yield _against_data(found.examination)
     if found.loo is not None:
         yield _leave_one_out(found.loo)
-    if isinstance(fit, Posterior) and found.sensitivity is not None:
+    if isinstance(fit, PosteriorSample) and found.sensitivity is not None:
         yield _prior(fit, found.sensitivity)
 
 
-def _sampler(post: Posterior, found: Diagnostics) -> Section:
+def _sampler(post: PosteriorSample, found: Diagnostics) -> Section:
     assert found.convergence is not None
     names = hardest(post)
     rows = found.convergence.loc[names[:SHOWN_PARAMETERS]]
@@ -131,7 +133,7 @@ def _leave_one_out(loo: Loo) -> Section:
     return Section("Leave-one-out cross-validation", parts)
 
 
-def _prior(post: Posterior, sensitivity: pd.Series) -> Section:
+def _prior(post: PosteriorSample, sensitivity: pd.Series) -> Section:
     reading = "The more a posterior differs from its prior, the more it owes to the data."
     caption = (
         "The parameters that move most when the prior is raised to a power near 1. Above "

@@ -4,8 +4,8 @@ from bayesreg.errors import listing
 from bayesreg.priors import Flat, PenaltyPrior, Prior, Weak
 from bayesreg.results.describe import unpenalised_terms
 from bayesreg.results.display import number
-from bayesreg.results.estimate import Estimate
 from bayesreg.results.fit import Fit
+from bayesreg.results.point_fit import PointFit
 
 _MEANINGS = {
     "number": "The centre of {name} is",
@@ -19,7 +19,7 @@ _LEFT_OUT = ("Residuals",)  # the least and the greatest belong to single rows
 
 
 def uses_prior(fit: Fit) -> bool:
-    return not isinstance(fit, Estimate) or fit.penalised
+    return not isinstance(fit, PointFit) or fit.penalised
 
 
 def facts(fit: Fit) -> dict[str, str]:
@@ -63,7 +63,7 @@ def in_symbols(fit: Fit) -> list[str]:
     sigma = settings.sigma if fit.problem is None else fit.problem.sigma
     if fit.family.has_sigma and isinstance(sigma, float):
         lines.append(f"sigma = {number(sigma)}")
-    elif fit.family.has_sigma and not isinstance(fit, Estimate):
+    elif fit.family.has_sigma and not isinstance(fit, PointFit):
         scale = getattr(sigma, "scale", None)
         stated = f"{type(sigma).__name__}({number(scale) if scale else ''})"
         lines.append("sigma ~ " + (stated if sigma else "HalfNormal(2.5 sd(y))"))

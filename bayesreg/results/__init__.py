@@ -1,1 +1,1 @@
-"""What users get back: frozen results that know no engine."""
+"""What an engine returns: plain records, which know no engine."""

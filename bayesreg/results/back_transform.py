@@ -11,10 +11,10 @@ import pandas as pd
 from scipy.special import expit
 
 from bayesreg.arrays import Array
-from bayesreg.design.encoder import Encoder
-from bayesreg.design.expression import Expression
+from bayesreg.data.encoder import Encoder
 from bayesreg.errors import InputError
 from bayesreg.families import Family, Parameters
+from bayesreg.formula.expression import Expression
 
 
 class Curve(NamedTuple):
@@ -124,8 +124,8 @@ class BackTransform:
 
 def _without_rescaling(node: ast.expr, encoder: Any) -> tuple[ast.expr, tuple[float, float]]:
     """The part u of an expression that is slope * u + shift, with that slope and shift."""
-    from bayesreg.design.evaluation import Scope  # loads formulaic
-    from bayesreg.design.transforms import SCALINGS
+    from bayesreg.formula.interpreter import Scope  # loads formulaic
+    from bayesreg.formula.transforms import SCALINGS
 
     u = ast.Name("u")
     step: ast.expr

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.design.encoder import Encoder
-from bayesreg.design.outcome import Outcome
+from bayesreg.data.encoder import Encoder
+from bayesreg.data.outcome import Outcome
 from bayesreg.errors import listing
 from bayesreg.priors import Flat, PenaltyPrior, ScalePrior, Weak
 from bayesreg.results.display import amount

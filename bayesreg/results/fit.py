@@ -12,19 +12,21 @@ import pandas as pd
 import scipy.linalg
 
 from bayesreg.arrays import Array
-from bayesreg.design.encoder import Encoder
-from bayesreg.design.frames import is_partitioned
+from bayesreg.data.encoder import Encoder
+from bayesreg.data.frames import is_partitioned
 from bayesreg.errors import InputError
 from bayesreg.families import Family
+from bayesreg.fits.plotting import FitPlots
+from bayesreg.predict import effects
+from bayesreg.predict.population import Population, idle_offset
+from bayesreg.predict.prediction import lazy_table, prediction_table
+from bayesreg.predict.predictive import Predictive
 from bayesreg.problem import Problem, Settings
-from bayesreg.results import describe, effects
+from bayesreg.results import describe
 from bayesreg.results.back_transform import BackTransform
 from bayesreg.results.display import Displayed, Page
 from bayesreg.results.mixture import Draws
-from bayesreg.results.plotting import FitPlots
-from bayesreg.results.population import Population, idle_offset
-from bayesreg.results.prediction import lazy_table, prediction_table
-from bayesreg.results.predictive import Predictive
+from bayesreg.results.recipe import Recipe
 from bayesreg.results.uncertainty import Uncertainty, checked_share, equal_tailed
 
 
@@ -60,6 +62,7 @@ class Fit(FitPlots, Displayed):
     events: float | None = None
     tuned_by: str | None = None
     hyperprior: str = ""
+    recipe: Recipe | None = None
     problem: Problem | None = None
     procedure: Callable[[Problem], "Fit"] | None = None
 
@@ -385,7 +388,7 @@ class Fit(FitPlots, Displayed):
         The training rows may be private, so they are stored only with `rows=True`.
         A file of another kind is replaced only with `overwrite=True`.
         """
-        from bayesreg.storage import save
+        from bayesreg.io.saved import save
 
         save(self, path, rows=rows, overwrite=overwrite)
 

@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse
 
 from bayesreg.arrays import Array
-from bayesreg.design.encoder import Encoder
-from bayesreg.design.rows import Block
+from bayesreg.data.encoder import Encoder
+from bayesreg.data.rows import Block
 from bayesreg.families import Family, Parameters
 from bayesreg.machine import in_threads, require_memory
 from bayesreg.results.back_transform import BackTransform

@@ -8,12 +8,12 @@ from scipy.special import erf
 
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError
-from bayesreg.optimize.newton import null_start
+from bayesreg.mle.newton import null_start
 from bayesreg.problem import LeastSquares
 from bayesreg.sample.expansion import expand
+from bayesreg.sample.hyperprior import implied_scale, rate_at
 from bayesreg.sample.marginal import Marginal
 from bayesreg.sample.normal import Normal, decomposed, uncorrelated
-from bayesreg.sample.scales import implied_scale, rate_at
 from bayesreg.sample.target import FINEST_SIGMA, Draws, Target
 
 MOST_STEPS = 60

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from bayesreg.arrays import Array
+from bayesreg.sample.hyperprior import Scales, implied_scale, log_hyperprior
 from bayesreg.sample.normal import Normal
-from bayesreg.sample.scales import Scales, implied_scale, log_hyperprior
 
 POINTS, CELLS = 161, 2000
 DEPTH = 16  # how far below its top the log density is followed

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from bayesreg.arrays import Array
-from bayesreg.optimize.robust_starts import other_starts
+from bayesreg.mle.robust_starts import other_starts
 from bayesreg.sample.approximation import Approximation, approximate
-from bayesreg.sample.scales import implied_scale
+from bayesreg.sample.hyperprior import implied_scale
 from bayesreg.sample.target import Draws, Target
 
 PILOT = 2000

@@ -7,11 +7,11 @@ import numpy as np
 import nutpie
 
 from bayesreg.machine import cores
-from bayesreg.sample.convergence import within_reach
+from bayesreg.results.convergence import within_reach
 from bayesreg.sample.engine import Output
+from bayesreg.sample.hyperprior import implied_scale
 from bayesreg.sample.pymc_model import pymc_model
-from bayesreg.sample.run import Run, checked, default_draws
-from bayesreg.sample.scales import implied_scale
+from bayesreg.sample.run_chains import Run, checked, default_draws
 from bayesreg.sample.target import Draws, Target
 
 # nutpie's names for its statistics, and ArviZ's.

@@ -10,7 +10,7 @@ from bayesreg.arrays import Array
 from bayesreg.machine import require_memory
 from bayesreg.problem import Problem
 from bayesreg.problem.weak_prior import as_penalty
-from bayesreg.sample.scales import implied_scale
+from bayesreg.sample.hyperprior import implied_scale
 from bayesreg.sample.target import Draws, Target
 
 

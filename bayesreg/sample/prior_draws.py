@@ -5,11 +5,11 @@ from scipy.special import log_ndtr, ndtri_exp
 
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError, listing
-from bayesreg.optimize.newton import null_start
+from bayesreg.mle.newton import null_start
 from bayesreg.priors import Flat
 from bayesreg.problem import Problem
 from bayesreg.problem.weak_prior import as_penalty
-from bayesreg.sample.scales import implied_scale, rate_at
+from bayesreg.sample.hyperprior import implied_scale, rate_at
 from bayesreg.sample.target import Draws, Target
 
 WEAK = 2.5  # the sd that stands in for a flat prior, in units of sd(y) or of the link

@@ -9,14 +9,13 @@ import numpy as np
 import scipy.sparse
 
 from bayesreg.arrays import Array
-from bayesreg.design.rows import Block
+from bayesreg.data.rows import Block
 from bayesreg.families import Family, Linear
 from bayesreg.machine import in_threads
 from bayesreg.priors import HalfCauchy, HalfNormal, MixturePrior, ScalePrior
-from bayesreg.problem import LeastSquares, Problem, StandardRows
-from bayesreg.problem.likelihood import log_likelihood
-from bayesreg.problem.problem import Penalty
-from bayesreg.sample.scales import Folded, Scales, log_hyperprior, log_normaliser, rate_at
+from bayesreg.problem import LeastSquares, Penalty, Problem, StandardRows
+from bayesreg.problem.likelihood import log_likelihoods
+from bayesreg.sample.hyperprior import Folded, Scales, log_hyperprior, log_normaliser, rate_at
 
 # A learned scale's prior, stated for the spread that the slopes give to the linear predictor.
 SIGNAL_TO_NOISE = HalfCauchy(1.0)
@@ -106,8 +105,7 @@ class Target:
     @cached_property
     def relative_sd(self) -> Array:
         """Each shrunk slope's prior scale, as a multiple of the common one."""
-        power = 1 if self.problem.mix[0] else 2
-        return self.problem.slope_factors(power)[self.penalty.shrunk] ** (-1 / power)
+        return self.problem.relative_scales
 
     @cached_property
     def scale_prior(self) -> tuple[ScalePrior, bool]:
@@ -187,7 +185,7 @@ class Target:
         if self.row_count > 5000:
             return self.problem.log_likelihood(coef, np.exp(u))
         # Few rows make a single block, so it is the vectors that are shared among the threads.
-        score = partial(log_likelihood, self.family, rows=self.rows)
+        score = partial(log_likelihoods, self.family, self.rows)
         parts = [slice(start, start + 500) for start in range(0, len(coef), 500)]
         return np.concatenate(list(in_threads(lambda k: score(coef[k], np.exp(u[k])), parts)))
 

@@ -132,7 +132,7 @@ def estimators(seed, folder):
 def script(seed, folder):
     times = []
     for name, code, imports in (
-        ("ours", OUR_SCRIPT, "import bayesreg.model, bayesreg.design.from_formula"),
+        ("ours", OUR_SCRIPT, "import bayesreg.model, bayesreg.formula.from_formula"),
         ("bambi", BAMBI_SCRIPT, "import arviz, bambi"),
     ):
         python("-c", imports)

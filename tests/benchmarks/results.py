@@ -25,7 +25,7 @@ import statsmodels.formula.api as smf
 
 import bayesreg as br
 from bayesreg.families import Parameters
-from bayesreg.results.to_arviz import datatree
+from bayesreg.io.to_arviz import datatree
 from tests.benchmarks import workloads
 from tests.benchmarks.harness import Row, main, timed
 

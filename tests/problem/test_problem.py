@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayesreg as br
-from bayesreg.design.summary import Summary
+from bayesreg.data.summary import Summary
 
 STORES = pytest.mark.parametrize("store", [np.array, scipy.sparse.csr_array])
 

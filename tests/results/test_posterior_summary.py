@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesreg as br
-from bayesreg.results.to_arviz import datatree
+from bayesreg.io.to_arviz import datatree
 
 
 def test_summary_is_arviz_s(model_of, posterior_of):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from bayesreg.sample.convergence import Diagnostics, diagnose
+from bayesreg.results.convergence import Mixing, diagnose
 
 
 def autocorrelated(seed, shape, correlation):
@@ -55,10 +55,10 @@ def test_one_stuck_chain_among_thousands_of_parameters_is_named(fault):
 
 def test_chance_may_take_a_few_of_thousands_past_the_bound_but_no_scale():
     r_hat, plenty = np.r_[np.full(1998, 1.003), 1.012, 1.012], np.full(2000, 2000.0)
-    figures, names = Diagnostics(r_hat, plenty, plenty, plenty), [f"x{j}" for j in range(2000)]
+    figures, names = Mixing(r_hat, plenty, plenty, plenty), [f"x{j}" for j in range(2000)]
     assert figures.shortfall(names) is None
     assert "R-hat" in figures.shortfall([*names[:-1], "sigma"])
-    assert "R-hat" in Diagnostics(*(part[-50:] for part in figures)).shortfall(names[-50:])
+    assert "R-hat" in Mixing(*(part[-50:] for part in figures)).shortfall(names[-50:])
 
 
 def test_three_draws_cannot_pass():

@@ -9,12 +9,12 @@ from scipy import stats
 from scipy.special import expit, logsumexp
 
 import bayesreg as br
+from bayesreg.results.convergence import diagnose
 from bayesreg.sample.approximation import approximate
-from bayesreg.sample.convergence import diagnose
-from bayesreg.sample.gibbs import Gibbs
+from bayesreg.sample.hmc.lockstep_hmc import LockstepHMC
+from bayesreg.sample.horseshoe.gibbs import Gibbs
 from bayesreg.sample.independence import Independence, normal_proposer
-from bayesreg.sample.lockstep_hmc import LockstepHMC
-from bayesreg.sample.run import stand_in_proposer
+from bayesreg.sample.run_chains import stand_in_proposer
 from bayesreg.sample.target import Target
 
 

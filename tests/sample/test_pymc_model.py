@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from bayesreg.sample.scales import implied_scale
+from bayesreg.sample.hyperprior import implied_scale
 from bayesreg.sample.target import Draws, Target
 from tests.validation.against_pymc import FAMILIES, MOST_ERRORS, largest_gap, model
 

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 import bayesreg as br
-from bayesreg.sample.convergence import diagnose
+from bayesreg.results.convergence import diagnose
 from tests.benchmarks.workloads import make
 
 FAMILIES = ("linear", "logistic", "binomial", "poisson", "robust", "multinomial", "one-vs-all")

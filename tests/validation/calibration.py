@@ -16,9 +16,9 @@ from scipy.special import expit, ndtri
 import bayesreg as br
 from bayesreg.families import Parameters
 from bayesreg.sample.approximation import approximate
+from bayesreg.sample.hmc.lockstep_hmc import LockstepHMC
 from bayesreg.sample.independence import Independence
-from bayesreg.sample.lockstep_hmc import LockstepHMC
-from bayesreg.sample.run import engines, stand_in_proposer
+from bayesreg.sample.run_chains import engines, stand_in_proposer
 from bayesreg.sample.target import Target
 
 FAMILIES = ("linear", "logistic", "binomial", "poisson", "robust", "multinomial")
@@ -109,7 +109,7 @@ def simulate(rng, pairing):
     model = br.Model.from_arrays(
         X, y, family, prior(y.std()), intercept=br.Gaussian(scale=1), trials=trials, **settings
     )
-    return model.problem, coef.ravel(), sigma
+    return model.problem, model.problem.family.identified(coef).ravel(), sigma
 
 
 def native(problem, rng, route):

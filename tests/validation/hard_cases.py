@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import bayesreg as br
-from bayesreg.sample.convergence import diagnose
+from bayesreg.results.convergence import diagnose
 from tests.benchmarks.posterior import WORKLOADS, prior_of
 from tests.benchmarks.workloads import make
 

@@ -1,0 +1,1 @@
+"""Columns, outcomes, weights and rows, checked and ready for a model."""

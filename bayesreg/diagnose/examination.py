@@ -1,0 +1,171 @@
+"""The training rows, or a sample of them, beside what a fit predicts for each."""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
+from bayesreg.evaluate import psis
+from bayesreg.evaluate.forecast import forecast
+from bayesreg.evaluate.loo import Loo, leave_one_out, weighted_parts
+from bayesreg.evaluate.scores import Forecast
+from bayesreg.problem import Problem
+from bayesreg.results.describe import FEW_ROWS
+from bayesreg.results.fit import Fit
+from bayesreg.results.mixture import Mixture, Part
+from bayesreg.results.posterior_sample import PosteriorSample
+
+AnyFit = TypeVar("AnyFit", bound=Fit)
+
+MOST_ROWS = 4000
+_CDF_DRAWS = 500  # a cdf is dear, and this many draws place a row well enough
+
+
+@dataclass(frozen=True, eq=False)
+class Examination:
+    """Predictions for the checked rows: leave-one-out for a posterior, and else in-sample.
+
+    Attributes
+    ----------
+    fit
+        With the checked rows as its training rows.
+    total
+        How many rows it was really fitted on.
+    below, reached, variance : (rows,)
+        P(Y < y), P(Y <= y) and the variance of Y. NaN for classes.
+    """
+
+    fit: Fit
+    total: int
+    block: Block
+    index: pd.Index
+    fitted: Forecast
+    loo: Loo | None
+    below: Array
+    reached: Array
+    variance: Array
+
+    @property
+    def sampled(self) -> bool:
+        return len(self.block) < self.total
+
+    @property
+    def weights(self) -> Array:
+        return effective_weights(self.fit, self.block, self.total)
+
+    @property
+    def flexible(self) -> bool:
+        return is_flexible(self.fit, self.block)
+
+    @property
+    def honest(self) -> bool:
+        """Whether the predictions are about as good as those for new rows would be."""
+        if self.loo is None:
+            return not self.flexible
+        return len(self.loo.bad) <= len(self.block) / 10
+
+    @property
+    def forecast(self) -> Forecast:
+        """The means to calibrate.
+
+        Leaving a row out moves its prediction away from its outcome. Where predictions barely
+        differ, that alone would sort the rows, so it is used only where it is needed.
+        """
+        return self.loo.forecast if self.loo is not None and self.flexible else self.fitted
+
+    def place_shares(self, places: Array) -> Array:
+        """The share of outcomes at or below these quantiles of their predictive distributions.
+
+        A discrete outcome is spread evenly over its step of the cdf.
+        """
+        step = np.maximum(self.reached - self.below, 1e-12)
+        inside = np.clip((places[:, None] - self.below) / step, 0, 1)
+        return inside @ self.weights / self.weights.sum()
+
+
+def single_draws(fit: Fit, block: Block, total: int) -> bool:
+    """Whether a heavy row is still one observation: in a survey, or in a sample of the rows."""
+    return len(block) < total or fit.settings.sampling_weights
+
+
+def effective_weights(fit: Fit, block: Block, total: int) -> Array:
+    """What each of these rows, out of `total`, counts for in a test (Kish's effective size)."""
+    weights = block.weights
+    return weights * (weights.sum() / (weights @ weights) if single_draws(fit, block, total) else 1)
+
+
+def is_flexible(fit: Fit, block: Block) -> bool:
+    """Whether the fit has the freedom to follow single rows."""
+    rank = fit.family.outputs - fit.family.symmetric
+    slopes = getattr(fit, "df", rank * len(fit.encoder.names)) - rank * fit.encoder.intercept
+    return fit.n * block.weights.sum() / block.exposure.sum() < FEW_ROWS * slopes
+
+
+def obstacle(fit: Fit) -> str:
+    """Why the fit cannot be held against its rows."""
+    if isinstance(fit, PosteriorSample) and not fit.converged:
+        return "The checks against the data need draws that have converged."
+    if fit.problem is None:
+        return "The fit was saved without its rows. Load it with br.load(path, data=...)."
+    if fit.family.has_sigma and not fit.parameter_draws()[1].mean() > 1e-7 * fit.problem.unit:
+        return "The fit passes through every row, which leaves no errors to check."
+    return ""
+
+
+def examine(fit: Fit) -> Examination:
+    """Predict the training rows, or `MOST_ROWS` of them."""
+    problem = fit.training("This check")
+    fit = on_some_rows(fit)
+    rows = fit.training("This check").design.as_new_rows()
+    loo = None
+    if isinstance(fit, PosteriorSample) and len(fit.components()) >= psis.FEWEST_DRAWS:
+        loo = leave_one_out(fit)  # of single rows, since the checks are about those
+    if fit.encoder.outcome.classes is not None:
+        placed = np.full((3, len(rows.block)), np.nan)
+    elif isinstance(fit, PosteriorSample) and loo is not None:
+        placed = weighted_parts(fit, lambda part, _: _placed(part))
+    else:
+        placed = fit.components().collect(rows.block, _placed)
+    fitted = forecast(fit, rows.block, None)
+    return Examination(fit, row_count(problem), rows.block, rows.index, fitted, loo, *placed)
+
+
+def row_count(problem: Problem) -> int:
+    rows: Any = problem.design.rows
+    return rows.count if problem.design.partitioned else len(rows)
+
+
+def on_some_rows(fit: AnyFit, most: int = MOST_ROWS) -> AnyFit:
+    """The same fit, holding a seeded sample of its rows in memory if it has too many."""
+    problem = fit.training("This check")
+    design, total = problem.design, row_count(problem)
+    if design.index is None:
+        rows: Any = design.rows
+        frame = rows.frame.sample(frac=min(most / total, 1), random_state=0)
+        block = replace(rows, frame=frame, count=min(most, total)).collect()
+        index = pd.RangeIndex(len(block))
+    elif total > most:
+        chosen = np.sort(np.random.default_rng(0).choice(total, most, replace=False))
+        block, index = design.rows.collect().take(chosen), design.index[chosen]
+    else:
+        return fit
+    some = replace(design, rows=block, index=index, kept=np.ones(len(block), bool), table=None)
+    return replace(fit, problem=replace(problem, design=some))
+
+
+def steps(mixture: Mixture, y: Array) -> tuple[Array, Array]:
+    """P(Y < y) and P(Y <= y)."""
+    reached = mixture.cdf(y)
+    return reached - (0 if mixture.family.has_sigma else np.exp(mixture.log_density(y))), reached
+
+
+def _placed(part: Part) -> Array:
+    whole = part.mixture
+    some = slice(None, None, max(len(whole.at.eta) // _CDF_DRAWS, 1))
+    at = whole.at._replace(eta=whole.at.eta[some], sigma=np.asarray(whole.at.sigma)[some])
+    weights = None if whole.weights is None else whole.weights[some] + 1e-300
+    fewer = Mixture(whole.family, at, None if weights is None else weights / weights.sum(axis=0))
+    return np.array([*steps(fewer, part.rows.y), whole.variance()])

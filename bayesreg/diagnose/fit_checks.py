@@ -1,0 +1,171 @@
+"""Whether the model describes the data. To be raised, a misfit must be both clear and large."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.sparse
+from scipy.special import chdtrc, fdtr, kolmogi, ndtri
+
+from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
+from bayesreg.diagnose.calibration import Groups, calibration
+from bayesreg.diagnose.check import FALSE_ALARM, Check
+from bayesreg.diagnose.examination import Examination, effective_weights
+from bayesreg.diagnose.residuals import at_mean, residuals
+from bayesreg.errors import listing
+from bayesreg.results.fit import Fit
+
+_CLEAR = -ndtri(FALSE_ALARM / 4)  # in standard errors; the statistics are skewed, hence the margin
+_TOO_FLEXIBLE = "The rows are too few for so many coefficients to check this on them."
+
+
+def fit_checks(rows: Examination) -> Iterator[Check]:
+    """The checks that suit the fit's kind of outcome."""
+    family = rows.fit.family
+    if family.outcome in ("count", "successes"):
+        yield dispersion(rows)
+    yield means(rows)
+    if family.has_sigma:
+        yield spread(rows)
+    if rows.fit.encoder.outcome.classes is None:
+        yield shape(rows)
+
+
+def dispersion(rows: Examination) -> Check:
+    """By leave-one-out where that is reliable. A flexible fit hides overdispersion at worst."""
+    if rows.loo is not None and rows.honest:
+        seen = rows.loo.forecast
+        errors = seen.y - seen.mean * (1 if seen.trials is None else seen.trials)
+        return _pearson(errors**2, rows.variance, rows.weights)
+    check = dispersion_at_mean(rows.fit, rows.block, rows.total)
+    if check.status == "ok" and not rows.honest:
+        return Check("overdispersion", "skipped", _TOO_FLEXIBLE)
+    return check
+
+
+def dispersion_at_mean(fit: Fit, block: Block, total: int) -> Check:
+    (errors,), (variance,) = residuals(at_mean(fit), block)
+    return _pearson(errors**2, variance, effective_weights(fit, block, total))
+
+
+def _pearson(squares: Array, variance: Array, weights: Array) -> Check:
+    """Pearson's ratio, with less weight on rows whose expected count is next to nothing."""
+    expected = weights @ (variance / (variance + 1))
+    ratio = weights @ (squares / (variance + 1)) / expected
+    error = math.sqrt(weights @ ((2 * variance**2 + variance) / (variance + 1) ** 2)) / expected
+    finding = f"The counts vary {ratio:.2f} times as much as the model allows."
+    if not (ratio >= 1.25 and 3 * (np.cbrt(ratio) - 1) >= _CLEAR * error):
+        return Check("overdispersion", "ok", finding)
+    return Check(
+        "overdispersion",
+        "problem" if ratio >= 2 else "caution",
+        f"{finding} Intervals should be about {math.sqrt(ratio):.1f} times as wide.",
+        "Add the predictors or the exposure that may be missing. If that does not help, extend "
+        "to_pymc() to a negative binomial or beta-binomial model.",
+    )
+
+
+def means(rows: Examination) -> Check:
+    """Whether observed means bend away from the predicted ones. Shrinkage only tilts them."""
+    if rows.flexible:
+        return Check("calibration", "skipped", _TOO_FLEXIBLE)
+    tests = [_bend(rows, groups) for groups in calibration(rows.fitted, rows.weights)]
+    chance, size = min(tests)
+    if chance * len(tests) > 0.01:
+        return Check("calibration", "ok", "Observed means show no bend from the predicted ones.")
+    if chance * len(tests) > FALSE_ALARM / 10 or size < 0.1:
+        finding = "Observed means bend a little from the predicted ones. A richer model may gain."
+        return Check("calibration", "ok", finding)
+    return Check(
+        "calibration",
+        "caution",
+        "Observed means bend away from the predicted ones, so some predictions are too high and "
+        "others too low.",
+        "Try an interaction, a curve such as bs(x, df=4), or the log of a skewed variable.",
+    )
+
+
+def _bend(rows: Examination, groups: Groups) -> tuple[float, float]:
+    """The p-value of the gaps that no shift or tilt removes, and their size in residual sds."""
+    if len(groups.size) < 3 or not (groups.error > 0).all():
+        return 1.0, 0.0
+    centre, gain = groups.predicted, np.ones(len(groups.size))
+    if not rows.fit.family.has_sigma:
+        counts = rows.fit.family.outcome == "count"
+        gain = np.maximum(centre * (1 if counts else 1 - centre), 1e-12)
+        centre = np.log(gain) if counts else 2 * np.log(np.maximum(centre, 1e-12)) - np.log(gain)
+    lines = np.column_stack([gain, gain * (centre - centre.mean()) / (centre.std() or 1)])
+    lines, gaps = lines / groups.error[:, None], (groups.observed - groups.predicted) / groups.error
+    left = np.square(gaps - lines @ np.linalg.lstsq(lines, gaps)[0]).sum()
+    return float(chdtrc(len(gaps) - 2, left)), math.sqrt(left / groups.size.sum())
+
+
+def spread(rows: Examination) -> Check:
+    """Whether the errors are of one size, along the predictions and along each predictor."""
+    if rows.flexible:
+        return Check("spread", "skipped", _TOO_FLEXIBLE)
+    mean, X = rows.fitted.mean, rows.block.X
+    sizes = np.abs(rows.fitted.y - mean)
+    sizes = np.minimum(sizes, np.quantile(sizes, 0.95))
+    (ratio,), (unequal,) = _thirds(sizes, mean[:, None], rows.weights)
+    finding = f"Errors are {ratio:.2f} times as large for high predictions as for low ones."
+    effect = "Intervals are too wide for some rows and too narrow for others."
+    if unequal:
+        advice = "If the outcome is positive, model its log."
+        return Check("spread", "caution", f"{finding} {effect}", advice)
+    if scipy.sparse.issparse(X):
+        return Check("spread", "ok", finding)
+    # The distance from the median sets both ends of a predictor against its middle.
+    ratios, unequal = _thirds(sizes, np.hstack([X, abs(X - np.median(X, axis=0))]), rows.weights)
+    if not unequal.any():
+        return Check("spread", "ok", finding)
+    names = [rows.fit.encoder.columns[j] for j in np.unique(np.flatnonzero(unequal) % X.shape[1])]
+    most = np.maximum(ratios, 1 / ratios)[unequal].max()
+    return Check(
+        "spread",
+        "caution",
+        f"The size of the errors changes {most:.1f}-fold with {listing(names)}. {effect}",
+        "Transform the outcome, or fit the groups that differ separately.",
+    )
+
+
+def _thirds(sizes: Array, columns: Array, weights: Array) -> tuple[Array, Array]:
+    """The mean size in each column's top third over its bottom third's, and which ratios count."""
+    first, last = np.quantile(columns, [1 / 3, 2 / 3], axis=0)
+    top = (columns >= last) & (columns > columns.min(axis=0))
+    bottom = (columns <= first) & (columns < columns.max(axis=0))
+    counts = np.array([weights @ top, weights @ bottom])
+    totals = np.array([(weights * sizes) @ top, (weights * sizes) @ bottom])
+    usable = (counts >= 5).all(axis=0) & (totals > 0).all(axis=0)
+    high, low = np.where(usable, totals, 1) / np.where(usable, counts, 1)
+    # The size of a normal error has a relative sd of 0.76, so a mean of them is nearly a gamma.
+    below = fdtr(*(2 * np.maximum(counts, 1) / 0.8**2), high / low)
+    clear = np.minimum(below, 1 - below) * columns.shape[1] < FALSE_ALARM / 4
+    return high / low, clear & (np.maximum(high / low, low / high) >= 1.8)
+
+
+def shape(rows: Examination) -> Check:
+    """Whether the outcomes fall evenly within their predictive distributions."""
+    if not rows.honest:
+        return Check("distribution", "skipped", _TOO_FLEXIBLE)
+    places = np.arange(1, 40) / 40
+    shares = rows.place_shares(places)
+    finding = (
+        f"The 50% and 95% predictive intervals hold {shares[29] - shares[9]:.0%} and "
+        f"{shares[-1] - shares[0]:.0%} of the outcomes."
+    )
+    if np.abs(shares - places).max() < max(0.05, allowed_gap(rows, FALSE_ALARM)):
+        return Check("distribution", "ok", finding)
+    remedy = "Transform a skewed outcome, or use family='robust' for heavy tails."
+    return Check(
+        "distribution",
+        "caution",
+        f"The outcomes are not distributed as the model says. {finding}",
+        "Do not rely on intervals for new observations. " + remedy * rows.fit.family.has_sigma,
+    )
+
+
+def allowed_gap(rows: Examination, chance: float) -> float:
+    """How far `place_shares` strays from the diagonal with no more than this chance."""
+    return float(kolmogi(chance) / math.sqrt(rows.weights.sum()))

@@ -1,0 +1,151 @@
+"""How much the prior matters, and whether the data contradict it."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from bayesreg.diagnose.check import FALSE_ALARM, Check
+from bayesreg.diagnose.leading_terms import slopes
+from bayesreg.errors import ConvergenceWarning, InputError, listing
+from bayesreg.evaluate.cross_validation import cross_validate
+from bayesreg.priors import Flat, PenaltyPrior, Weak
+from bayesreg.results.display import number
+from bayesreg.results.point_fit import PointFit
+from bayesreg.results.posterior_sample import PosteriorSample
+from bayesreg.sample.fit_posterior import fit_posterior
+from bayesreg.sample.prior_density import log_prior
+
+SENSITIVE = 0.05  # the bound that ArviZ uses
+_POWERS = (0.99, 1.01)
+_MOST_PARAMETERS = 40
+MOST_SHIFT = 0.75  # in sds; at this bias a 95% interval covers 88%
+MOST_WIDTH_RATIO = 1.5
+_USE_WEAK = "To report single effects, leave prior= out."
+
+
+def sensitivity(post: PosteriorSample) -> pd.Series:
+    """ArviZ's power-scaling sensitivity to the prior, of the parameters that follow it most."""
+    from arviz_stats.base import array_stats
+
+    logs = log_prior(post.training("Prior sensitivity"), post.draws)
+    if not np.ptp(logs) > 1e-9:
+        return pd.Series(0.0, post.parameters[:_MOST_PARAMETERS], name="sensitivity")
+    centred = logs - logs.mean()
+    pulls = [np.tensordot(centred, x, 2) / (x.std(axis=(0, 1)) + 1e-300) for x in post.batches()]
+    order = np.argsort(-np.abs(np.concatenate(pulls)))[:_MOST_PARAMETERS]
+    # So slight a power leaves the weights too even to need smoothing.
+    lower, upper = (np.exp((power - 1) * centred) for power in _POWERS)
+    values = {
+        post.parameters[j]: float(array_stats.power_scale_sense(x, lower, upper, *_POWERS))
+        for j in order
+        if np.ptp(x := post.parameter(j))
+    }
+    return pd.Series(values, name="sensitivity", dtype=float).sort_values(ascending=False)
+
+
+def prior_of_posterior(post: PosteriorSample, sensitive: pd.Series) -> Check:
+    """Compare the estimates and their widths with those under the default priors."""
+    settings = post.settings
+    sigma = settings.sigma if isinstance(settings.sigma, float) else None
+    weak = replace(settings, prior=Weak(), sigma=sigma, intercept=Flat())
+    if (settings.prior, settings.sigma, settings.intercept) == (weak.prior, sigma, weak.intercept):
+        return _left_open(post, sensitive)
+    try:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            problem = replace(post.training("This check"), settings=weak)
+            reference = fit_posterior(problem, seed=post.seed, progress=False)
+    except InputError as error:
+        return Check("prior", "skipped", f"No fit under Weak() to compare with: {error}")
+    size = len(post.encoder.labels) + post.family.has_sigma
+    ours, theirs = (fit.summary().iloc[:size] for fit in (post, reference))
+    agrees = Check("prior", "ok", "Estimates and intervals are close to those under Weak().")
+    return _conflict(post, ours, theirs) or _moved(post, ours, theirs) or agrees
+
+
+def _left_open(post: PosteriorSample, sensitive: pd.Series) -> Check:
+    decided = sensitive[sensitive.index.isin(slopes(post)) & (sensitive > 3 * SENSITIVE)]
+    if decided.empty:
+        return Check("prior", "ok", "The data, more than the weak prior, decide every slope.")
+    return Check(
+        "prior",
+        "caution",
+        f"The data leave the size of {listing(decided.index, 5)} open, so the prior sways it.",
+        "Trust the sign more than the size, and expect a large true effect to be understated.",
+    )
+
+
+def _conflict(post: PosteriorSample, ours: pd.DataFrame, theirs: pd.DataFrame) -> Check | None:
+    """If the prior is right, two means differ by less than the wider posterior's sd allows."""
+    spread = np.maximum(ours["sd"], theirs["sd"])
+    shifts = ((ours["mean"] - theirs["mean"]).abs() / spread.where(spread > 0)).fillna(0)
+    beyond = shifts > -ndtri(FALSE_ALARM / len(shifts))
+    if not beyond.any():
+        return None
+    of_sigma = post.family.has_sigma and beyond.iloc[-1]
+    names = shifts[beyond].sort_values(ascending=False).index
+    finding = f"{_changes(names, ours, theirs)}."
+    if of_sigma and ours["mean"].iloc[-1] > theirs["mean"].iloc[-1]:
+        finding += " Signal is taken for noise, which inflates sigma."
+    advice = _USE_WEAK + " To predict, leave out lam= and scale=, so that the strength is learned."
+    if post.settings.sigma is not None or not isinstance(post.settings.intercept, Flat):
+        advice += " Check the units of sigma= and intercept= too."
+    return Check("prior", "problem", f"The prior is in conflict with the data: {finding}", advice)
+
+
+def _moved(post: PosteriorSample, ours: pd.DataFrame, theirs: pd.DataFrame) -> Check | None:
+    """Name the slopes whose estimate or width the prior has changed enough to matter."""
+    ours, theirs = (
+        table.loc[slopes(post)][lambda _: theirs["sd"][slopes(post)] > 0]
+        for table in (ours, theirs)
+    )
+    shifts = (ours["mean"] - theirs["mean"]).abs() / theirs["sd"] / MOST_SHIFT
+    squeezes = np.log(ours["sd"].clip(1e-300) / theirs["sd"]).abs() / np.log(MOST_WIDTH_RATIO)
+    moved = np.maximum(shifts, squeezes) > 1
+    if not moved.any():
+        return None
+    names = shifts[moved].sort_values(ascending=False).index
+    finding = (
+        f"The prior moves {len(names):,} of {len(moved):,} slopes, or changes their intervals: "
+    )
+    return Check("prior", "caution", f"{finding}{_changes(names, ours, theirs)}.", _USE_WEAK)
+
+
+def _changes(names: pd.Index, ours: pd.DataFrame, theirs: pd.DataFrame) -> str:
+    def estimate(row: pd.Series) -> str:
+        return "{} ({} to {})".format(*(number(row[k], 3) for k in ("mean", "lower", "upper")))
+
+    first = [
+        f"{x} is {estimate(ours.loc[x])}, but {estimate(theirs.loc[x])} under Weak()"
+        for x in names[:2]
+    ]
+    return "; ".join(first + ([f"also {listing(names[2:], 6)}"] if len(names) > 2 else []))
+
+
+def prior_of_estimate(fit: PointFit) -> Check:
+    """Whether cross-validation bears out a lambda that was given."""
+    if fit.tuned_by is not None:
+        return Check("prior", "ok", "Lambda was chosen by cross-validation.")
+    prior = fit.settings.prior
+    if not isinstance(prior, PenaltyPrior):
+        return Check("prior", "ok", "The weak prior has no lambda to choose.")
+    try:
+        problem = fit.training("This check").with_prior(
+            replace(prior, loc=0.0) if prior.loc else prior
+        )  # type: ignore[call-arg]
+        table = cross_validate(problem, None, None, None).table
+        own = cross_validate(fit.training("This check"), None, [fit.lam], None).table.iloc[0]
+    except InputError as error:
+        return Check("prior", "skipped", f"Lambda could not be cross-validated: {error}")
+    best = table.loc[table["mean"].idxmin()]
+    finding = (
+        f"The cross-validated error is {number(own['mean'], 3)} at this lambda, and "
+        f"{number(best['mean'], 3)} (se {number(best['se'], 2)}) at the best lambda, "
+        f"{number(best['lam'], 3)}."
+    )
+    if own["mean"] - best["mean"] < max(2 * best["se"], 0.02 * best["mean"]):
+        return Check("prior", "ok", finding)
+    finding = f"The prior is in conflict with the data. {finding}"
+    return Check("prior", "problem", finding, "Leave out lam= and scale=, so that map() chooses.")

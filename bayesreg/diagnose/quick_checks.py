@@ -1,0 +1,43 @@
+"""The findings that are serious and cheap enough to come with every printed fit."""
+
+import numpy as np
+
+from bayesreg.diagnose import size_checks
+from bayesreg.diagnose.check import Check
+from bayesreg.diagnose.examination import MOST_ROWS, obstacle, on_some_rows, row_count
+from bayesreg.diagnose.fit_checks import dispersion_at_mean
+from bayesreg.diagnose.residual_checks import curves, independence
+from bayesreg.diagnose.row_checks import wild_values
+from bayesreg.machine import single_threaded_blas
+from bayesreg.results.fit import Fit
+from bayesreg.results.prior_sample import PriorSample
+
+_MOST_CELLS = 100_000
+_MOST_COEFFICIENTS = 60  # for the check of curves, whose cost grows with their square
+
+
+def cautions(fit: Fit) -> tuple[str, ...]:
+    """A sentence or two for each serious finding. Rows that are absent or in Dask are not read."""
+    if isinstance(fit, PriorSample):
+        return ()
+    checks = [size_checks.missing_values(fit)]
+    if fit.problem is not None and not fit.problem.design.partitioned:
+        with np.errstate(all="ignore"), single_threaded_blas():
+            checks += [*size_checks.events(fit), *_on_rows(fit)]
+    raised = [check for check in checks if check and check.status in ("caution", "problem")]
+    return tuple(f"{check.finding} {check.advice}" for check in raised)
+
+
+def _on_rows(fit: Fit) -> list[Check | None]:
+    problem = fit.training("This check")
+    most = int(np.clip(_MOST_CELLS // len(fit.encoder.names), 200, MOST_ROWS))
+    some = on_some_rows(fit, most).training("This check").design.rows.collect()
+    total, checks = row_count(problem), [wild_values(fit, some)[0]]
+    if obstacle(fit):
+        return checks
+    if fit.family.outcome in ("count", "successes"):
+        checks.append(dispersion_at_mean(fit, some, total))
+    if len(fit.encoder.labels) <= _MOST_COEFFICIENTS:
+        checks.append(curves(fit, some, total, least=0.3))
+    first = problem.design.rows.collect().take(slice(most))
+    return [*checks, independence(fit, first, first, least=3)]

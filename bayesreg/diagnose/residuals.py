@@ -1,0 +1,37 @@
+"""Residuals at a fit's mean coefficients, which cost one product with the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
+from bayesreg.results.fit import Fit
+from bayesreg.results.mixture import Draws
+
+
+class Residuals(NamedTuple):
+    """The score in eta and its expected information, for one unit of a row's weight.
+
+    Both are (outputs, rows). The score is y less its mean, in units of sigma if there is one; the
+    robust family bounds it.
+    """
+
+    score: Array
+    information: Array
+
+
+def at_mean(fit: Fit) -> Draws:
+    """The mean of the fit's parameters, as a single draw."""
+    coefs, sigmas = fit.parameter_draws()
+    return Draws(fit.encoder, coefs.mean(axis=0)[None], sigmas.mean(keepdims=True))
+
+
+def residuals(centre: Draws, block: Block) -> Residuals:
+    family, sigma, mixture = centre.family, centre.sigmas[0], centre.mixture(block)
+    if family.outputs > 1:
+        mean = mixture.mean()
+        return Residuals((block.y == np.arange(len(mean))[:, None]) - mean, mean * (1 - mean))
+    score, information = family.derivatives(block.response, mixture.at.eta[0], sigma)
+    trials = np.ones((1, len(block))) * mixture.at.trials
+    return Residuals(trials * score * sigma, trials * information * sigma**2)

@@ -1,0 +1,1 @@
+"""Scores on rows that were left out: folds, cross-validation, LOO and comparisons."""

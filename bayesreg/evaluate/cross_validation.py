@@ -1,0 +1,190 @@
+"""Choose lambda, and the elastic net's mix, by how well they predict rows that were left out."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array
+from bayesreg.errors import InputError
+from bayesreg.evaluate.cv_curve import CrossValidation
+from bayesreg.evaluate.fold_scores import Measure
+from bayesreg.evaluate.folds import Plan, dealt_rows, fold_labels, plan_of
+from bayesreg.evaluate.ridge_loo import has_closed_form, leave_one_out
+from bayesreg.mle.separation import refuse_separation
+from bayesreg.path.fit_path import make_path, refuse_unsettled, tunable_priors, unpenalised
+from bayesreg.path.fold_problems import Trainings
+from bayesreg.path.grid import checked_grid, default_grid, extension
+from bayesreg.path.solution import Solution
+from bayesreg.path.solve_paths import solve_paths
+from bayesreg.priors import Prior
+from bayesreg.problem import Problem
+
+MOST_EXTENSIONS = 3
+
+
+class Scored(NamedTuple):
+    """Along a piece of the grid: the score's mean and variance, and the fit to all rows."""
+
+    mean: Array
+    variance: Array
+    solution: Solution
+
+
+def cross_validate(
+    problem: Problem, folds: Any = None, lams: Any = None, score: str | None = None
+) -> CrossValidation:
+    """Score each lambda of the grid; a default grid grows while its end is best."""
+    priors, plan = tunable_priors(problem.prior), plan_of(problem, folds)
+    measure = Measure.named(score, problem.family)
+    grid = None if lams is None else checked_grid(lams)
+    if measure.by_rank and problem.design.partitioned:
+        raise InputError("the AUC ranks all rows, which partitions cannot. Use another score.")
+    problem = problem.with_prior(priors[0])
+    if plan.one_out and has_closed_form(problem, priors, measure):
+        scheme: Scheme = _OneOut(problem, measure)
+    elif problem.design.learns_transforms:
+        scheme = _Relearned(problem, measure, plan)
+    else:
+        scheme = _Shared(problem, measure, plan)
+    results = [_curve(scheme, prior, grid, measure, plan) for prior in priors]
+    if len(results) == 1:
+        return results[0]
+    rows = pd.concat([each.table[each.table["lam"] == each.lam_min] for each in results])
+    ratios = rows.set_axis(pd.Index([each.l1_ratio for each in results], name="l1_ratio"))
+    return replace(results[int(np.argmax(measure.sign * ratios["mean"]))], ratios=ratios)
+
+
+def tune(problem: Problem, rule: str) -> Problem:
+    """The problem with the lambda and the l1 ratio that the rule, "cv" or "cv-1se", picks."""
+    found = cross_validate(problem)
+    lam = found.lam_1se if rule == "cv-1se" else found.lam_min
+    return problem.with_prior(replace(found.path.prior, lam=lam))  # type: ignore[call-arg]
+
+
+class Scheme(Protocol):
+    """A way to score lambdas. `trainings` ends with the whole problem; `count` is the folds'."""
+
+    trainings: Trainings
+    count: int
+
+    def start(self, prior: Prior, lam: float) -> None:
+        """Begin anew with this prior; `lam` is the smallest that will come."""
+
+    def score(self, lams: Array) -> Scored:
+        """Go on down the grid."""
+
+
+def _curve(
+    scheme: Scheme, prior: Any, grid: Array | None, measure: Measure, plan: Plan
+) -> CrossValidation:
+    scheme.start(prior, 1.0 if grid is None else grid[-1])
+    lams = default_grid(scheme.trainings) if grid is None else grid
+    pieces = [scheme.score(lams)]
+    while True:
+        mean = np.concatenate([piece.mean for piece in pieces])
+        loss = -measure.sign * mean
+        # Among scores that differ by rounding alone, the largest lambda wins.
+        best = int(np.argmax(loss <= loss.min() + 1e-12 * abs(loss.min())))
+        at_end = best == len(lams) - 1 > 0
+        if not at_end or grid is not None or len(pieces) > MOST_EXTENSIONS:
+            break
+        try:
+            pieces.append(scheme.score(further := extension(lams)))
+        except InputError:  # separated classes have no settled fit at so weak a penalty
+            break
+        lams = np.concatenate([lams, further])
+    se = np.sqrt(np.concatenate([piece.variance for piece in pieces]))
+    path = make_path(scheme.trainings.whole, lams, [piece.solution for piece in pieces])
+    edge = "The best lambda is the smallest of the grid, so a smaller one may be better still."
+    return CrossValidation(
+        table=pd.DataFrame({"lam": lams, "mean": mean, "se": se, "nonzero": path.nonzero}),
+        lam_min=float(lams[best]),
+        lam_1se=float(lams[np.argmax(loss <= loss[best] + se[best])]),
+        score=measure.name,
+        folds=plan.describe(scheme.count),
+        l1_ratio=float(prior.l1_ratio),
+        path=path,
+        notes=path.notes + (edge,) * at_end,
+    )
+
+
+def _refuse_fold(training: Problem, lam: float) -> None:
+    free = unpenalised(training, lam)
+    if free[int(training.scaling.intercept) : training.scaling.width].any() or (
+        training.family.outputs == 1
+    ):
+        try:
+            refuse_separation(training, free)
+        except InputError as error:
+            raise InputError(f"without one of the folds, {error}") from None
+
+
+def _averaged(measure: Measure, totals: list[Array], solution: Solution) -> Scored:
+    """Repeats use the same rows, so they steady the variance but do not divide it."""
+    mean, variance = np.mean([measure.mean_and_variance(each) for each in totals], axis=0)
+    return Scored(mean, variance, solution)
+
+
+class _Shared:
+    """All folds work on one matrix."""
+
+    def __init__(self, problem: Problem, measure: Measure, plan: Plan) -> None:
+        self.repeats = [Trainings.folded(problem, *each) for each in dealt_rows(problem, plan)]
+        self.measure, self.trainings = measure, self.repeats[0]
+        self.count = len(self.trainings.held_out)
+
+    def start(self, prior: Prior, lam: float) -> None:
+        self.repeats = [trainings.with_prior(prior) for trainings in self.repeats]
+        self.trainings = self.repeats[0]
+        self.latest: list[Any] = [None] * len(self.repeats)
+        refuse_unsettled(self.trainings.whole, lam)
+        for trainings in self.repeats if not self.measure.family.has_sigma else ():
+            for training in trainings.problems[:-1]:
+                _refuse_fold(training, lam)
+
+    def score(self, lams: Array) -> Scored:
+        totals = []
+        for k, trainings in reversed(list(enumerate(self.repeats))):
+            solutions = solve_paths(trainings, lams, after=self.latest[k])
+            totals.append(self.measure.of_folds(trainings, solutions))
+            self.latest[k] = [solution.take(np.array([-1])) for solution in solutions]
+        return _averaged(self.measure, totals, solutions[-1])
+
+
+class _Relearned:
+    """Each fold has a matrix of its own, because terms such as `bs` learn from the rows."""
+
+    def __init__(self, problem: Problem, measure: Measure, plan: Plan) -> None:
+        self.repeats, self.measure = fold_labels(problem, plan), measure
+        self.trainings, self.count = Trainings.alone(problem), int(self.repeats[0].max()) + 1
+
+    def start(self, prior: Prior, lam: float) -> None:
+        self.trainings = self.trainings.with_prior(prior)
+        refuse_unsettled(self.trainings.whole, lam)
+
+    def score(self, lams: Array) -> Scored:
+        totals = [np.array(list(self._folds(labels, lams))) for labels in self.repeats]
+        return _averaged(self.measure, totals, solve_paths(self.trainings, lams)[0])
+
+    def _folds(self, labels: Array, lams: Array) -> Iterator[Array]:
+        for fold in range(labels.max() + 1):
+            training, held_out = self.trainings.whole.split(labels != fold)
+            _refuse_fold(training, lams[-1])
+            yield self.measure.totals(solve_paths(Trainings.alone(training), lams)[0], held_out)
+
+
+class _OneOut:
+    """Linear ridge, whose leave-one-out residuals follow from one fit."""
+
+    def __init__(self, problem: Problem, measure: Measure) -> None:
+        self.trainings, self.measure, self.count = Trainings.alone(problem), measure, 0
+
+    def start(self, prior: Prior, lam: float) -> None:
+        refuse_unsettled(self.trainings.whole, lam)
+
+    def score(self, lams: Array) -> Scored:
+        mean, variance = leave_one_out(self.trainings.whole, lams, self.measure)
+        return Scored(mean, variance, solve_paths(self.trainings, lams)[0])

@@ -1,0 +1,99 @@
+"""The score of each fold's rows under the path that was fitted without them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
+from bayesreg.errors import InputError
+from bayesreg.evaluate.scores import Forecast, Score, score_named
+from bayesreg.families import Family, Parameters
+from bayesreg.path.fold_problems import Trainings, each_fold
+from bayesreg.path.solution import Solution
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A score from `SCORES`, or with `score=None` the family's deviance."""
+
+    family: Family
+    score: Score | None
+
+    @classmethod
+    def named(cls, name: str | None, family: Family) -> "Measure":
+        if name is None or name == "deviance" or (name == "mse" and family.quadratic):
+            return cls(family, None)
+        score = score_named(name, family)
+        if not score.sign:
+            raise InputError(f"the score {name!r} has no best value, so it cannot choose lambda.")
+        if name == "log_score" and family.quadratic:
+            raise InputError("for the linear family, choose lambda by 'mse', 'rmse' or 'mae'.")
+        return cls(family, score)
+
+    @property
+    def name(self) -> str:
+        return self.score.name if self.score else "mse" if self.family.quadratic else "deviance"
+
+    @property
+    def sign(self) -> int:
+        """1 if higher is better."""
+        return self.score.sign if self.score else -1
+
+    @property
+    def by_rank(self) -> bool:
+        """Whether a row's value depends on the other rows."""
+        return self.name == "auc"
+
+    def totals(self, solution: Solution, block: Block) -> Array:
+        """(lams + 1,): the weighted sum of the rows' values at each lambda, then the weight."""
+        family, scaling = self.family, solution.scaling
+        eta = scaling.standardise(block).eta(solution.coefs)
+        eta = eta if family.outputs > 1 else eta[:, 0]
+        if scaling.additive:
+            eta += scaling.y_centre + (0 if block.offset is None else block.offset)
+        trials = 1.0 if block.trials is None else block.trials
+        at = Parameters(eta, solution.sigmas[:, None], trials)
+        if self.score is not None:
+            density = family.log_density(block.y, at) if self.name == "log_score" else None
+            mean = family.mean(eta)
+            forecast = Forecast(family, block.y, block.weights, mean, block.trials, density)
+            weight = (block.exposure if self.score.per_trial else block.weights).sum()
+            return np.append(self.score.value(forecast) ** (1 + self.score.root), 1) * weight
+        if family.has_sigma and not family.quadratic:
+            # Each lambda has its own sigma, so the terms in sigma count.
+            values = -2 * family.log_density(block.y, at)
+        else:
+            values = family.unit_deviance(block.y, at)
+        return np.append(values @ block.weights, block.exposure.sum())
+
+    def of_folds(self, trainings: Trainings, solutions: Sequence[Solution]) -> Array:
+        """(folds, lams + 1) totals."""
+        if trainings.summed_up and self.score is None:
+            pairs = zip(trainings.held_out, solutions, strict=False)
+            return np.array([np.append(fit.mean_square(s), 1) * s.y.weight for s, fit in pairs])
+        totals = np.zeros((len(trainings.held_out), len(solutions[0].coefs) + 1))
+        work = partial(_fold_totals, self, solutions)
+        for fold, part in each_fold(trainings.rows, work, whole=self.by_rank):
+            totals[fold] += part
+        return totals
+
+    def mean_and_variance(self, totals: Array) -> tuple[Array, Array]:
+        """Of the score over the folds, which count by their weights, as in glmnet."""
+        weights = totals[:, -1]
+        values = totals[:, :-1] / weights[:, None]
+        if self.score is not None and self.score.root:
+            values = np.sqrt(values)
+        if self.by_rank and np.isnan(values).any():
+            raise InputError(
+                "the AUC needs both classes in every fold. Use fewer folds, or another score."
+            )
+        mean = weights @ values / weights.sum()
+        with np.errstate(over="ignore"):
+            return mean, weights @ (values - mean) ** 2 / weights.sum() / (len(values) - 1)
+
+
+def _fold_totals(measure: Measure, solutions: Sequence[Solution], fold: int, block: Block) -> Array:
+    return measure.totals(solutions[fold], replace(block, fold=None))

@@ -1,0 +1,105 @@
+"""A fit's predictions for rows whose outcome is known: new rows, or rows left out of a refit."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
+from bayesreg.errors import InputError
+from bayesreg.evaluate.scores import Forecast
+from bayesreg.families import Family
+from bayesreg.predict.quantiles import quantiles
+from bayesreg.problem import Problem
+from bayesreg.results.fit import Fit
+from bayesreg.results.mixture import Mixture
+from bayesreg.results.uncertainty import tails
+
+# A record is (fields, rows): the log density, whether y is covered, the interval, then the mean.
+LOG_DENSITY, COVERED, INTERVAL, MEAN = 0, 1, slice(2, 4), slice(4, None)
+
+
+def blank_record(family: Family, rows: int) -> Array:
+    return np.full((MEAN.start + family.outputs, rows), np.nan)
+
+
+def record(mixture: Mixture, y: Array, level: float | None, logs: Array | None = None) -> Array:
+    """What scoring needs of a distribution. `logs` are its components' log densities, if known."""
+    fields = blank_record(mixture.family, len(y))
+    fields[LOG_DENSITY] = mixture.log_density(y) if logs is None else mixture.log_average(logs)
+    fields[MEAN] = mixture.mean()
+    if level is None or not mixture.has_interval or not np.all(mixture.at.sigma > 0):
+        return fields
+    low, high = tails(level)
+    if mixture.weights is None:
+        lower, upper = fields[INTERVAL] = quantiles(mixture, (low, high))
+        fields[COVERED] = (lower <= y) & (y <= upper)
+    else:
+        reached = mixture.cdf(y)
+        before = reached if mixture.family.has_sigma else reached - np.exp(fields[LOG_DENSITY])
+        fields[COVERED] = (reached >= low) & (before < high)
+    return fields
+
+
+def as_forecast(family: Family, block: Block, fields: Array) -> Forecast:
+    """Set a record beside the outcomes of its rows."""
+    mean = fields[MEAN] if family.outputs > 1 else fields[MEAN][0]
+    covered, interval = (
+        None if np.isnan(fields[part]).all() else fields[part] for part in (COVERED, INTERVAL)
+    )
+    known = family, block.y, block.weights, mean, block.trials
+    return Forecast(*known, fields[LOG_DENSITY], covered, interval)
+
+
+def fit_record(fit: Fit, block: Block, level: float | None) -> Array:
+    return fit.components().collect(block, lambda part: record(part.mixture, part.rows.y, level))
+
+
+def forecast(fit: Fit, block: Block, level: float | None = 0.95) -> Forecast:
+    """A fit's predictions for encoded rows. With `level=None` there are no intervals."""
+    return as_forecast(fit.family, block, fit_record(fit, block, level))
+
+
+def refit_records(
+    fit: Fit, groups: Iterable[Array], level: float | None
+) -> Iterator[tuple[Array, Array]]:
+    """Repeat the fit without each group of rows; yield their positions and their record.
+
+    A row loses one unit of its weight. Whatever the fit chose from the data is chosen afresh.
+    """
+    problem = fit.training("Refitting")
+    if fit.procedure is None:
+        raise InputError(
+            "this fit cannot be repeated on other rows, because it was loaded from a file or "
+            "derived from another fit. Score it on test data, or fit the model again."
+        )
+    return _refits(fit.procedure, problem, groups, level)
+
+
+def _refits(
+    procedure: Callable[[Problem], Fit],
+    problem: Problem,
+    groups: Iterable[Array],
+    level: float | None,
+) -> Iterator[tuple[Array, Array]]:
+    block = problem.design.rows.collect()
+    for group in map(np.sort, groups):
+        heavy = block.weights[group] > 1
+        for rows, without in ((group[~heavy], _removed), (group[heavy], _lightened)):
+            if rows.size:
+                rest, held_out = without(problem, block, rows)
+                yield rows, fit_record(procedure(rest), held_out, level)
+
+
+def _removed(problem: Problem, block: Block, rows: Array) -> tuple[Problem, Block]:
+    train = np.ones(len(block), bool)
+    train[rows] = False
+    return problem.split(train)
+
+
+def _lightened(problem: Problem, block: Block, rows: Array) -> tuple[Problem, Block]:
+    weights = block.weights.copy()
+    weights[rows] -= 1
+    design = replace(problem.design, rows=replace(block, weights=weights))
+    return replace(problem, design=design), block.take(rows)

@@ -1,0 +1,246 @@
+"""Leave-one-out cross-validation of a posterior, by importance sampling from its own draws."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
+from bayesreg.errors import InputError, count
+from bayesreg.evaluate import psis
+from bayesreg.evaluate.forecast import (
+    LOG_DENSITY,
+    as_forecast,
+    blank_record,
+    fit_record,
+    record,
+    refit_records,
+)
+from bayesreg.evaluate.null_model import null_means
+from bayesreg.evaluate.scores import SCORES, Forecast, score_table, standard_error
+from bayesreg.evaluate.whole_groups import GroupFolds, records_without, row_units
+from bayesreg.problem.sandwich import design_effect
+from bayesreg.results.display import Displayed, Page, amount, number
+from bayesreg.results.mixture import Part
+
+if TYPE_CHECKING:
+    from bayesreg.results.posterior_sample import PosteriorSample
+
+OPTIMISTIC = (
+    "Lambda was cross-validated on these same rows, so each row had a say in its own prediction "
+    "and the score is optimistic. br.compare chooses lambda afresh without the rows it scores."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Loo(Displayed):
+    """How well a posterior predicts each row when it has not seen that row.
+
+    Attributes
+    ----------
+    pointwise
+        For each training row: `elpd`, its log predictive density; `p_loo`, how much seeing the row
+        raises that; `pareto_k`; and `refitted`, whether it comes from an exact refit.
+    forecast
+        The leave-one-out means, beside the outcomes and their weights.
+    reliable_k
+        Importance sampling fails for a row whose Pareto k is above this.
+    optimistic
+        Whether lambda was tuned on the same rows, which flatters the score.
+    converged
+        Whether the posterior passed its convergence check.
+    null
+        Each row's expected y without predictors.
+    method
+        How rows were left out.
+    """
+
+    pointwise: pd.DataFrame
+    forecast: Forecast
+    reliable_k: float
+    optimistic: bool
+    converged: bool
+    null: Array
+    method: str = "PSIS"
+
+    @property
+    def n(self) -> float:
+        """The rows, or the sum of their weights."""
+        return float(self.forecast.weights.sum())
+
+    @property
+    def elpd(self) -> float:
+        """The sum of the log predictive densities. Higher is better."""
+        return float(self.forecast.weights @ self.pointwise["elpd"].to_numpy())
+
+    @property
+    def se(self) -> float:
+        """The standard error of `elpd`."""
+        influence = SCORES["log_score"].with_influence(self.forecast)[1]
+        return self.n * standard_error(influence, self.forecast.weights, self.forecast.units)
+
+    @property
+    def p_loo(self) -> float:
+        """The effective number of parameters."""
+        return float(self.forecast.weights @ self.pointwise["p_loo"].to_numpy())
+
+    @property
+    def pareto_k(self) -> pd.Series:
+        return self.pointwise["pareto_k"]
+
+    @property
+    def bad(self) -> pd.Index:
+        """The rows whose estimate is unreliable and was not refitted."""
+        rows = self.pointwise
+        return rows.index[(rows["pareto_k"] > self.reliable_k) & ~rows["refitted"]]
+
+    @property
+    def r2(self) -> float:
+        """1 - var(y - leave-one-out mean) / var(y - null mean); NaN for more than two classes."""
+        rows = self.forecast
+        if rows.family.outputs > 1 or np.ptp(rows.y) == 0:
+            return np.nan
+        errors = rows.y - rows.mean * (1 if rows.trials is None else rows.trials)
+        error, total = (
+            np.cov(x, aweights=rows.weights, ddof=0) for x in (errors, rows.y - self.null)
+        )
+        return float(1 - error / total) if total > 0 else np.nan
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """The leave-one-out scores, with their standard errors."""
+        row = score_table({"": self.forecast}).iloc[0]
+        names = [name for name in SCORES if pd.notna(row.get(name))]
+        errors = [row[f"{name}_se"] for name in names]
+        return pd.DataFrame({"estimate": row[names], "se": errors})
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Every reason to doubt the score."""
+        unreliable = (
+            f"Pareto k is above {self.reliable_k:.2g} for {len(self.bad):,} of the rows, so their "
+            "scores are unreliable and probably too good. Pass refit=True to refit without each."
+        )
+        stuck = "The posterior did not converge, so these figures cannot be trusted."
+        reasons = {
+            OPTIMISTIC: self.optimistic,
+            unreliable: len(self.bad),
+            stuck: not self.converged,
+        }
+        return tuple(note for note, holds in reasons.items() if holds)
+
+    def page(self) -> Page:
+        facts = {
+            "Rows": amount(self.n),
+            "elpd": f"{number(self.elpd, 5)} (se {number(self.se, 3)})",
+            "p_loo": number(self.p_loo, 3),
+            "R-squared": number(self.r2, 3),
+            "Pareto k": f"at most {self.pareto_k.max():.2f}; {len(self.bad):,} rows unreliable, "
+            f"{self.pointwise['refitted'].sum():,} refitted",
+        }
+        title = "Leave-one-out cross-validation (PSIS)"
+        if self.method != "PSIS":
+            title, facts["Pareto k"] = f"Whole groups left out ({self.method})", "NA"
+        title += ", OPTIMISTIC" * self.optimistic
+        shown = {name: fact for name, fact in facts.items() if fact != "NA"}
+        return Page(title, shown, {"Mean over the rows": self.scores}, self.notes)
+
+
+def leave_one_out(
+    post: "PosteriorSample", refit: bool | int = False, level: float | None = None
+) -> Loo:
+    """As `Posterior.loo`. With a `level`, the forecast also says which rows are covered."""
+    most = None if refit is True else 0 if refit is False else count("refit", refit, low=0)
+    rows = post.training("Leave-one-out cross-validation").design.as_new_rows()
+    joined = post.components().collect(rows.block, partial(_weigh, _importance(post), level))
+    k, seen, fields = joined[0], joined[1], joined[2:]
+    limit = psis.reliable_k(len(post.components()))
+    worst = np.argsort(-k)[: np.count_nonzero(k > limit)][:most]
+    if worst.size:
+        refits = records_without if post.settings.sampling_weights else refit_records
+        for row, exact in refits(post, worst[:, None], level):
+            fields[:, row] = exact
+    elpd, refitted = fields[LOG_DENSITY], np.isin(np.arange(len(k)), worst)
+    table = {"elpd": elpd, "p_loo": seen - elpd, "pareto_k": k, "refitted": refitted}
+    return Loo(
+        pd.DataFrame(table, rows.index),
+        replace(as_forecast(post.family, rows.block, fields), units=row_units(post.training(""))),
+        limit,
+        optimistic=post.tuned_by is not None,
+        converged=post.converged,
+        null=_null(post, rows.block),
+    )
+
+
+def leave_groups_out(post: "PosteriorSample", folds: GroupFolds, level: float | None = None) -> Loo:
+    """By refitting: a group tells too much about the posterior for importance sampling."""
+    rows = post.training("Cross-validation").design.as_new_rows()
+    fields, labels = blank_record(post.family, len(rows.block)), folds.labels
+    parts = [np.flatnonzero(labels == k) for k in range(labels.max() + 1)]
+    for part, exact in records_without(post, parts, level):
+        fields[:, part] = exact
+    elpd, seen = fields[LOG_DENSITY], fit_record(post, rows.block, None)[LOG_DENSITY]
+    table = {"elpd": elpd, "p_loo": seen - elpd, "pareto_k": np.nan, "refitted": True}
+    return Loo(
+        pd.DataFrame(table, rows.index),
+        replace(as_forecast(post.family, rows.block, fields), units=folds.units),
+        psis.reliable_k(len(post.components())),
+        optimistic=post.tuned_by is not None and post.procedure is None,
+        converged=post.converged,
+        null=_null(post, rows.block),
+        method=folds.method,
+    )
+
+
+def _null(post: "PosteriorSample", block: Block) -> Array:
+    return np.zeros(len(block)) if post.family.outputs > 1 else null_means(post.family, block)[0]
+
+
+def weighted_parts(post: "PosteriorSample", work: Callable[[Part, Array], Array]) -> Array:
+    """Join `work(part, pareto_k)` over the training rows, under leave-one-out weights."""
+    block = post.training("Leave-one-out cross-validation").design.rows.collect()
+    importance = _importance(post)
+    return post.components().collect(block, lambda part: work(*_left_out(part, importance)[:2]))
+
+
+class _Importance(NamedTuple):
+    """`efficiency` is the effective sample size for each draw, which sets the Pareto tail's length.
+
+    With sampling weights, the draws are wider than their likelihood says by the `design_effect`.
+    """
+
+    efficiency: float
+    design_effect: float | None
+
+
+def _importance(post: "PosteriorSample") -> _Importance:
+    draws = len(post.components())
+    if draws < psis.FEWEST_DRAWS:
+        raise InputError(
+            f"leave-one-out needs at least {psis.FEWEST_DRAWS} draws, and the posterior has "
+            f"{draws}. Sample with the default number."
+        )
+    sizes = post.convergence["ess_mean"].dropna()
+    effect = design_effect(post.training("")) if post.settings.sampling_weights else None
+    return _Importance(float(sizes.mean()) / draws if len(sizes) else 1.0, effect)
+
+
+def _left_out(part: Part, importance: _Importance) -> tuple[Part, Array, Array]:
+    """The part without one unit of each row's weight, its Pareto k, and its log densities."""
+    family, at, rows = part.mixture.family, part.mixture.at, part.rows
+    logs = family.log_density(rows.y, at)
+    fitted = family.fitted_log_density(rows.y, at) if family.outputs > 1 else logs
+    efficiency, effect = importance
+    lost = np.minimum(rows.weights, 1) if effect is None else rows.weights / effect
+    weights, k = psis.smooth(fitted * -lost, efficiency)
+    return part._replace(mixture=replace(part.mixture, weights=weights)), k, logs
+
+
+def _weigh(importance: _Importance, level: float | None, part: Part) -> Array:
+    left_out, k, logs = _left_out(part, importance)
+    fields = record(left_out.mixture, part.rows.y, level, logs)
+    return np.vstack([k, part.mixture.log_average(logs), fields])

@@ -1,0 +1,68 @@
+"""Leave rows out with the other rows of their group, where a model's folds keep groups together."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.errors import InputError
+from bayesreg.evaluate.forecast import fit_record
+from bayesreg.problem import Problem
+from bayesreg.results.fit import Fit
+
+FOLDS = 20
+
+
+class GroupFolds(NamedTuple):
+    """Each row's fold, and the units that standard errors take as independent."""
+
+    labels: Array
+    units: Array | None
+    method: str
+
+
+def group_folds(problem: Problem) -> GroupFolds | None:
+    """One fold for each group, or `FOLDS` folds of many groups; None if rows are on their own."""
+    if isinstance(problem.folds, int):
+        return None
+    from bayesreg.evaluate.folds import Plan, dealt_rows, fold_labels, plan_of
+
+    if not (plan := plan_of(problem)).keeps_together:
+        return None
+    groups = plan.groups if plan.groups is not None else plan.labels
+    if groups is None:
+        groups = dealt_rows(problem, plan)[0][0].collect().fold
+    codes, groups = np.unique(groups, return_inverse=True)
+    [labels] = fold_labels(problem, Plan(min(FOLDS, max(len(codes), 2)), groups=groups))
+    method = "leave-one-group-out" if len(codes) <= FOLDS else f"{FOLDS}-fold CV of whole groups"
+    # A few given folds may be a mere random split, and would give a very rough standard error.
+    units = groups if plan.groups is not None or len(codes) > FOLDS else row_units(problem)
+    return GroupFolds(labels, units, method)
+
+
+def row_units(problem: Problem) -> Array | None:
+    """With sampling weights each row is one observation, whatever its weight."""
+    return (
+        np.arange(len(problem.design.rows.collect())) if problem.settings.sampling_weights else None
+    )
+
+
+def records_without(
+    fit: Fit, parts: Iterable[Array], level: float | None
+) -> Iterator[tuple[Array, Array]]:
+    """Repeat the fit without each set of rows and all of their weight."""
+    problem, procedure = fit.training("Refitting"), fit.procedure
+    if procedure is None and hasattr(fit, "engine"):
+        from functools import partial
+
+        from bayesreg.sample.fit_posterior import fit_posterior
+
+        procedure = partial(fit_posterior, seed=fit.seed, progress=False)  # type: ignore[attr-defined]
+        problem = replace(problem, settings=fit.settings)
+    if procedure is None:
+        raise InputError("this fit cannot be repeated on other rows. Score it on test data.")
+    count = len(problem.design.rows.collect())
+    splits = ((np.sort(rows), problem.split(~np.isin(np.arange(count), rows))) for rows in parts)
+    return ((rows, fit_record(procedure(rest), out, level)) for rows, (rest, out) in splits)

@@ -1,0 +1,100 @@
+"""The arithmetic in which a family is written once: for NumPy's arrays, and for compiled loops.
+
+Numba calls the C library's exp and log once for each element, which takes most of a likelihood's
+time. The ones here have full precision too, and compile to vector instructions.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+import scipy.special
+from numba.extending import overload
+
+# No reordering here: it would undo the two-part subtraction in `_exp`.
+_OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
+inline = numba.njit(**_OPTIONS)
+
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
+_ATANH_SERIES = tuple(1 / k for k in range(21, 0, -2))
+_LOG_2 = math.log(2)
+_LOG_2_HIGH = round(_LOG_2 * 2**32) / 2**32
+_LOG_2_LOW = _LOG_2 - _LOG_2_HIGH
+_BITS_OF_ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
+
+
+def _beside(on_arrays: Callable[..., Any]) -> Callable[[Any], Callable[..., Any]]:
+    """Decorate a function of numbers, which kernels then call where Python calls `on_arrays`."""
+
+    def decorate(on_numbers: Any) -> Callable[..., Any]:
+        def function(*arguments: Any) -> Any:
+            return on_arrays(*arguments)
+
+        function.compiled = on_numbers  # type: ignore[attr-defined]
+        overload(function, jit_options=_OPTIONS, strict=False)(lambda *_: on_numbers)
+        return function
+
+    return decorate
+
+
+@_beside(np.exp)
+def exp(x: float) -> float:
+    """exp(x) = 2^k exp(r) with |r| <= log(2) / 2. The argument is held within +-700."""
+    x = -700.0 if x < -700.0 else (700.0 if x > 700.0 else x)
+    k = np.floor(x * (1 / _LOG_2) + 0.5)
+    r = x - k * _LOG_2_HIGH - k * _LOG_2_LOW
+    series = 0.0
+    for coefficient in _EXP_SERIES:
+        series = series * r + coefficient
+    return series * np.int64((np.int64(np.int32(k)) + 1023) << 52).view(np.float64)
+
+
+@_beside(np.log)
+def log(x: float) -> float:
+    """log(2^k m) = k log(2) + 2 atanh((m - 1) / (m + 1)) with m near 1, for finite x > 0."""
+    bits = np.float64(x).view(np.int64)
+    k = (bits - _BITS_OF_ROOT_HALF) >> 52
+    m = np.int64(bits - (k << 52)).view(np.float64)
+    s = (m - 1.0) / (m + 1.0)
+    series = 0.0
+    for coefficient in _ATANH_SERIES:
+        series = series * (s * s) + coefficient
+    return float(np.int32(k) * _LOG_2 + 2.0 * s * series)
+
+
+@_beside(np.log1p)
+def log1p(x: float) -> float:
+    return log(1 + x)
+
+
+@_beside(scipy.special.gammaln)
+def log_gamma(x: float) -> float:
+    return math.lgamma(x)
+
+
+@_beside(np.where)
+def where(condition: bool, yes: float, no: float) -> float:
+    return yes if condition else no
+
+
+@_beside(np.maximum)
+def at_least(x: float, bound: float) -> float:
+    return bound if x < bound else x
+
+
+@_beside(np.minimum)
+def at_most(x: float, bound: float) -> float:
+    return bound if x > bound else x
+
+
+@inline
+def rough_exp(x: np.float32) -> np.float32:
+    """exp(x) to about four digits in single precision, as the 256th power of exp(x / 256)."""
+    limit, one = np.float32(60), np.float32(1)
+    r = (-limit if x < -limit else (limit if x > limit else x)) * np.float32(1 / 256)
+    power = one + r * (one + r * (np.float32(1 / 2) + r * np.float32(1 / 6)))
+    for _ in range(8):
+        power *= power
+    return power

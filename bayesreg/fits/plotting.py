@@ -1,0 +1,145 @@
+"""The plot methods of fits. Each returns a Matplotlib figure, and draws on `ax` if given."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+class FitPlots:
+    """The plots of any fit. A plot with several panels takes as many axes."""
+
+    def plot(
+        self: Any, terms: Any = None, *, most: int = 20, level: float = 0.95, ax: Any = None
+    ) -> Any:
+        """Plot these coefficients, or the `most` weightiest slopes, with their intervals.
+
+        Slopes are shown for one sd of their predictor, if the fit has its rows.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.Model("survived ~ age + sex", br.datasets.titanic()).mle()
+        >>> [label.get_text() for label in fit.plot().axes[0].get_yticklabels()]
+        ['sex[T.male]', 'age']
+        """
+        from bayesreg.plots.intervals import coefficients
+
+        return coefficients({"": self}, terms, most, level, ax)
+
+    def plot_effects(
+        self: Any,
+        names: Any = None,
+        *,
+        most: int = 25,
+        level: float = 0.95,
+        ax: Any = None,
+        **options: Any,
+    ) -> Any:
+        """Plot the `most` clearest of `marginal_effects(names, **options)`."""
+        from bayesreg.plots.intervals import effects
+
+        return effects(self, self.marginal_effects(names, level=level, **options), most, level, ax)
+
+    def plot_along(
+        self: Any,
+        name: str,
+        values: Any = None,
+        *,
+        level: float = 0.95,
+        ax: Any = None,
+        **options: Any,
+    ) -> Any:
+        """Plot `predict_along(name, values, **options)`: the mean of y, with its interval.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.Model("survived ~ age + sex", br.datasets.titanic()).mle()
+        >>> [line.get_label() for line in fit.plot_along("age", by="sex").axes[0].lines]
+        ['female', 'male']
+        """
+        from bayesreg.plots.curves import along
+
+        return along(self, self.predict_along(name, values, level=level, **options), level, ax)
+
+    def plot_band(
+        self: Any,
+        name: str,
+        against: Any = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        data: Any = None,
+        level: float = 0.95,
+        ax: Any = None,
+    ) -> Any:
+        """Plot the predictive band along a predictor, beside the MLE's plug-in band.
+
+        `against` is a fit to show in place of the MLE. The rest is as in `predict_along`. With
+        two classes, the band is that of the probability.
+        """
+        from bayesreg.plots.curves import band
+
+        return band(self, name, against, at, data, level, ax)
+
+    def plot_boundary(
+        self: Any,
+        x: str,
+        y: str,
+        *,
+        at: Mapping[str, Any] | None = None,
+        data: Any = None,
+        level: float = 0.95,
+        ax: Any = None,
+    ) -> Any:
+        """Plot the likeliest class over two predictors, and where the intervals leave it open.
+
+        The other arguments are as in `predict_along`.
+        """
+        from bayesreg.plots.curves import boundary
+
+        return boundary(self, x, y, at or {}, data, level, ax)
+
+    def plot_calibration(self: Any, *, ax: Any = None) -> Any:
+        """Plot observed against predicted means, in groups of the training rows.
+
+        For test rows, use `br.compare(fits, test).plot_calibration()`.
+        """
+        from bayesreg.diagnose.examination import examine
+        from bayesreg.plots.model_checks import calibration
+
+        return calibration(self, {"": examine(self).forecast}, ax)
+
+    def plot_predictive(self: Any, *, ax: Any = None) -> Any:
+        """Plot the distribution of the outcome against outcomes simulated from the fit."""
+        from bayesreg.plots.model_checks import predictive
+
+        return predictive(self, ax)
+
+
+class PosteriorPlots:
+    """The plots of a posterior's draws. `names` are rows of `summary()`."""
+
+    def plot_prior(self: Any, names: Any = None, *, ax: Any = None) -> Any:
+        """Plot prior against posterior; by default for the four weightiest slopes.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> post = br.Model("progression ~ bmi", br.datasets.diabetes()).sample(seed=1)
+        >>> [ax.get_xlabel() for ax in post.plot_prior(["bmi", "sigma"]).axes]
+        ['bmi', 'sigma']
+        """
+        from bayesreg.plots.chains import prior
+
+        return prior(self, names, ax)
+
+    def plot_trace(self: Any, names: Any = None, *, ax: Any = None) -> Any:
+        """Plot each chain's draws; by default for the four parameters that mixed worst."""
+        from bayesreg.plots.chains import trace
+
+        return trace(self, names, ax)
+
+    def plot_rank(self: Any, names: Any = None, *, ax: Any = None) -> Any:
+        """Plot how each chain's ranks depart from uniform, with a band for chance."""
+        from bayesreg.plots.chains import rank
+
+        return rank(self, names, ax)

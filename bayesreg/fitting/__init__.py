@@ -1,1 +1,0 @@
-"""Run an engine on a `Problem`, and wrap its arrays as a result."""

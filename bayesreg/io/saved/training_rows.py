@@ -1,0 +1,83 @@
+"""What a file says about the training rows: a fingerprint, and the rows only on request."""
+
+from dataclasses import replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from bayesreg.data.design import Design, design_from_encoder
+from bayesreg.data.encoder import Encoder
+from bayesreg.errors import InputError
+from bayesreg.evaluate.folds import Plan, checked_folds
+from bayesreg.io.saved.json_values import LostFolds, as_index
+from bayesreg.problem import Problem
+from bayesreg.problem.weights import bare, weighted
+from bayesreg.results.fit import Fit
+
+# What its file said, for each fit that was loaded without rows and may be saved again.
+_LOADED: WeakKeyDictionary[Encoder, dict[str, Any]] = WeakKeyDictionary()
+
+
+def describe(fit: Fit, rows: bool) -> dict[str, Any]:
+    if fit.problem is None and not rows:
+        return _LOADED.get(fit.encoder, {"fingerprint": (fit.n,)})
+    problem = fit.training("Saving with rows=True")
+    design, stored = problem.design, {"fingerprint": _fingerprint(fit, problem)}
+    if not rows:
+        return stored | {"folds": _request(problem.folds)}
+    if design.partitioned:
+        raise InputError("the rows of a Dask frame stay in their own files. Leave rows=True out.")
+    parts = {name: getattr(design, name) for name in ("rows", "kept", "index", "notes", "table")}
+    return stored | {"folds": problem.folds, "design": parts}
+
+
+def _request(folds: Any) -> Any:
+    """The folds without their labels, which are private."""
+    if isinstance(folds, Plan) and folds.keeps_together:
+        return folds.request or LostFolds()
+    return folds
+
+
+def _fingerprint(fit: Fit, problem: Problem) -> tuple[float, ...]:
+    """A few sums that tell these rows from others, in any order, and reveal none of them."""
+    y = problem.moments[1]
+    sums = (problem.n, y.sd[0] / (abs(y.mean[0]) + y.sd[0] or 1))
+    if problem.design.partitioned:
+        return sums  # another pass over the files would make saving slow
+    coef = problem.scaling.to_standard(fit.coef.fillna(0).to_numpy()[None])
+    return (*sums, problem.log_likelihood(coef, np.array([problem.unit]))[0])
+
+
+def stored_problem(fit: Fit, stored: dict[str, Any]) -> Problem | None:
+    if (parts := stored.get("design")) is None:
+        _LOADED[fit.encoder] = stored
+        return None
+    parts = parts | {"index": as_index(parts["index"])}
+    design = Design(encoder=fit.encoder, dropped=fit.dropped, **parts)
+    return Problem(design, fit.settings, stored["folds"])
+
+
+def given_problem(
+    fit: Fit, stored: dict[str, Any], data: Any, extras: dict[str, Any], folds: Any
+) -> Problem:
+    """The problem on the user's rows, if they are the ones that were fitted."""
+    design = design_from_encoder(fit.encoder, data, **{k: bare(v) for k, v in extras.items()})
+    problem = Problem(weighted(design, fit.settings), fit.settings)
+    pairs = zip(stored["fingerprint"], _fingerprint(fit, problem), strict=False)
+    if not all(np.isclose(then, now, rtol=1e-7, atol=1e-7, equal_nan=True) for then, now in pairs):
+        how = "as many, with other values" if problem.n == fit.n else f"{problem.n:,.10g}"
+        raise InputError(
+            f"these are not the rows that were fitted: the fit used {fit.n:,.10g} complete rows, "
+            f"and the data have {how}. Pass the training rows."
+        )
+    table = None if design.table is None else data
+    if folds is not None:
+        return replace(problem, folds=checked_folds(folds, design, table))
+    folds = _request(stored.get("folds", problem.folds))
+    try:
+        return replace(
+            problem, folds=folds if isinstance(folds, int) else checked_folds(folds, design, table)
+        )
+    except InputError:  # only what holds rows out needs the labels
+        return replace(problem, folds=LostFolds())

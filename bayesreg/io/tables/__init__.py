@@ -1,0 +1,5 @@
+"""Tables from files, as people save them."""
+
+from bayesreg.io.tables.read import read_table
+
+__all__ = ["read_table"]

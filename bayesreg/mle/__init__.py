@@ -1,0 +1,1 @@
+"""Maximum likelihood, and the Newton steps that other engines start from."""

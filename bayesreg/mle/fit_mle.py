@@ -1,0 +1,174 @@
+"""The maximum-likelihood estimate, with its standard errors."""
+
+import math
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.errors import InputError, listing
+from bayesreg.machine import single_threaded_blas
+from bayesreg.mle.goodness_of_fit import make_estimate
+from bayesreg.mle.maximum_likelihood import Likelihood
+from bayesreg.mle.newton import Ascent
+from bayesreg.mle.separation import SeparationError, has_maximum, separation
+from bayesreg.mle.teaching_solvers import GRADIENT_SOLVERS, check_solver, descend, objective
+from bayesreg.problem import Problem
+from bayesreg.problem.sandwich import score_covariance, symmetric_root
+from bayesreg.results.point_fit import PointFit
+
+REMEDY = "Use map() or sample() with a proper prior, or Firth's correction: mle(firth=True)."
+RIVAL = 5.0  # in log-likelihood
+
+
+class Solution(NamedTuple):
+    """The coefficients of the independent columns, with the rows of their covariance's root."""
+
+    coef: Array
+    root: Array
+    sigma: float | None = None
+    iterations: int | None = None
+    notes: tuple[str, ...] = ()
+
+
+def fit_mle(
+    problem: Problem,
+    solver: str = "auto",
+    firth: bool = False,
+    learning_rate: float | None = None,
+    max_iter: int | None = None,
+) -> PointFit:
+    """Maximise the likelihood. The priors play no part, but a known sigma is kept."""
+    _check(problem, solver, firth, learning_rate, max_iter)
+    likelihood, family = Likelihood(problem, bool(firth)), problem.family
+    # Waking BLAS's threads takes longer than solving a small system.
+    with single_threaded_blas() if len(problem.design.encoder.labels) < 300 else nullcontext():
+        solution = _least_squares(likelihood, solver) if family.quadratic else _newton(likelihood)
+    coef = solution.coef
+    details: dict[str, Any] = {"iterations": solution.iterations}
+    if solver in GRADIENT_SOLVERS:
+        cost = objective(likelihood.kept, solution.sigma or 1.0)
+        coef, details = descend(likelihood.kept, cost, solver, learning_rate, max_iter, coef)
+    estimate = make_estimate(
+        problem,
+        _spread_out(likelihood, coef, np.nan),
+        method="Firth" if firth else "MLE",
+        lam=0.0,
+        df=likelihood.columns.kept.sum() * (family.outputs - family.symmetric),
+        sigma=solution.sigma,
+        notes=solution.notes,
+        **details,
+    )
+    if estimate.converged:
+        estimate = _with_covariance(estimate, likelihood, solution)
+    return _with_aliases(estimate, likelihood)
+
+
+def _check(problem: Problem, solver: str, firth: Any, learning_rate: Any, max_iter: Any) -> None:
+    check_solver(solver, learning_rate, max_iter, "pinv")
+    name = problem.family.name
+    if not isinstance(firth, bool | np.bool_):
+        raise InputError(f"firth must be True or False, not {firth!r}.")
+    if firth and problem.family.has_sigma:
+        raise InputError(f"Firth's correction is for classes and counts, not the {name} family.")
+    if firth and solver != "auto":
+        raise InputError("Firth's correction has its own solver. Leave solver out.")
+    if solver == "pinv" and not problem.family.quadratic:
+        raise InputError(
+            f"the pseudo-inverse solves least squares, and the {name} family has no closed form. "
+            "Leave solver out."
+        )
+
+
+def _least_squares(likelihood: Likelihood, solver: str) -> Solution:
+    coef, summed = likelihood.least_squares(), likelihood.problem.least_squares
+    if solver == "pinv":
+        coef = np.linalg.pinv(summed.root[:, likelihood.columns.kept], rtol=0) @ summed.target
+    return Solution(coef, likelihood.columns.inverse.T)
+
+
+def _newton(likelihood: Likelihood) -> Solution:
+    ascent, *lower = likelihood.tops()
+    _refuse_no_top(likelihood, ascent)
+    notes = [
+        "The likelihood has a second maximum, nearly as high, that takes other rows for outliers. "
+        "The intervals ignore it, and those of sample() do not."
+        for other in lower[:1]
+        if other.curvature.value > ascent.curvature.value - RIVAL
+    ]
+    coef, sigma = likelihood.coef(ascent.coef), likelihood.sigma(ascent.coef)
+    return Solution(
+        coef, likelihood.covariance_root(ascent) / sigma, sigma, ascent.iterations, tuple(notes)
+    )
+
+
+def _refuse_no_top(likelihood: Likelihood, ascent: Ascent) -> None:
+    doubtful = not likelihood.firth and not has_maximum(likelihood.working, ascent)
+    if doubtful and (found := separation(likelihood.kept, likelihood.coef(ascent.coef))):
+        raise SeparationError(f"{found} {REMEDY}")
+    if not ascent.converged:
+        raise InputError(
+            f"the likelihood is too flat to find its maximum in {ascent.iterations} steps. "
+            "Use fewer terms, or map() or sample() with a proper prior."
+        )
+
+
+def _spread_out(likelihood: Likelihood, coefs: Array, fill: float) -> Array:
+    """Put `fill` in the places of the aliased coefficients, along the last axis."""
+    problem = likelihood.problem
+    everything = np.full((*coefs.shape[:-1], problem.size), fill)
+    everything[..., np.tile(likelihood.columns.kept, problem.family.outputs)] = coefs
+    return everything
+
+
+def _with_covariance(estimate: PointFit, likelihood: Likelihood, solution: Solution) -> PointFit:
+    """Scale the root, which is for sigma = 1, and turn it into the units of the data."""
+    if estimate.estimates_sigma and estimate.df_residual <= 0:
+        note = "There are as many coefficients as rows: the fit is exact, and sigma is unknown."
+        return replace(estimate, notes=(*estimate.notes, note))
+    sigma = 1.0 if estimate.sigma is None else estimate.sigma
+    root, rows = sigma * solution.root, estimate.observations
+    correction = math.sqrt(rows / max(rows - estimate.df / estimate.family_rank, 1e-9))
+    if estimate.settings.sampling_weights and sigma > 0:
+        coef, working = likelihood.point(solution.coef), likelihood.point(root)
+        middle = score_covariance(likelihood.working, coef[None], np.array([sigma]))
+        root = correction * symmetric_root(working @ middle @ working.T) @ root
+    elif estimate.estimates_sigma and not estimate.family.quadratic:
+        root = correction * root  # as least squares does
+    original = likelihood.kept.scaling.to_original(root, shift=False)
+    return replace(estimate, covariance_root=np.ascontiguousarray(original.T))
+
+
+def _with_aliases(estimate: PointFit, likelihood: Likelihood) -> PointFit:
+    """Give no estimate to the aliased columns, the constant ones included, and explain each."""
+    estimable = np.zeros(estimate.values.size, bool)
+    estimable[likelihood.kept.scaling.positions] = True
+    if estimable.all():
+        return estimate
+    aliases = _aliases(likelihood)
+    reasons = (
+        f"{name} ({f'a combination of {listing(parts, 4)}' if parts else 'zero in every row'})"
+        for name, parts in aliases.items()
+    )
+    note = f"Aliased, so without an estimate, and taken as 0 in predictions: {listing(reasons, 5)}."
+    values = np.where(estimable, estimate.values, np.nan)
+    return replace(estimate, values=values, aliases=aliases, notes=(*estimate.notes, note))
+
+
+def _aliases(likelihood: Likelihood) -> dict[str, tuple[str, ...]]:
+    problem, scaling, kept = likelihood.problem, likelihood.problem.scaling, likelihood.columns.kept
+    columns, first = np.array(problem.design.encoder.columns, object), int(scaling.intercept)
+    means = problem.moments[0].mean
+    found = {j: ("Intercept",) * bool(means[j]) for j in np.flatnonzero(~scaling.used)}
+    names = np.r_[["Intercept"] * first, columns[scaling.used]][kept]
+    origins = np.r_[np.zeros(first), scaling.centre / scaling.scale]
+    relations = likelihood.columns.relations.copy()
+    # Centring hides the intercept's share.
+    relations[:first] += origins[~kept] - origins[kept] @ relations
+    relations[:first] /= 1 + np.abs(origins[~kept])
+    lost = np.flatnonzero(scaling.used)[~kept[first:]]
+    for j, relation in zip(lost, np.abs(relations.T), strict=True):
+        found[j] = tuple(names[relation > 1e-7])
+    return {columns[j]: found[j] for j in sorted(found)}

@@ -1,0 +1,179 @@
+"""Maximise the likelihood over the columns that can be told apart."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import scipy.linalg
+
+from bayesreg.arrays import Array
+from bayesreg.errors import InputError
+from bayesreg.families import Family
+from bayesreg.machine import require_memory
+from bayesreg.mle.aliasing import Independent, independent_columns
+from bayesreg.mle.firth import firth_curvature
+from bayesreg.mle.newton import (
+    Ascent,
+    ascend,
+    few_rows,
+    first_guess,
+    invertible,
+    shared_shifts,
+)
+from bayesreg.mle.robust_starts import other_starts
+from bayesreg.problem import Problem, StandardRows
+from bayesreg.problem.likelihood import Curvature, curvature
+from bayesreg.problem.views import narrowed, rotated
+
+ILL_CONDITIONED = 1e3
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """A problem's likelihood, in coordinates where Newton's method is safe.
+
+    A point is the coefficients of `working`, followed by log(sigma) if that is unknown.
+    """
+
+    problem: Problem
+    firth: bool = False
+
+    @cached_property
+    def sample(self) -> Problem | None:
+        return few_rows(self.problem)
+
+    @cached_property
+    def columns(self) -> Independent:
+        width = self.problem.scaling.width
+        size = 24 * width * min(width, self.problem.n)
+        require_memory(size, "The MLE", "Use a Laplace prior's map().")
+        if self.sample is not None:
+            # Columns that a few rows tell well apart need no look at the rest.
+            columns = independent_columns(self.sample)
+            if columns.kept.all() and self._well_conditioned(columns):
+                return columns
+        return independent_columns(self.problem)
+
+    def _well_conditioned(self, columns: Independent) -> bool:
+        return np.abs(columns.inverse).max(initial=0) * math.sqrt(self.problem.n) < ILL_CONDITIONED
+
+    @cached_property
+    def kept(self) -> Problem:
+        """The problem without its aliased columns."""
+        return narrowed(self.problem, self.columns.kept)
+
+    @cached_property
+    def basis(self) -> Array | None:
+        """What makes the columns orthonormal, if the information would lose too many digits."""
+        if self._well_conditioned(self.columns):
+            return None
+        basis = self.columns.inverse * math.sqrt(self.problem.n)
+        return basis * np.sign(np.diag(basis))
+
+    @cached_property
+    def working(self) -> Problem:
+        return self.kept if self.basis is None else rotated(self.kept, self.basis)
+
+    @property
+    def fits_sigma(self) -> bool:
+        return not isinstance(self.problem.sigma, float)
+
+    def coef(self, point: Array) -> Array:
+        """The coefficients of `kept`, along the last axis."""
+        coef = point[..., : self.kept.size]
+        if self.basis is None:
+            return coef
+        by_output = coef.reshape(*coef.shape[:-1], self.problem.family.outputs, -1)
+        return (by_output @ self.basis.T).reshape(coef.shape)
+
+    def point(self, coef: Array) -> Array:
+        """The inverse of `coef`."""
+        if self.basis is None:
+            return coef
+        by_output = coef.reshape(-1, len(self.basis))
+        return scipy.linalg.solve_triangular(self.basis, by_output.T).T.reshape(coef.shape)
+
+    def sigma(self, point: Array) -> float:
+        known = self.problem.sigma
+        return known if isinstance(known, float) else float(np.exp(point[-1]))
+
+    def least_squares(self) -> Array:
+        """The coefficients of `kept` with the least squared error."""
+        return self.columns.inverse @ (self.problem.least_squares.target @ self.columns.rotation)
+
+    def around(self, point: Array) -> Curvature:
+        if self.firth:
+            return firth_curvature(self.working, point)
+        if not self.fits_sigma:
+            return self.working.curvature(point, self.sigma(point))
+        return Curvature.total(
+            self.working.each_block(partial(_with_sigma, self.problem.family, point))
+        )
+
+    def start(self) -> Array:
+        """Least squares in a family with sigma, whose likelihood need not be concave."""
+        if not self.problem.family.has_sigma:
+            sample = self.sample if self.columns.kept.all() else few_rows(self.kept)
+            return first_guess(self.kept, sample if self.basis is None else None)
+        coef, summed = self.least_squares(), self.problem.least_squares
+        errors = summed.target - summed.root[:, self.columns.kept] @ coef
+        variance = (summed.residual + errors @ errors) / self.problem.n
+        point = self.point(coef)
+        if not self.fits_sigma:
+            return point
+        self._refuse_exact_fit(math.sqrt(variance))
+        return np.r_[point, math.log(variance) / 2]
+
+    def tops(self) -> list[Ascent]:
+        """The maxima that the usual start and the high-breakdown ones reach, the highest first."""
+        found = [self.climb()]
+        for coef, sigma in other_starts(self.working):
+            new = self.climb(np.r_[coef, [math.log(sigma)] * self.fits_sigma])
+            gaps = (new.coef - old.coef for old in found)
+            if new.converged and all(gap @ new.curvature.information @ gap > 1 for gap in gaps):
+                found.append(new)
+        return sorted(found, key=lambda top: -top.curvature.value)
+
+    def climb(self, start: Array | None = None, within: Array | None = None) -> Ascent:
+        """Newton's method, if asked only in the span of the columns of `within`."""
+        start = self.start() if start is None else start
+        # Only the plain likelihood of a canonical link gets true Newton steps, and few of them.
+        steps = 1000 if self.firth or self.problem.family.has_sigma else 100
+        ascent = ascend(self.working, self.around, start, basis=within, max_steps=steps)
+        if self.fits_sigma:
+            self._refuse_exact_fit(self.sigma(ascent.coef))
+        return ascent
+
+    def covariance_root(self, ascent: Ascent) -> Array:
+        """(rank, size of `kept`): rows whose outer products sum to the inverse information."""
+        size = self.kept.size
+        at = self.working.curvature(ascent.coef) if self.firth else ascent.curvature
+        try:
+            lower = np.linalg.cholesky(invertible(self.working, at.information[:size, :size]))
+        except np.linalg.LinAlgError:
+            raise InputError(
+                "the likelihood is flat at its maximum in some direction, so there are no standard "
+                "errors. Correct or transform extreme predictors, or use sample()."
+            ) from None
+        root = scipy.linalg.solve_triangular(lower, np.eye(size), lower=True)
+        if self.problem.family.symmetric:
+            root -= root @ shared_shifts(self.working)
+        return self.coef(root)
+
+    def _refuse_exact_fit(self, sigma: float) -> None:
+        if not sigma > 1e-13 * self.problem.unit:
+            raise InputError(
+                "no maximum-likelihood estimate exists: so many rows can be fitted exactly that "
+                "sigma falls to zero. Use fewer terms, a known sigma= or a prior."
+            )
+
+
+def _with_sigma(family: Family, point: Array, rows: StandardRows) -> Curvature:
+    """A block's likelihood in the coefficients and log(sigma), which are orthogonal."""
+    coef, sigma = point[:-1], np.exp(point[-1])
+    at, eta = curvature(family, rows, coef, sigma), rows.eta(coef)[0]
+    slope = rows.weights @ (family.derivatives(rows.y, eta, sigma)[0] * (rows.y - eta) - 1)
+    information = np.pad(at.information, (0, 1))
+    information[-1, -1] = family.fit_sigma(np.ones(1), rows.weights.sum(keepdims=True))[1]
+    return Curvature(at.value, np.r_[at.gradient, slope], information)

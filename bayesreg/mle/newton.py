@@ -1,0 +1,189 @@
+"""Newton's method with step halving. Each step costs one pass over the rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
+from bayesreg.machine import require_memory
+from bayesreg.mle.quick_gradient import quick_gradient
+from bayesreg.problem import Problem
+from bayesreg.problem.likelihood import Curvature, curvature
+from bayesreg.problem.views import on_rows
+
+MAX_STEPS = 200
+TOLERANCE = 1e-15  # of the gain that a step promises, for each row
+ROWS_FOR_A_START = 100  # for each coefficient
+
+
+class Ascent(NamedTuple):
+    """Where Newton's method stopped. `curvature` is from just before the last, tiny `step`."""
+
+    coef: Array
+    curvature: Curvature
+    converged: bool
+    step: Array
+    iterations: int
+
+
+def maximize(
+    problem: Problem,
+    precision: Array | float = 0.0,
+    loc: Array | float = 0.0,
+    start: Array | None = None,
+    sigma: float = 1.0,
+) -> tuple[Array, Curvature, bool]:
+    """Maximise log-likelihood - sum(precision * (b - loc)^2) / 2 at a fixed sigma.
+
+    Returns the standardised coefficients, the curvature of the likelihood alone there, and
+    whether the search converged.
+    """
+    if start is None:
+        start = first_guess(problem, few_rows(problem), precision, loc)
+    return ascend(problem, partial(problem.curvature, sigma=sigma), start, precision, loc)[:3]
+
+
+def ascend(
+    problem: Problem,
+    function: Callable[[Array], Curvature],
+    start: Array,
+    precision: Array | float = 0.0,
+    loc: Array | float = 0.0,
+    *,
+    basis: Array | None = None,
+    max_steps: int = MAX_STEPS,
+    tolerance: float | None = None,
+) -> Ascent:
+    """Maximise a function, less a quadratic penalty.
+
+    `start` holds the coefficients, then any further parameter. Steps stay in the span of `basis`.
+    """
+    require_memory(40 * start.size**2, "Newton's method", "Use a Laplace prior's map().")
+    precision = np.broadcast_to(precision, start.shape)
+    added = _added(problem, precision, start.size)
+
+    def measure(coef: Array) -> tuple[Curvature, float, Array]:
+        at, pull = function(coef), precision * (coef - loc)
+        return at, at.value - float(pull @ (coef - loc)) / 2, at.gradient - pull
+
+    coef, (at, value, gradient) = start, measure(start)
+    for iteration in range(1, max_steps + 1):
+        step = _newton_step(at.information + added, gradient, basis)
+        gain = gradient @ step  # the squared distance to the top, in standard errors
+        if gain <= (tolerance or TOLERANCE * problem.n):
+            return Ascent(coef + step, at, True, step, iteration)
+        for share in 0.5 ** np.arange(50):
+            with np.errstate(over="ignore", invalid="ignore"):
+                trial = measure(coef + share * step)
+            # Near the top, rounding hides a change of value, but the slope shows an overshoot.
+            slack = 1.0 if gain < 1 else 1e-11 * abs(value)
+            if trial[1] >= value - slack and trial[2] @ step >= -0.6 * gain:
+                break
+        else:
+            break
+        coef, (at, value, gradient) = coef + share * step, trial
+    return Ascent(coef, at, bool(gain < 1e3 * TOLERANCE * problem.n), step, iteration)
+
+
+def _added(problem: Problem, precision: Array | float, size: int) -> Array:
+    """What joins the information: the penalty's curvature, and a pin for each blind direction."""
+    added = np.diag(np.broadcast_to(precision, size).astype(float))
+    if problem.family.symmetric:
+        added += problem.n * shared_shifts(problem, precision == 0)
+    return added
+
+
+def shared_shifts(problem: Problem, free: Array | bool = True) -> Array:
+    """Project onto the moves that a symmetric family cannot see: all classes shifted alike.
+
+    Added to the information, this makes it invertible and keeps each sum over classes fixed.
+    """
+    outputs = problem.family.outputs
+    columns = np.broadcast_to(free, problem.size)[: problem.scaling.width]
+    return np.kron(np.full((outputs, outputs), 1 / outputs), np.diag(columns))
+
+
+def invertible(problem: Problem, information: Array) -> Array:
+    """The information, with the directions that a symmetric family cannot see pinned down."""
+    if not problem.family.symmetric:
+        return information
+    return information + problem.n * shared_shifts(problem)
+
+
+def _newton_step(information: Array, gradient: Array, basis: Array | None) -> Array:
+    if basis is not None:
+        return basis @ _newton_step(basis.T @ information @ basis, gradient @ basis, None)
+    if not gradient.size:
+        return gradient
+    _, step, failed = scipy.linalg.lapack.dposv(information, gradient)
+    return np.linalg.lstsq(information, gradient)[0] if failed else step
+
+
+def null_start(problem: Problem) -> Array:
+    """No slopes, and the intercepts that match the outcome's mean."""
+    family, start = problem.family, np.zeros((problem.family.outputs, problem.scaling.width))
+    if problem.scaling.intercept and not family.has_sigma and family.outputs == 1:
+        rows = problem.design.rows
+        totals = [_total_offset(rows)] if isinstance(rows, Block) else rows.map(_total_offset)
+        offset = sum(totals) / problem.n
+        with np.errstate(divide="ignore"):
+            start[0, 0] = np.clip(family.link(problem.moments[1].mean)[0], -30, 300) - offset
+    return start.ravel()
+
+
+def _total_offset(block: Block) -> float:
+    return 0.0 if block.offset is None else float(block.exposure @ block.offset)
+
+
+def few_rows(problem: Problem) -> Problem | None:
+    """A random tenth or so of many rows, weighted to stand for all, where that saves time."""
+    rows = problem.design.rows
+    if problem.family.has_sigma or not isinstance(rows, Block):
+        return None
+    if len(rows) < 5 * max(ROWS_FOR_A_START * problem.size, 3000):
+        return None
+    wanted = min(len(rows) // 10, 4 * ROWS_FOR_A_START * problem.size)
+    sample = rows.take(np.sort(np.random.default_rng(0).integers(len(rows), size=wanted)))
+    return on_rows(problem, replace(sample, weights=sample.weights * (len(rows) / wanted)))
+
+
+def first_guess(
+    problem: Problem,
+    sample: Problem | None,
+    precision: Array | float = 0.0,
+    loc: Array | float = 0.0,
+) -> Array:
+    """The null model; or with many rows, a point so near the top that one Newton step will do.
+
+    The `few_rows` give a first fit and a curvature. BFGS corrects both from gradients over all
+    rows, which cost a fraction of the Gram matrix that a Newton step needs.
+    """
+    start = null_start(problem)
+    if sample is None:
+        return start
+    function = partial(curvature, problem.family, sample.rows)
+    rough = ascend(problem, function, start, precision, loc, max_steps=10, tolerance=5.0)
+    if not rough.converged:
+        return start
+    information = rough.curvature.information + _added(problem, precision, start.size)
+    coef, gain, step = rough.coef, np.inf, np.zeros(start.size)
+    best, before = coef, np.zeros(start.size)
+    likelihood_gradient = quick_gradient(problem)
+    for _ in range(15):
+        gradient = likelihood_gradient(coef) - precision * (coef - loc)
+        if (bend := step @ (change := before - gradient)) > 0:
+            expected = information @ step
+            information += np.outer(change, change / bend)
+            information -= np.outer(expected, expected / (step @ expected))
+        step, before = _newton_step(information, gradient, None), gradient
+        if not gradient @ step < gain / 2:
+            break
+        best, coef, gain = coef, coef + step, float(gradient @ step)
+        if gain < 20 * TOLERANCE * problem.n:
+            return coef
+    return best

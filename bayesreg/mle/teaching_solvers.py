@@ -1,0 +1,129 @@
+"""The MLE or ridge by gradient descent, BFGS or conjugate gradients."""
+
+import math
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
+from bayesreg.errors import ConvergenceWarning, InputError, count, positive, unknown
+from bayesreg.families import Family
+from bayesreg.machine import require_memory
+from bayesreg.mle.gradient_methods import (
+    Cost,
+    Descent,
+    DivergenceError,
+    gradient_descent,
+    scipy_descent,
+)
+from bayesreg.mle.newton import null_start
+from bayesreg.problem import Problem, StandardRows
+from bayesreg.problem.likelihood import log_likelihoods
+
+GRADIENT_SOLVERS = {"gd": 100_000, "bfgs": 5_000, "cg": 5_000}  # with the default `max_iter`
+
+
+def check_solver(solver: Any, learning_rate: Any, max_iter: Any, *others: str) -> None:
+    """Refuse an unknown solver, or settings that it would ignore."""
+    valid = ("auto", *others, *GRADIENT_SOLVERS)
+    if not isinstance(solver, str) or solver not in valid:
+        raise unknown("solver", solver, valid)
+    if learning_rate is not None and positive("learning_rate", learning_rate) and solver != "gd":
+        raise InputError("learning_rate applies to gradient descent only. Add solver='gd'.")
+    if max_iter is not None and count("max_iter", max_iter) and solver not in GRADIENT_SOLVERS:
+        raise InputError("max_iter applies only to the solvers 'gd', 'bfgs' and 'cg'.")
+
+
+def fit_ridge(
+    problem: Problem,
+    lam: float,
+    solver: str,
+    learning_rate: float | None = None,
+    max_iter: int | None = None,
+    sigma: float | None = None,
+) -> tuple[Array, dict[str, Any]]:
+    """The standardised ridge coefficients, and the fields that the solver adds to the result."""
+    check_solver(solver, learning_rate, max_iter)
+    penalty = problem.penalty
+    if penalty.l1.any():
+        raise InputError(
+            f"solver={solver!r} needs a smooth objective, and the {problem.prior.estimator} has "
+            "a kink at zero. Leave solver out."
+        )
+    sigma = sigma or (problem.sigma if isinstance(problem.sigma, float) else problem.unit)
+    ridge = lam * penalty.l2 + penalty.fixed * sigma**2 / problem.n
+    cost = objective(problem, sigma, ridge, penalty.loc)
+    return descend(problem, cost, solver, learning_rate, max_iter)
+
+
+def objective(
+    problem: Problem, sigma: float, ridge: Array | float = 0.0, loc: Array | float = 0.0
+) -> Cost:
+    """The mean loss plus the penalty, with slopes in units of sd(y) where there is a sigma."""
+    family, unit = problem.family, problem.unit
+    in_memory = None
+    if family.quadratic:
+        in_memory = problem.least_squares.as_rows()
+    elif isinstance(problem.design.rows, Block):
+        in_memory = problem.rows
+
+    def cost(point: Array) -> tuple[float, Array]:
+        coef = point * unit
+        work = partial(_loss, family, coef, sigma)
+        parts = [work(in_memory)] if in_memory else list(problem.each_block(work))
+        loss = np.sum(parts, axis=0) / problem.n
+        pull = ridge * (coef - loc)
+        return (loss[0] + pull @ (coef - loc) / 2) / unit**2, (loss[1:] + pull) / unit
+
+    return cost
+
+
+def _loss(family: Family, coef: Array, sigma: float, rows: StandardRows) -> Array:
+    """A block's loss, followed by its gradient. Linear: half the squared error."""
+    eta = rows.eta(coef)
+    score = family.derivatives(rows.y, eta if rows.outputs > 1 else eta[0], sigma)[0]
+    value = log_likelihoods(family, rows, coef[None], np.array([sigma]))
+    value += rows.weights.sum() * math.log(sigma)
+    return -(sigma**2) * np.concatenate([value, rows.cross(score)])
+
+
+def descend(
+    problem: Problem,
+    cost: Cost,
+    solver: str,
+    learning_rate: float | None,
+    max_iter: int | None,
+    exact: Array | None = None,
+) -> tuple[Array, dict[str, Any]]:
+    """Minimise an `objective`. The `exact` solution, if known, exposes a flat valley."""
+    start, steps, unit = null_start(problem), max_iter or GRADIENT_SOLVERS[solver], problem.unit
+    found: Descent
+    if solver == "gd":
+        try:
+            found = gradient_descent(cost, start, learning_rate, steps)
+        except DivergenceError as error:
+            error.cost_history *= unit**2
+            raise
+    else:
+        require_memory(40 * start.size**2 * (solver == "bfgs"), "BFGS", "Use solver='cg'.")
+        found = scipy_descent(solver.upper(), cost, start, steps)
+    details: dict[str, Any] = {
+        "iterations": len(found.costs) - 1,
+        "cost_history": found.costs * unit**2,
+    }
+    short = exact is not None and found.costs[-1] > cost(exact / unit)[0] + 1e-8
+    if short or not found.converged:
+        _unfinished(solver, details["iterations"], max_iter)
+        details["converged"] = False
+    return found.point * unit, details
+
+
+def _unfinished(solver: str, steps: int, max_iter: int | None) -> None:
+    """A caller who caps the steps gets the last iterate. Nobody else gets a wrong estimate."""
+    message = f"solver={solver!r} stopped after {steps:,} steps, short of the optimum."
+    if steps != max_iter:
+        raise InputError(f"{message} Leave solver out, for an exact method.")
+    warnings.warn(message, ConvergenceWarning, stacklevel=6)

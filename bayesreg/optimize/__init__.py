@@ -1,1 +1,0 @@
-"""Optimisers: functions from a `Problem` to arrays."""

@@ -1,0 +1,1 @@
+"""Penalised fits: the posterior mode at one lambda or along many."""

@@ -1,0 +1,86 @@
+"""One penalty in four vocabularies: lambda, a prior's scale, glmnet's and scikit-learn's."""
+
+from dataclasses import replace
+from importlib.metadata import distributions
+from typing import Any
+
+import numpy as np
+
+from bayesreg.errors import InputError, positive
+from bayesreg.path.fit_map import fit_map
+from bayesreg.path.fit_path import tunable_priors
+from bayesreg.problem import Problem
+
+
+def equivalents(problem: Problem, lam: float) -> dict[str, Any]:
+    """The settings that give the same mode as this lambda; None where there are none.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> model = br.Model("progression ~ .", br.datasets.diabetes(), sigma=50)
+    >>> same = model.equivalents(0.5)
+    >>> round(same["scale"], 2), same["scikit-learn"]
+    (3.36, {'estimator': 'Ridge', 'alpha': 221.0})
+    """
+    prior, *others = tunable_priors(problem.prior)
+    if others:
+        raise InputError("a lambda belongs to one l1_ratio. Give the model just that one.")
+    problem = problem.with_prior(replace(prior, lam=positive("lam", lam)))
+    plain = not prior.loc and problem.settings.intercept.scale is None
+    return {
+        "lam": float(lam),
+        "scale": _scale(problem),
+        "glmnet": _glmnet(problem) if plain else None,
+        "scikit-learn": _scikit_learn(problem) if plain else None,
+    }
+
+
+def _scale(problem: Problem) -> float | None:
+    """Sigma is the known one, or else the fit's."""
+    if "scale" not in vars(problem.prior):
+        return None
+    sigma = problem.sigma if isinstance(problem.sigma, float) else fit_map(problem).sigma
+    return float(problem.scale_for_lam(problem.prior.lam, sigma))
+
+
+def _glmnet(problem: Problem) -> dict[str, Any] | None:
+    family, prior, factors = problem.family, problem.prior, problem.settings.penalty_factors
+    shared = family.quadratic or (
+        not family.has_sigma and (family.outputs == 1 or family.symmetric)
+    )
+    if not shared or not problem.scaling.intercept:
+        return None
+    # glmnet rescales the penalty factors to a mean of 1, and divides all linear ridge by sd(y).
+    lam = prior.lam * (1.0 if factors is None else np.mean(factors))
+    lam *= problem.unit if prior.l1_ratio == 0 else 1.0
+    standardize = bool(problem.settings.standardize)
+    return {"alpha": prior.l1_ratio, "lambda": float(lam), "standardize": standardize}
+
+
+def _scikit_learn(problem: Problem) -> dict[str, Any] | None:
+    """For predictors that are standardised as in the model."""
+    family, lam, (l1, l2) = problem.family, problem.prior.lam, problem.mix
+    if problem.settings.penalty_factors is not None:
+        return None
+    if family.quadratic and not l1:
+        return {"estimator": "Ridge", "alpha": problem.n * lam}
+    if family.quadratic and not l2:
+        return {"estimator": "Lasso", "alpha": lam}
+    if family.quadratic:
+        return {"estimator": "ElasticNet", "alpha": lam * (l1 + l2), "l1_ratio": l1 / (l1 + l2)}
+    if family.outcome in ("binary", "successes", "classes"):
+        # Only SAGA fits an L1 penalty and leaves the intercept free.
+        solver = {"solver": "saga", "max_iter": 10_000} if l1 else {}
+        strength = {"C": 1 / (problem.n * lam)} if _takes_c() else {"alpha": problem.n * lam}
+        return {"estimator": "LogisticRegression", **strength, "l1_ratio": l1, **solver}
+    if family.outcome == "count" and not l1:
+        return {"estimator": "PoissonRegressor", "alpha": lam}
+    return None
+
+
+def _takes_c() -> bool:
+    """Whether the installed scikit-learn is older than 1.10, which replaces `C` with `alpha`."""
+    versions = (found.version.split(".") for found in distributions(name="scikit-learn"))
+    major, minor, *_ = next(versions, ["1", "10"])
+    return (int(major), int(minor)) < (1, 10)

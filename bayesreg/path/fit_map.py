@@ -1,0 +1,91 @@
+"""The posterior mode under a Gaussian, Laplace or elastic net prior."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.errors import InputError, listing
+from bayesreg.mle.aliasing import aliased
+from bayesreg.mle.fit_mle import fit_mle
+from bayesreg.mle.goodness_of_fit import make_estimate
+from bayesreg.mle.teaching_solvers import check_solver, fit_ridge
+from bayesreg.path.degrees_of_freedom import effective_size
+from bayesreg.path.fit_path import refuse_unsettled, require_mode, symmetrised
+from bayesreg.path.fold_problems import Trainings
+from bayesreg.path.joint_mode import joint_sigma, with_sigma
+from bayesreg.path.solution import EXACT_TOLERANCE, learns_sigma
+from bayesreg.path.solve_paths import solve_paths
+from bayesreg.path.weak_mode import fit_weak_mode
+from bayesreg.priors import Weak
+from bayesreg.problem import Problem
+from bayesreg.results.point_fit import PointFit
+
+MOST_CHECKED = 300  # columns; the search for dependent ones grows with their square
+
+
+def fit_map(
+    problem: Problem,
+    solver: str = "auto",
+    learning_rate: float | None = None,
+    max_iter: int | None = None,
+) -> PointFit:
+    """The mode, for a prior whose `lam` or `scale` is a number."""
+    prior = problem.prior
+    if isinstance(prior, Weak):
+        if (solver, learning_rate, max_iter) != ("auto", None, None):
+            raise InputError("the mode under Weak() has its own solver. Leave solver out.")
+        return fit_weak_mode(problem)
+    require_mode(prior)
+    if prior.lam == 0 and not problem.penalty.fixed.any():
+        return fit_mle(problem, solver=solver, learning_rate=learning_rate, max_iter=max_iter)
+    check_solver(solver, learning_rate, max_iter)
+    refuse_unsettled(problem, 1.0 if prior.lam is None else prior.lam)
+    trainings, lam = _with_lambda(problem)
+    lams, fixed = np.array([lam]), trainings.whole
+    sigma = fixed.sigma if isinstance(fixed.sigma, float) else 1.0
+    details: dict[str, Any] = {}
+    if solver == "auto" or learns_sigma(fixed):
+        [solution] = solve_paths(trainings, lams, EXACT_TOLERANCE)
+        coef, sigma = symmetrised(problem, solution, lams).last(problem.scaling)
+    if solver != "auto":
+        coef, details = fit_ridge(problem, lam, solver, learning_rate, max_iter, sigma)
+    if sigma < 1e-11 * problem.unit and learns_sigma(fixed) and not problem.family.quadratic:
+        raise InputError(
+            "most rows fit exactly, so the likeliest sigma is zero. Give sigma= a value, or use "
+            "the linear family."
+        )
+    df, notes = effective_size(trainings, coef, lam, sigma)
+    notes += _ties(problem, coef)
+    return make_estimate(
+        problem, coef, method=prior.estimator, lam=lam, df=df, sigma=sigma, notes=notes, **details
+    )
+
+
+def _ties(problem: Problem, coef: Array) -> tuple[str, ...]:
+    """A note if the LASSO had to choose among columns that add up to each other."""
+    width = problem.scaling.width
+    if problem.prior.l1_ratio != 1 or width > min(problem.n - 1, MOST_CHECKED):
+        return ()
+    repeats = np.array(problem.labels)[:width][
+        aliased(problem, np.ones(problem.size, bool))[:width]
+    ]
+    note = (
+        f"Other columns add up to {listing(repeats)}, so the LASSO's choice among these dependent "
+        "columns may not be unique. Its predictions are."
+    )
+    return (note,) if repeats.size and coef[int(problem.scaling.intercept) :].any() else ()
+
+
+def _with_lambda(problem: Problem) -> tuple[Trainings, float]:
+    """A prior's scale implies a lambda once sigma is settled."""
+    prior = problem.prior
+    if prior.scale is None:
+        return Trainings.alone(problem), prior.lam
+    if isinstance(problem.sigma, float):
+        return Trainings.alone(problem), problem.lam_for_scale(prior.scale, problem.sigma)
+    trainings = Trainings.alone(with_sigma(problem, problem.unit))
+    sigma = joint_sigma(problem, trainings)
+    known = replace(trainings, problems=[with_sigma(problem, sigma)])
+    return known, problem.lam_for_scale(prior.scale, sigma)

@@ -1,0 +1,85 @@
+"""The lambdas of a path: the user's, or a default grid that is free of the data's units."""
+
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
+from bayesreg.errors import InputError, number
+from bayesreg.families import Family
+from bayesreg.path.fold_problems import Trainings
+from bayesreg.path.solution import EXACT_TOLERANCE
+from bayesreg.path.solve_paths import solve_paths
+from bayesreg.problem import Problem, Scaling
+from bayesreg.problem.views import narrowed
+
+POINTS = 100
+MOST_POINTS = 10_000
+
+
+def checked_grid(lams: Any) -> Array:
+    """The user's lambdas, falling, and each only once."""
+    given = np.ravel(np.asarray(lams, object))
+    if not 0 < given.size <= MOST_POINTS:
+        raise InputError(f"lams must hold from 1 to {MOST_POINTS:,} numbers, not {given.size:,}.")
+    for lam in given:
+        if type(lam) is not float or not 0 <= lam < np.inf:
+            number("each of lams", lam, low=0)
+    return np.unique(given.astype(float))[::-1].copy()
+
+
+def default_grid(trainings: Trainings) -> Array:
+    """Falls by equal factors from a lambda that leaves no slope, or next to none."""
+    problem = trainings.whole
+    penalty, columns = problem.penalty, problem.scaling.scale.size
+    if not penalty.shrunk.any():
+        return np.ones(1)
+    if not penalty.l1.any():
+        return np.geomspace(*_ridge_range(problem), POINTS)
+    ratios = np.abs(_null_gradient(trainings))[penalty.shrunk] / penalty.l1[penalty.shrunk]
+    top = ratios.max() if ratios.max() > 1e-12 * problem.unit else problem.unit
+    # Columns in different units, or with different factors, enter at different lambdas.
+    l1 = penalty.l1[penalty.shrunk]
+    typical = min(l1[ratios.argmax()] / np.median(l1), 1.0)
+    return top * np.geomspace(1, typical * (1e-2 if problem.n < 4 * columns else 1e-3), POINTS)
+
+
+def extension(lams: Array) -> Array:
+    """The grid's next points, down to a tenth of its end."""
+    factor = lams[-1] / lams[-2]
+    return lams[-1] * factor ** np.arange(1, np.ceil(np.log(0.1) / np.log(factor) - 1e-9) + 1)
+
+
+def _ridge_range(problem: Problem) -> tuple[float, float]:
+    """Far above the sum of the eigenvalues of X'X / n, and far below their mean."""
+    family, l2 = problem.family, problem.penalty.l2[: problem.scaling.width]
+    variances, information = 1 / l2[l2 > 0], 1.0
+    if family.outputs > 1:
+        information = (1 - 1 / family.outputs) / family.outputs
+    elif not family.has_sigma:
+        mean = problem.moments[1].mean
+        information = float(family.derivatives(mean, family.link(mean))[1][0])
+    smallest = variances.min() * max(variances.size / problem.n, 1)
+    return 100 * information * variances.sum(), 1e-3 * information * smallest
+
+
+def _null_gradient(trainings: Trainings) -> Array:
+    """The gradient where only the unpenalised coefficients are fitted."""
+    problem = trainings.whole
+    null = narrowed(problem, ~problem.penalty.shrunk[: problem.scaling.width])
+    alone = Trainings([null], trainings.rows, trainings.summaries[-1:])
+    [solution] = solve_paths(alone, np.ones(1), EXACT_TOLERANCE)
+    coef, sigma = solution.last(problem.scaling)
+    if trainings.summed_up:
+        gram = problem.scaling.gram(trainings.summaries[-1])
+        return gram[-1, :-1] - gram[:-1, :-1] @ coef
+    work = partial(_gradient, problem.family, problem.scaling, coef, sigma)
+    return reduce(np.add, trainings.rows.map(work)) * sigma**2 / problem.n
+
+
+def _gradient(family: Family, scaling: Scaling, coef: Array, sigma: float, block: Block) -> Array:
+    rows = scaling.standardise(block)
+    eta = rows.eta(coef)
+    return rows.cross(family.derivatives(rows.y, eta if len(eta) > 1 else eta[0], sigma)[0])

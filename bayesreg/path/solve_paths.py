@@ -1,0 +1,180 @@
+"""The MAP estimates along a grid of lambdas, by the method that suits the problem's shape."""
+
+import time
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+import scipy.sparse
+
+from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
+from bayesreg.data.summary import Summary
+from bayesreg.machine import in_threads, single_threaded_blas
+from bayesreg.mle.newton import null_start
+from bayesreg.path.coordinate_descent import solve_by_coordinates
+from bayesreg.path.fold_problems import Trainings
+from bayesreg.path.gram_solver import Quadratic, ridge_path
+from bayesreg.path.proximal_newton import solve_by_passes
+from bayesreg.path.screening import MOST_ACTIVE, Matrix, Screened
+from bayesreg.path.solution import PATH_TOLERANCE, Accuracy, Solution, Solving, Start
+from bayesreg.priors import Gaussian
+from bayesreg.problem import Problem
+
+Result = TypeVar("Result")
+
+LARGE = 2_000_000  # numbers in X
+WIDEST_STEP = 0.75  # from one lambda to the next
+
+
+def solve_paths(
+    trainings: Trainings,
+    lams: Array,
+    tolerance: float = PATH_TOLERANCE,
+    after: Sequence[Solution] | None = None,
+) -> list[Solution]:
+    """Each problem's solutions at falling lambdas. `after` gives paths to set out from."""
+    problems, whole = trainings.problems, trainings.whole
+    if after is None:
+        starts = _null_starts(trainings)
+    else:
+        starts = [path.last(each.scaling) for path, each in zip(after, problems, strict=True)]
+    if trainings.summed_up:
+        summed = zip(problems, trainings.summaries, starts, strict=True)
+        return _finish([_from_summary(*each, lams, tolerance) for each in summed])
+    rows = trainings.rows
+    if not isinstance(rows, Block) or _suits_passes(whole, rows, len(lams)):
+        with single_threaded_blas():
+            return solve_by_passes(trainings, lams, tolerance, starts)
+    dense = not scipy.sparse.issparse(rows.X) or len(rows) * whole.scaling.width <= LARGE
+    penalty, outputs = whole.penalty, whole.family.outputs
+    shrunk = penalty.shrunk.sum() / outputs
+    if dense and not penalty.l1.any() and len(rows) < min(shrunk, 2 * MOST_ACTIVE / outputs):
+        return _finish([_in_row_space(problem, lams, tolerance) for problem in problems])
+    matrix = Matrix(whole, rows) if dense and (penalty.l1 == 0).sum() <= MOST_ACTIVE else None
+    grid = _with_steps(whole, lams, after is None)
+    solutions = _finish(
+        [
+            _in_memory(problem, matrix, fold if len(problems) > 1 else -2, start, grid, tolerance)
+            for fold, (problem, start) in enumerate(zip(problems, starts, strict=True))
+        ]
+    )
+    wanted = np.searchsorted(-grid, -lams)
+    return solutions if len(grid) == len(lams) else [each.take(wanted) for each in solutions]
+
+
+def _null_starts(trainings: Trainings) -> list[Start]:
+    whole = trainings.whole
+    sigma = whole.sigma if isinstance(whole.sigma, float) else whole.unit
+    intercepts = null_start(whole).reshape(whole.family.outputs, -1)[:, :1]
+    firsts = (np.arange(problem.scaling.width) == 0 for problem in trainings.problems)
+    return [Start((intercepts * first).ravel(), sigma) for first in firsts]
+
+
+def _suits_passes(problem: Problem, rows: Block, lams: int) -> bool:
+    """Passes win where the rows overflow the cache, and compile least for one small fit."""
+    if lams == 1 and problem.size <= min(200, max(len(rows), 60)):
+        return True
+    tall = problem.size <= min(MOST_ACTIVE, len(rows) / 20)
+    return tall and len(rows) * problem.scaling.width > LARGE and rows.X.size > LARGE / 4
+
+
+def _with_steps(problem: Problem, lams: Array, from_null: bool) -> Array:
+    """The grid with further lambdas in its gaps: in small steps, few columns enter by mistake."""
+    l1 = problem.penalty.l1
+    if not l1.any():
+        return lams
+    # No standardised column's gradient exceeds sd(y).
+    top = max(problem.moments[1].sd[0] / np.median(l1[l1 > 0]), lams[0]) if from_null else lams[0]
+    steps = [lams]
+    for high, low in pairwise(np.maximum([top, *lams], 1e-6 * top)):
+        if low < WIDEST_STEP * high:
+            count = int(np.ceil(np.log(low / high) / np.log(WIDEST_STEP)))
+            steps.append(np.geomspace(high, low, count + 1)[1:-1])
+    return lams if len(steps) == 1 else np.unique(np.concatenate(steps))[::-1].copy()
+
+
+def _from_summary(
+    problem: Problem, summary: Summary, start: Start, lams: Array, tolerance: float
+) -> Solving:
+    joined, hold = problem.scaling.gram(summary), start.sigma**2 / problem.n
+    gram, linear = joined[:-1, :-1].copy(), joined[-1, :-1]
+    sigmas = np.full(len(lams), start.sigma)
+    if not problem.penalty.l1.any():
+        coefs = ridge_path(gram, linear, problem.penalty, lams, hold)
+        return Solution(problem.scaling, coefs, sigmas)
+    model, parts = Quadratic(gram, problem.penalty), []
+    accuracy = Accuracy.of(problem, tolerance)
+    batch = max(1, int(2e9 / len(gram) ** 3))
+    for first in range(0, len(lams), batch):
+        parts.append(
+            model.minimise(linear, lams[first : first + batch], hold, accuracy, start.coef)
+        )
+        yield
+    return Solution(problem.scaling, np.concatenate(parts), sigmas)
+
+
+def _in_memory(
+    problem: Problem, matrix: Matrix | None, fold: int, start: Start, lams: Array, tolerance: float
+) -> Solving:
+    """By Newton's method for as long as the active set can be factored, then by coordinates."""
+    parts = []
+    if matrix is not None:
+        parts = yield from Screened(problem, matrix, fold, tolerance, start).solve(lams)
+    done = sum(len(part.coefs) for part in parts)
+    if done < len(lams):
+        start = Solution.sparse(problem.scaling, parts).last(problem.scaling) if done else start
+        parts += yield from solve_by_coordinates(problem, lams[done:], tolerance, start)
+    return Solution.sparse(problem.scaling, parts)
+
+
+def _in_row_space(problem: Problem, lams: Array, tolerance: float) -> Solving:
+    """Ridge slopes lie in the span of the rows, so a wide problem equals a square one."""
+    scaling, block, first = (
+        problem.scaling,
+        problem.design.rows.collect(),
+        problem.scaling.intercept,
+    )
+    l2, loc = (part[first : scaling.width] for part in problem.penalty[1:3])
+    Z = scaling.standardise(block).dense[:, first:]
+    free, centre = Z[:, l2 == 0], Z @ loc
+    root = np.divide(1, np.sqrt(l2), out=np.zeros(l2.size), where=l2 > 0)
+    Z *= root
+    values, vectors = np.linalg.eigh(Z @ Z.T)
+    kept = values > 1e-14 * values[-1]
+    lengths, vectors = np.sqrt(values[kept]), vectors[:, kept]
+    yield
+    offset = centre if block.offset is None else centre + block.offset
+    square = replace(block, X=np.c_[free, vectors * lengths], offset=offset, fold=None)
+    factors = 1.0 * (np.arange(square.X.shape[1]) >= free.shape[1])
+    settings = replace(
+        problem.settings, prior=Gaussian(), standardize=False, penalty_factors=factors
+    )
+    [small] = solve_paths(
+        Trainings.alone(Problem(replace(problem.design, rows=square), settings)), lams, tolerance
+    )
+    found = small.scaling.to_original(small.coefs).reshape(len(lams) * scaling.outputs, -1)
+    coefs, split = np.empty((len(found), scaling.width)), first + free.shape[1]
+    coefs[:, :first] = found[:, :first] - scaling.y_centre
+    coefs[:, first:] = (found[:, split:] / lengths @ vectors.T) @ Z * root + loc
+    coefs[:, first + np.flatnonzero(l2 == 0)] += found[:, first:split]
+    return Solution(scaling, coefs.reshape(len(lams), -1), small.sigmas)
+
+
+def _finish(solvers: Sequence[Generator[None, None, Result]]) -> list[Result]:
+    """Run solvers on all cores, in rounds of half a second, between which Ctrl-C takes effect."""
+    results: dict[int, Result] = {}
+
+    def run(k: int) -> None:
+        try:
+            while time.monotonic() < deadline:
+                next(solvers[k])
+        except StopIteration as done:
+            results[k] = done.value
+
+    while waiting := [k for k in range(len(solvers)) if k not in results]:
+        deadline = time.monotonic() + 0.5
+        list(in_threads(run, waiting))
+    return [results[k] for k in range(len(solvers))]

@@ -1,0 +1,1 @@
+"""Predictions and effects, as functions of a fit."""

@@ -1,0 +1,114 @@
+"""The mean of y and its changes, averaged over rows, at each of a fit's parameter vectors."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
+from bayesreg.predict.population import Population, dense
+from bayesreg.results.mixture import Draws, Part
+
+_NUDGE = 1e-7
+
+
+class Tangent(NamedTuple):
+    """How some columns of X change with a variable: (rows, columns), or None for one to one.
+
+    A column of rates beyond those of `columns` is the offset's.
+    """
+
+    columns: Array
+    rates: Array | None = None
+
+
+class Switch(NamedTuple):
+    """A column of X that has only two values."""
+
+    column: int
+    low: float
+    high: float
+
+
+def average_mean(probes: Draws, block: Block, shares: Array) -> Array:
+    """(probes, outputs): the mean of y, averaged over the rows."""
+    if probes.linear:
+        block, shares = _middle_row(block, shares), np.ones(1)
+    parts = probes.visit(block, lambda part: probes.mean(part.mixture.at.eta) @ shares[part.place])
+    return np.reshape(sum(parts), (len(probes), -1))
+
+
+def _middle_row(block: Block, shares: Array) -> Block:
+    """Where y is eta plus noise, the average row stands for all of them."""
+    offset = None if block.offset is None else np.atleast_1d(shares @ block.offset)
+    return Block((shares @ block.X)[None], np.zeros(1), np.ones(1), offset)
+
+
+def average_slopes(
+    probes: Draws, rows: Population, tangents: Mapping[str, Tangent]
+) -> dict[str, Array]:
+    """Each variable's (probes, outputs) average derivative of the mean, in one pass for all."""
+    if not tangents:
+        return {}
+    block = rows.block
+    own = [tangent.rates for tangent in tangents.values() if tangent.rates is not None]
+    rates = np.column_stack([np.ones(len(block)), *own]) * rows.shares[:, None]
+    if probes.linear:
+        gains = np.broadcast_to(rates.sum(axis=0), (1, len(probes), 1, rates.shape[1]))
+    else:
+        gains = np.asarray(
+            sum(probes.visit(block, lambda part: _gains(probes, part, rates[part.place])))
+        )
+    coefs, start, slopes = _coefficients(probes), 1, {}
+    for name, (columns, own_rates) in tangents.items():
+        width = 1 if own_rates is None else own_rates.shape[1]
+        places = [0] if own_rates is None else start + np.arange(width)
+        start += 0 if own_rates is None else width
+        ones = np.ones((*coefs.shape[:2], width - len(columns)))
+        moved = np.concatenate([coefs[..., columns], ones], axis=-1)
+        slopes[name] = np.einsum("mskc,smc->sk", gains[..., places], moved)
+    return slopes
+
+
+def _gains(probes: Draws, part: Part, rates: Array) -> Array:
+    """(outputs, probes, outputs, rates): how each eta moves each mean, summed with the rates."""
+    family, eta = part.mixture.family, part.mixture.at.eta
+    size = _NUDGE * (np.abs(eta).max() if probes.back else 1.0)  # eta then has the units of y
+    nudges, means = size * np.eye(family.outputs)[..., None], probes.mean(eta)
+    gains = [(probes.mean(eta + nudge) - means) @ rates for nudge in nudges]
+    return np.reshape(gains, (family.outputs, len(eta), family.outputs, -1)) / size
+
+
+def average_switches(
+    probes: Draws, rows: Population, switches: Mapping[str, Switch]
+) -> dict[str, Array]:
+    """Each switch's (probes, outputs) average change from low to high, in one pass for all."""
+    if not switches:
+        return {}
+    columns = np.array([switch.column for switch in switches.values()])
+    low, high = np.array([switch[1:] for switch in switches.values()], float).T
+    jumps = np.moveaxis(_coefficients(probes)[..., columns] * (high - low), -1, 0)
+    shares = rows.shares
+
+    def changes(part: Part) -> Array:
+        # Every row is at one of the two values already, so only the other needs computing.
+        signs = np.where(dense(part.rows.X[:, columns]) == low, 1.0, -1.0).T
+        means = probes.mean(eta := part.mixture.at.eta)
+        return np.array(
+            [
+                (probes.mean(eta + probes.by_draw(np.outer(sign, jump.T))) - means)
+                @ (sign * shares[part.place])
+                for jump, sign in zip(jumps, signs, strict=True)
+            ]
+        )
+
+    if not probes.linear:
+        jumps = np.reshape(sum(probes.visit(rows.block, changes)), jumps.shape)
+    return dict(zip(switches, jumps, strict=True))
+
+
+def _coefficients(probes: Draws) -> Array:
+    """(probes, outputs, columns of X)."""
+    coefs = probes.coefs.reshape(len(probes), probes.family.outputs, -1)
+    return coefs[..., int(probes.encoder.intercept) :]

@@ -1,0 +1,268 @@
+"""What a predictor does to the mean of y, on the scale of y."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import combinations, product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from bayesreg.arrays import Array
+from bayesreg.errors import InputError, listing, number
+from bayesreg.predict.averages import (
+    Switch,
+    Tangent,
+    average_mean,
+    average_slopes,
+    average_switches,
+)
+from bayesreg.predict.estimability import column_sizes, null_direction
+from bayesreg.predict.population import FEW_VALUES, Population, dense, idle_offset
+from bayesreg.results.back_transform import BackTransform, labelled
+from bayesreg.results.display import percent
+from bayesreg.results.mixture import Draws
+
+if TYPE_CHECKING:
+    from bayesreg.results.fit import Fit
+
+GRID_POINTS = 100
+MOST_LEVELS = 200
+_NUDGE = 1e-5
+
+Effects = dict[tuple[str, str], Array]  # (probes, outputs) for each predictor and change
+
+
+def predict_along(
+    fit: "Fit",
+    rows: Population,
+    name: str,
+    values: Any,
+    by: str | None,
+    at: Mapping[str, Any],
+    level: float,
+    back_transform: bool,
+) -> pd.DataFrame:
+    """As `Fit.predict_along`."""
+    axes = {name: _grid(rows, name) if values is None else list(np.ravel(values))}
+    if by is not None:
+        if by == name:
+            raise InputError(f"by must name another predictor than {name!r}.")
+        levels = _levels(rows, by) if _has_few_values(rows, by) else _quartiles(rows, by)
+        axes = {by: list(np.ravel(at[by])) if by in at else levels} | axes
+    grid = pd.DataFrame(product(*axes.values()), columns=list(axes))
+    held = {key: value for key, value in rows.typical(at).items() if key not in axes}
+    new = pd.DataFrame(held | dict(grid.items()), grid.index)
+    # These values are in the model's own units, and none is a code for a missing one.
+    fit = replace(fit, encoder=replace(fit.encoder, reading={})) if fit.encoder.reading else fit
+    table = fit.predict(new, level, back_transform=back_transform, **idle_offset(fit.encoder))
+    table.index = grid.set_index(list(axes)).index
+    table.attrs["at"] = held
+    return table
+
+
+def contrasts(
+    fit: "Fit",
+    rows: Population,
+    name: str,
+    levels: Any,
+    pairwise: bool,
+    level: float,
+    back: BackTransform | None,
+) -> pd.DataFrame:
+    """As `Fit.contrasts`."""
+    rows.values(name)
+    levels = _levels(rows, name) if levels is None else np.ravel(np.array(levels, object)).tolist()
+    if len(levels) < 2 or pd.isna(levels).any():
+        raise InputError(f"a contrast needs two or more values of {name!r}, not {levels}.")
+    if name not in rows.encoder.levels and rows.values(name).dtype.kind != "b":
+        levels = [number(f"a value of {name!r}", value) for value in levels]
+    work = partial(_differences, rows=rows, name=name, levels=levels, pairwise=pairwise)
+    return _table(fit, rows, work, level, back)
+
+
+def marginal_effects(
+    fit: "Fit", rows: Population, names: Any, level: float, back: BackTransform | None
+) -> pd.DataFrame:
+    """As `Fit.marginal_effects`."""
+    names = fit.encoder.variables if names is None else [names] if isinstance(names, str) else names
+    if not len(names):
+        raise InputError("there is no predictor whose effect could be computed.")
+    tangents = {name: _tangent(rows, name) for name in names}
+    return _table(fit, rows, partial(_marginal, rows=rows, tangents=tangents), level, back)
+
+
+def _marginal(probes: Draws, rows: Population, tangents: Mapping[str, Tangent | None]) -> Effects:
+    names = list(tangents)
+    slopes = average_slopes(probes, rows, {k: t for k, t in tangents.items() if t is not None})
+    stepped = {name: _steps(rows, name) for name in names if name not in slopes}
+    switches = {
+        name: Switch(column, *levels)
+        for name, levels in stepped.items()
+        if (column := rows.own_column(name)) is not None
+    }
+    switched = average_switches(probes, rows, switches)
+    effects: Effects = {}
+    for name in names:
+        if name in slopes:
+            effects[name, "slope"] = slopes[name]
+        elif name in switched:
+            effects[name, _versus(*stepped[name])] = switched[name]
+        else:
+            effects |= _differences(probes, rows, name, stepped[name], pairwise=False)
+    return effects
+
+
+def _steps(rows: Population, name: str) -> list[Any]:
+    """The values to contrast for a variable that has no slope: all of a few, or the two ends."""
+    few = _has_few_values(rows, name)
+    return _levels(rows, name) if few else _grid(rows, name)[:: GRID_POINTS - 1]
+
+
+def _has_few_values(rows: Population, name: str) -> bool:
+    return name in rows.encoder.levels or len(rows.levels(name)) <= FEW_VALUES
+
+
+def _levels(rows: Population, name: str) -> list[Any]:
+    levels = rows.levels(name)
+    if len(levels) > (MOST_LEVELS if name in rows.encoder.levels else FEW_VALUES):
+        raise InputError(
+            f"{name!r} has {len(levels):,} distinct values, too many to compare them all. "
+            f"Choose some with contrasts({name!r}, levels=[...]), or name other predictors."
+        )
+    return levels
+
+
+def _quartiles(rows: Population, name: str) -> list[Any]:
+    shares = [0.25, 0.5, 0.75]
+    values = rows.values(name).astype(float)
+    return np.quantile(values, shares, weights=rows.shares, method="inverted_cdf").tolist()
+
+
+def _grid(rows: Population, name: str) -> list[Any]:
+    values = rows.values(name)
+    if _has_few_values(rows, name):
+        return rows.levels(name)
+    return np.linspace(float(values.min()), float(values.max()), GRID_POINTS).tolist()
+
+
+def _differences(
+    probes: Draws, rows: Population, name: str, levels: Sequence[Any], pairwise: bool
+) -> Effects:
+    means = [average_mean(probes, rows.with_values(name, value), rows.shares) for value in levels]
+    pairs = (pair for pair in combinations(range(len(levels)), 2) if pairwise or pair[0] == 0)
+    return {(name, _versus(levels[i], levels[j])): means[j] - means[i] for i, j in pairs}
+
+
+def _versus(reference: Any, other: Any) -> str:
+    return " vs ".join(f"{x:.10g}" if isinstance(x, float) else str(x) for x in (other, reference))
+
+
+def _tangent(rows: Population, name: str) -> Tangent | None:
+    """None for a variable with levels, two values, steps such as I(x > 1), or a vertical rise."""
+    values = rows.values(name)
+    if name in rows.encoder.levels or len(rows.levels(name)) == 2:
+        return None
+    if (column := rows.own_column(name)) is not None:
+        return Tangent(np.array([column]))
+    if rows.is_dropped(name):
+        return Tangent(np.empty(0, int), np.empty((len(values), 0)))
+    x = values.astype(float)
+    # The step is relative near zero, for log(x), and stays within the range of a spline's knots.
+    spread = x.std() if np.ptp(x) else abs(x[0]) or 1.0
+    step = np.maximum(_NUDGE * np.minimum(spread, np.where(x, np.abs(x), np.inf)), 1e-12 * abs(x))
+    (columns, near), (wider, far) = (_secant(rows, name, x, size * step) for size in (1, 4))
+    # A step shows as a rate that depends on the width of the secant, if a row lies right on it,
+    # or else as a column that differs between the ends of the range but has no slope anywhere.
+    ends = _change(rows, name, x.min(), x.max())
+    if not np.array_equal(columns, wider) or not np.isin(_moved(ends), columns).all():
+        return None
+    largest = abs(near).max(axis=0)
+    jumps = abs(near - far) > largest / 2
+    # Where a curve is vertical, as sqrt(x) is at 0, the rate grows as the secant narrows.
+    edge = (x == 0) | (x == x.min()) | (x == x.max())
+    vertical = abs(near[edge]) - 1.01 * abs(far[edge]) > 1e-3 * largest
+    if jumps.any() or vertical.any() or not columns.size:
+        return None
+    return Tangent(columns[columns < rows.block.X.shape[1]], near)
+
+
+def _moved(change: Any) -> Array:
+    return np.flatnonzero(abs(change).sum(axis=0))
+
+
+def _change(rows: Population, name: str, start: Any, end: Any) -> Any:
+    """How X changes with a variable. If the offset changes too, it is one more column."""
+    before, after = (rows.with_values(name, values) for values in (start, end))
+    if before.offset is None or not rows.in_offset(name):
+        return after.X - before.X
+    parts = [after.X - before.X, (after.offset - before.offset)[:, None]]
+    return scipy.sparse.hstack(parts, "csr") if scipy.sparse.issparse(after.X) else np.hstack(parts)
+
+
+def _secant(rows: Population, name: str, x: Array, step: Array) -> tuple[Array, Array]:
+    """The columns that move with a variable, and their rates."""
+    below, above = np.maximum(x - step, x.min()), np.minimum(x + step, x.max())
+    if not np.ptp(x):
+        below, above = x - step * (x != 0), x + step
+    change = _change(rows, name, below, above)
+    columns = _moved(change)
+    return columns, dense(change[:, columns]) / (above - below)[:, None]
+
+
+def _table(
+    fit: "Fit",
+    rows: Population,
+    work: Callable[[Draws], Effects],
+    level: float,
+    back: BackTransform | None,
+) -> pd.DataFrame:
+    probes = fit.probes(back)
+    if not (effects := work(probes)):
+        raise InputError("the rows have one value of this predictor. Use contrasts(name, levels).")
+    keys: list[tuple[Any, ...]] = list(effects)
+    names = ["predictor", "change"]
+    if fit.family.outputs > 1:
+        keys = [(*key, label) for key in keys for label in fit.encoder.outcome.classes or ()]
+        names.append("class")
+    columns = fit.summarise(np.hstack(list(effects.values())), level)
+    table = pd.DataFrame(columns, pd.MultiIndex.from_tuples(keys, names=names))
+    table.columns.name = f"{percent(level)} equal-tailed" if "se" in columns else None
+    notes: tuple[str, ...] = ()
+    at_hand = fit.problem is not None and not fit.problem.design.partitioned
+    lost = _inestimable(fit, Population.of(fit, None) if at_hand else rows, probes, work)
+    which = listing(dict.fromkeys(f"{key[0]} ({key[1]})" for key in table.index[lost]), 5)
+    if which and (at_hand or getattr(fit, "aliases", None)):
+        table[lost] = np.nan
+        notes = (
+            f"Not estimable: {which}. The training rows leave a combination of levels empty, or "
+            "cannot tell some terms apart. Choose other rows with data=, or simplify the model.",
+        )
+    elif which:
+        notes = (
+            f"Perhaps not estimable: {which}. These rows leave a combination of levels empty, and "
+            "the training rows are not at hand to show whether they do too.",
+        )
+    return labelled(table, fit.encoder, back, notes)
+
+
+def _inestimable(
+    fit: "Fit", training: Population, probes: Draws, work: Callable[[Draws], Effects]
+) -> Any:
+    """Which effects differ between coefficients that fit the training rows equally well."""
+    rng, first = np.random.default_rng(0), int(not fit.encoder.intercept)
+    null = null_direction(fit, training, rng)[first:]
+    if not null.any():
+        return slice(0)
+    # A move of the same size in any other direction shows how large a real change is.
+    sizes = column_sizes(training.block.X)[first:]
+    moves = np.array([0 * null, null, rng.normal(size=null.size) / sizes])
+    moves[1:] /= np.linalg.norm(moves[1:] * sizes, axis=1, keepdims=True)
+    centre, sigma = probes.coefs.mean(axis=0), np.nan_to_num(probes.sigmas.mean())
+    unit = (sigma or 1.0) + 1e-3 * np.abs(centre * sizes).max() if fit.family.has_sigma else 1.0
+    coefs = centre + unit * np.kron(np.sqrt(np.arange(1, fit.family.outputs + 1)), moves)
+    moved = replace(probes, coefs=coefs, sigmas=np.full(3, sigma))
+    base, along_null, elsewhere = np.hstack(list(work(moved).values()))
+    return abs(along_null - base) > 1e-6 * (abs(elsewhere - base) + abs(base))

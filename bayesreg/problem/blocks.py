@@ -1,0 +1,78 @@
+"""A problem's coefficients as a list of blocks, each under one prior."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesreg.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class CoefficientBlock:
+    """Some coefficients of every linear predictor.
+
+    Attributes
+    ----------
+    columns
+        Their positions among the standardised columns.
+    prior
+        On (coefficient + `origin`) / `unit`, which undoes the scaling where the prior is stated
+        for the data as they are.
+    shares_scale
+        Whether the prior's strength is the common one, which lambda sets or the sampler learns.
+        If not, the prior is complete in itself.
+    factors
+        Multiples of the common penalty.
+    """
+
+    columns: Array
+    prior: Any
+    shares_scale: bool = False
+    unit: Array | float = 1.0
+    origin: float = 0.0
+    factors: Array | float = 1.0
+
+
+class Penalty(NamedTuple):
+    """The prior on the standardised coefficients; each array is (size,). With d = b - loc,
+
+        -log p(b) = rate * sum(l1 |d| + l2 d^2 / 2) + sum(fixed d^2 / 2),  rate = n * lam / sigma^2.
+
+    `fixed` is the precision of the blocks whose prior is complete. Under a scale mixture, `l1`
+    holds the inverse of each slope's relative scale.
+    """
+
+    l1: Array
+    l2: Array
+    loc: Array
+    fixed: Array
+
+    @classmethod
+    def of(
+        cls, blocks: Iterable[CoefficientBlock], mix: tuple[float, float], shape: tuple[int, int]
+    ) -> "Penalty":
+        """`mix` holds the weights of |b| and b^2 / 2, and `shape` is (outputs, width)."""
+        l1, l2, loc, fixed = arrays = np.zeros((4, *shape))
+        for block in blocks:
+            own, prior = (slice(None), block.columns), block.prior
+            if block.shares_scale:
+                l1[own] = mix[0] * block.factors / block.unit
+                l2[own] = mix[1] * block.factors / block.unit**2
+            elif prior.scale is None:
+                continue
+            else:
+                fixed[own] = (prior.scale * block.unit) ** -2
+            loc[own] = getattr(prior, "loc", 0.0) * block.unit - block.origin
+        return cls(*arrays.reshape(4, -1))
+
+    @property
+    def shrunk(self) -> Array:
+        """Which coefficients the common prior acts on."""
+        return (self.l1 > 0) | (self.l2 > 0)
+
+    @property
+    def flat(self) -> Array:
+        """Which coefficients no prior holds."""
+        return ~self.shrunk & (self.fixed == 0)

@@ -1,0 +1,271 @@
+"""One value for each coefficient: the MLE, a posterior mode, or a selected model."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
+from bayesreg.results.describe import ratio_table, shown, unpenalised
+from bayesreg.results.display import MOST_ROWS, Page, amount, number, percent
+from bayesreg.results.fit import Fit
+from bayesreg.results.mixture import Draws, Part
+from bayesreg.results.uncertainty import Uncertainty, checked_share
+
+# The methods that use no prior.
+_TITLES = {
+    "MLE": "Maximum-likelihood estimate",
+    "Firth": "Maximum-likelihood estimate with Firth's correction",
+    "best subset": "Best subset",
+    "unit weights": "Unit weights",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PointFit(Fit):
+    """A point estimate.
+
+    Attributes
+    ----------
+    method
+        "MLE", "Firth", "ridge", "LASSO", "elastic net", "best subset" or "unit weights".
+    values
+        The coefficients in the units of the data; NaN where aliased.
+    lam
+        The penalty; 0 if there is none.
+    df
+        The effective number of coefficients, the intercept included.
+    observations
+        The rows, or the sum of their weights. Unlike `n`, it does not count binomial trials.
+    sigma
+        The residual scale, in a family that has one. Linear: the root of RSS / (n - df).
+    deviance, null_deviance
+        Of this fit, and of the intercept and offset alone. Linear: residual sums of squares.
+    log_likelihood
+        With all its constants, and at the likeliest sigma, as in R.
+    covariance_root
+        R with covariance R @ R.T, (coefficients, rank); None where standard errors would mislead.
+    aliases
+        For each aliased column, the earlier columns that add up to it.
+    converged
+        False only if a solver was stopped by the caller's `max_iter`.
+    iterations, cost_history
+        The solver's steps, and the objective before each step of gradient descent, BFGS or CG.
+    candidates
+        For a selected model, the table that it was chosen from.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> fit = br.Model("progression ~ bmi + bp", br.datasets.diabetes()).mle()
+    >>> fit.summary()[["estimate", "se"]].round(1)
+    95% Wald   estimate    se
+    Intercept    -203.6  22.2
+    bmi             8.5   0.7
+    bp              1.4   0.2
+    """
+
+    method: str
+    values: Array
+    lam: float
+    df: float
+    observations: float
+    sigma: float | None
+    deviance: float
+    null_deviance: float
+    log_likelihood: float
+    covariance_root: Array | None = None
+    aliases: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    converged: bool = True
+    iterations: int | None = None
+    cost_history: Array | None = None
+    candidates: pd.DataFrame | None = None
+
+    @property
+    def coef(self) -> pd.Series:
+        """The coefficients, in the units of the data."""
+        return pd.Series(self.values, list(self.encoder.labels), copy=True)
+
+    def parameter_draws(self) -> tuple[Array, Array]:
+        sigma = 1.0 if self.sigma is None else self.sigma
+        return np.nan_to_num(self.values)[None], np.array([sigma])
+
+    def uncertainty(self) -> Uncertainty | None:
+        if self.covariance_root is None:
+            return None
+        df = self.df_residual if self.estimates_sigma else math.inf
+        return Uncertainty(self.covariance_root, df)
+
+    @property
+    def selected(self) -> tuple[str, ...]:
+        """The terms with a coefficient that is not zero."""
+        used = np.nan_to_num(self.values).reshape(self.family.outputs, -1).any(axis=0)
+        slopes = used[int(self.encoder.intercept) :]
+        return tuple(term for term, at in self.encoder.terms.items() if slopes[list(at)].any())
+
+    @property
+    def estimates_sigma(self) -> bool:
+        return self.family.has_sigma and not isinstance(self.settings.sigma, float)
+
+    @property
+    def df_residual(self) -> float:
+        """The degrees of freedom of the deviance."""
+        return self.observations * self.family_rank - self.df
+
+    @property
+    def df_null(self) -> float:
+        """The degrees of freedom of the null deviance."""
+        return (self.observations - self.encoder.intercept) * self.family_rank
+
+    @property
+    def family_rank(self) -> int:
+        """How many free coefficients one column brings."""
+        return self.family.outputs - self.family.symmetric
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion. An estimated sigma counts as a parameter."""
+        return -2 * self.log_likelihood + 2 * (self.df + self.estimates_sigma)
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion."""
+        parameters = self.df + self.estimates_sigma
+        return -2 * self.log_likelihood + math.log(self.observations) * parameters
+
+    @property
+    def r_squared(self) -> float:
+        """The share of the null deviance that the fit explains."""
+        return 1 - self.deviance / self.null_deviance if self.null_deviance else math.nan
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """One row for each coefficient.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`; for the MLE also `se`, `z` (`t` if sigma is estimated), `p` and the Wald
+            interval `lower` to `upper`. Where exp(coefficient) has a meaning, `odds_ratio` or
+            `rate_ratio`, for the MLE with `_lower` and `_upper`.
+        """
+        level, table = checked_share("level", level), {"estimate": self.values}
+        if (uncertainty := self.uncertainty()) is not None:
+            se = np.where(np.isnan(self.values), np.nan, np.linalg.norm(uncertainty.root, axis=1))
+            with np.errstate(divide="ignore", invalid="ignore"):
+                statistic = self.values / se
+            lower, upper = uncertainty.around(self.values, se, level)
+            table |= {"se": se, "t" if self.estimates_sigma else "z": statistic}
+            table |= {"p": 2 * stdtr(uncertainty.df, -np.abs(statistic))}
+            table |= {"lower": lower, "upper": upper}
+        if self.family.ratio:
+            ratio = self.family.ratio.replace(" ", "_")
+            names = {"estimate": ratio, "lower": f"{ratio}_lower", "upper": f"{ratio}_upper"}
+            with np.errstate(over="ignore"):
+                table |= {new: np.exp(table[old]) for old, new in names.items() if old in table}
+        interval = None if uncertainty is None else f"{percent(level)} Wald"
+        return pd.DataFrame(table, list(self.encoder.labels)).rename_axis(columns=interval)
+
+    def drop1(self) -> pd.DataFrame:
+        """Refit without each term in turn, on the rows of the full model.
+
+        A term stays if an interaction contains it. A penalised fit keeps its lambda or scale.
+
+        Returns
+        -------
+        DataFrame
+            "<none>", then one row for each term: the `df` lost, `deviance` and `aic`. The MLE adds
+            the test statistic, `F` if linear and else `lrt`, and its `p`; with a sandwich, `wald`.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.Model("progression ~ bmi + bp", br.datasets.diabetes()).mle()
+        >>> fit.drop1()["F"].round().tolist()
+        [nan, 146.0, 38.0]
+        """
+        from bayesreg.evaluate.drop_one import drop_one
+
+        return drop_one(self)
+
+    def residuals(self) -> pd.Series:
+        """The deviance residuals of the training rows. Linear: y less the fitted mean.
+
+        With more than two classes they have no sign.
+        """
+        rows = self.training("residuals()").design.as_new_rows()
+
+        def residual(part: Part) -> Array:
+            y, mixture = part.rows.y, part.mixture
+            size = np.sqrt(np.maximum(self.family.unit_deviance(y, mixture.at)[0], 0))
+            if self.family.outputs > 1:
+                return size
+            return size * np.sign(part.rows.response - mixture.mean())
+
+        coefs, sigmas = self.parameter_draws()
+        draws = Draws(self.encoder, coefs, np.nan_to_num(sigmas))
+        return pd.Series(draws.collect(rows.block, residual), rows.index)
+
+    def page(self) -> Page:
+        title = _TITLES.get(self.method, f"Posterior mode: {self.method}")
+        facts = self.facts() | ({"Prior": self._prior_fact()} if self.penalised else {})
+        return Page(title, facts | self._measures(), self._tables(), self.remarks())
+
+    @property
+    def penalised(self) -> bool:
+        """Whether this is the mode under a prior."""
+        return self.method not in _TITLES
+
+    def _prior_fact(self) -> str:
+        by_scale = getattr(self.settings.prior, "scale", None) is not None
+        return self.prior_in_words() + f" (lambda = {number(self.lam)})" * by_scale
+
+    def _measures(self) -> dict[str, str]:
+        measures = {
+            "Deviance": f"{number(self.deviance, 5)} on {amount(self.df_residual)} degrees of "
+            f"freedom (null: {number(self.null_deviance, 5)} on {amount(self.df_null)})",
+            "AIC, BIC": f"{number(self.aic, 5)}, {number(self.bic, 5)}",
+        }
+        if self.sigma is not None:
+            measures["Sigma"] = number(self.sigma) + " (known)" * (not self.estimates_sigma)
+        if self.family.quadratic:
+            measures["R-squared"] = number(self.r_squared)
+        if self.method in ("MLE", "Firth") and (quartiles := self._quartiles()):
+            measures["Residuals"] = f"{quartiles} (least, quartiles, greatest)"
+        if self.iterations is not None:
+            measures["Steps"] = f"{self.iterations:,}"
+        return measures
+
+    def _quartiles(self) -> str:
+        """Of the residuals, as if each row were repeated by its weight, where that is cheap."""
+        if self.problem is None or not isinstance(block := self.problem.design.rows, Block):
+            return ""
+        residuals = self.residuals().to_numpy()
+        order = np.argsort(residuals)
+        ends = np.cumsum(block.weights[order] / min(block.weights.min(), 1))
+        ranks = np.linspace(0, ends[-1] - 1, 5)
+        places = np.searchsorted(ends, [np.floor(ranks), np.floor(ranks) + 1], side="right")
+        below, above = residuals[order[np.minimum(places, len(order) - 1)]]
+        return ", ".join(map(number, below + ranks % 1 * (above - below)))
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        table = shown(self, whole := self.summary())
+        if self.covariance_root is not None:
+            tables = {"Coefficients, with 95% Wald intervals": table.loc[:, :"upper"]}
+            tables |= ratio_table(self, table)
+        elif len(table) > MOST_ROWS:
+            # Unpenalised terms come first, so that cutting the table cannot hide them.
+            order = np.argsort(~unpenalised(self), kind="stable")
+            zeros = (table["estimate"] == 0).sum()
+            caption = (
+                f"Coefficients, apart from {zeros:,} that are zero" if zeros else "Coefficients"
+            )
+            tables = {caption: shown(self, whole.iloc[order[self.values[order] != 0]])}
+        else:
+            tables = {"Coefficients": table}
+        if self.candidates is not None:
+            tables["Candidates"] = self.candidates
+        return tables

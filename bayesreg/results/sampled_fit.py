@@ -1,0 +1,80 @@
+"""What the posterior and the prior have in common: they are draws of the parameters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array
+from bayesreg.results.display import percent
+from bayesreg.results.fit import Fit
+from bayesreg.results.uncertainty import equal_tailed
+
+_BATCH = 64  # coefficients at a time, so that no copy of thousands of them is made
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SampledFit(Fit):
+    """A distribution of the parameters, as draws.
+
+    Attributes
+    ----------
+    draws
+        "coef" is (chain, draw, term), in the units of the data. Where they apply, "sigma", "lam"
+        (a learned lambda) and "tau" (the horseshoe's global scale) are (chain, draw).
+    seed
+        Gives the same draws again.
+    """
+
+    draws: Mapping[str, Array]
+    seed: int
+
+    @property
+    def coef(self) -> pd.Series:
+        """The means of the coefficients."""
+        return pd.Series(self.draws["coef"].mean(axis=(0, 1)), list(self.encoder.labels))
+
+    def parameter_draws(self) -> tuple[Array, Array]:
+        chains, draws, size = self.draws["coef"].shape
+        known = self.settings.sigma if isinstance(self.settings.sigma, float) else 1.0
+        sigmas = self.draws.get("sigma", np.full((chains, draws), known))
+        return self.draws["coef"].reshape(chains * draws, size), sigmas.ravel()
+
+    @property
+    def parameters(self) -> list[str]:
+        """The coefficients, then sigma, lam and tau, marked if a predictor has the same name."""
+        labels = self.encoder.labels
+        others = (name for name in self.draws if name != "coef")
+        return [*labels, *(f"{name} (parameter)" if name in labels else name for name in others)]
+
+    def parameter(self, position: int) -> Array:
+        """The (chain, draw) draws of one of the `parameters`."""
+        coefs, others = self.draws["coef"], [x for k, x in self.draws.items() if k != "coef"]
+        size = coefs.shape[-1]
+        return coefs[..., position] if position < size else others[position - size]
+
+    def batches(self) -> list[Array]:
+        """The draws of the `parameters`, as (chain, draw, a few of them)."""
+        coefs = self.draws["coef"]
+        batches = [coefs[..., j : j + _BATCH] for j in range(0, coefs.shape[-1], _BATCH)]
+        return batches + [draws[..., None] for name, draws in self.draws.items() if name != "coef"]
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """The `mean`, `sd` and equal-tailed `lower` and `upper` bound of each parameter.
+
+        For `lam`, the median and the interquartile range over 1.349 stand for the mean and sd.
+        """
+        columns = np.hstack([_describe(batch, level) for batch in self.batches()])
+        if "lam" in self.draws:  # its tail is so heavy that it often has no mean
+            lower, middle, upper = np.quantile(self.draws["lam"], [0.25, 0.5, 0.75])
+            at = len(self.encoder.labels) + list(self.draws).index("lam") - 1
+            columns[:2, at] = middle, (upper - lower) / 1.349
+        names = pd.Index(["mean", "sd", "lower", "upper"], name=f"{percent(level)} equal-tailed")
+        return pd.DataFrame(columns.T, self.parameters, names)
+
+
+def _describe(batch: Array, level: float) -> Array:
+    draws = np.asfortranarray(batch.reshape(-1, batch.shape[-1]))
+    spread = draws.std(axis=0, ddof=min(len(draws) - 1, 1)) * (np.ptp(draws, axis=0) > 0)
+    return np.array([draws.mean(axis=0), spread, *equal_tailed(draws, level)])

@@ -1,0 +1,117 @@
+"""From a problem to a `Posterior`."""
+
+import secrets
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from bayesreg.errors import ConvergenceWarning, InputError, count, listing, unknown
+from bayesreg.machine import require_memory, single_threaded_blas
+from bayesreg.mle.aliasing import aliased
+from bayesreg.mle.separation import refuse_separation
+from bayesreg.priors import Flat
+from bayesreg.problem import Problem
+from bayesreg.problem.weak_prior import as_penalty
+from bayesreg.results.fit import Fit
+from bayesreg.results.posterior_sample import PosteriorSample
+from bayesreg.sample.engine import Progress
+from bayesreg.sample.run_chains import Run, default_draws, run
+from bayesreg.sample.target import FINEST_SIGMA, Target
+
+ENGINES = ("auto", "native", "pymc")
+
+
+def fit_posterior(
+    problem: Problem,
+    draws: int | None = None,
+    chains: int | None = None,
+    seed: int | None = None,
+    engine: str = "auto",
+    progress: bool = True,
+) -> PosteriorSample:
+    """Sample a problem whose lambda, if it has one, is a number."""
+    if engine not in ENGINES:
+        raise unknown("engine", engine, ENGINES)
+    draws = None if draws is None else count("draws", draws)
+    chains = None if chains is None else count("chains", chains)
+    seed = checked_seed(seed)
+    require_room(problem, (chains or 16) * (draws or default_draws(chains or 16)))
+    with single_threaded_blas(), _progress_bar(progress) as advance:
+        target = proper_target(problem)
+        if engine == "pymc":
+            from bayesreg.sample.nuts import run_nuts
+
+            result = run_nuts(target, draws, chains, seed)
+        else:
+            result = run(target, draws, chains, np.random.default_rng(seed), advance)
+    return PosteriorSample(
+        **Fit.context(problem, *_notes(problem, result)),
+        hyperprior=target.hyperprior,
+        draws=result.named,
+        sample_stats=result.output.stats,
+        engine=result.engine,
+        seed=seed,
+        converged=result.shortfall is None,
+    )
+
+
+def checked_seed(seed: int | None) -> int:
+    """The user's seed, or a fresh one that the result can record."""
+    return secrets.randbits(31) if seed is None else count("seed", seed, low=0)
+
+
+def require_room(problem: Problem, draws: int) -> None:
+    """Refuse more draws than fit in memory, with the copies that checking them takes."""
+    size = len(problem.design.encoder.labels)
+    require_memory(
+        24 * draws * (size + 10),
+        f"{draws:,} draws of {size:,} coefficients",
+        "Ask for fewer draws or chains, or use map().",
+    )
+
+
+def proper_target(problem: Problem) -> Target:
+    """The problem's posterior, or a refusal if it has none."""
+    if not problem.size:
+        raise InputError("the model has no coefficient to sample. Add an intercept or a term.")
+    free = ~problem.penalty.shrunk & (problem.penalty.fixed == 0)
+    if (repeats := aliased(problem, free)).any():
+        raise InputError(
+            "there is no posterior: these terms have a flat prior and only repeat earlier ones: "
+            f"{listing(np.array(problem.labels)[repeats])}. Drop them, or use a proper prior such "
+            "as br.Gaussian()."
+        )
+    refuse_separation(problem, free)
+    if isinstance(problem.sigma, Flat) and problem.n - free.sum() < 2:
+        raise InputError(
+            "there is no posterior: too few rows are left to inform a flat prior on sigma. "
+            "Leave sigma= out, or give it br.HalfNormal(...)."
+        )
+    return Target(as_penalty(problem))
+
+
+def _notes(problem: Problem, result: Run) -> Iterator[str]:
+    if "sigma" in result.named and result.named["sigma"].max() < 100 * FINEST_SIGMA * problem.unit:
+        yield "The predictors fit the outcome exactly, so sigma and the intervals are next to zero."
+    if result.shortfall:
+        note = (
+            f"The sampler has not converged: {result.shortfall}. Do not rely on these results. "
+            "Ask for more draws, or use a stronger prior."
+        )
+        warnings.warn(note, ConvergenceWarning, stacklevel=6)
+        yield note
+
+
+@contextmanager
+def _progress_bar(wanted: bool) -> Iterator[Progress]:
+    """A counter that appears after two seconds, where somebody is watching."""
+    if not (wanted and ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty()))):
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc="Sampling", unit=" iterations", delay=2, leave=False) as bar:
+        yield bar.update

@@ -1,0 +1,1 @@
+"""Hamiltonian Monte Carlo, for priors that are penalties."""

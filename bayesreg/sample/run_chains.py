@@ -1,0 +1,175 @@
+"""Pick an engine, and run it until its draws pass the convergence check."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.errors import InputError
+from bayesreg.results.convergence import Mixing, diagnose, within_reach
+from bayesreg.sample.approximation import Approximation
+from bayesreg.sample.engine import Engine, Output, Progress, pooled
+from bayesreg.sample.independence import (
+    Independence,
+    Proposer,
+    joined,
+    normal_proposer,
+    probe_coordinates,
+)
+from bayesreg.sample.modes import NEGLIGIBLE, ModeMixture, modes
+from bayesreg.sample.survey import stretched
+from bayesreg.sample.target import Draws, Target
+
+DEFAULT_DRAWS = 4000
+# From so many cells on, HMC on the rows costs more than sampling their stand-in. Gibbs does sooner.
+MANY_CELLS, MANY_FOR_GIBBS = 1e6, 1e4
+
+
+class Run(NamedTuple):
+    """`named` holds the draws as users get them. `shortfall` is None if the check passed."""
+
+    output: Output
+    named: dict[str, Array]
+    engine: str
+    least_ess: float
+    shortfall: str | None
+    thin: int
+
+
+def default_draws(chains: int) -> int:
+    """For each chain. Shorter ones could not be checked."""
+    return max(math.ceil(DEFAULT_DRAWS / chains), 100)
+
+
+def run(
+    target: Target,
+    draws: int | None,
+    chains: int | None,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Run:
+    """The draws of the first engine that converges, or else of the last one tried."""
+    result = None
+    for engine in engines(target, chains, rng, progress):
+        count = draws or default_draws(engine.chains)
+        result = _converge(target, engine, count, progress)
+        # A chain that sticks now and then has met a tail that its proposals are too light for.
+        stuck = engine.replaceable and result.least_ess < count * engine.chains / 4
+        if (result.shortfall is None and not stuck) or not within_reach(count * engine.chains):
+            return result
+    if result is None or not target.in_memory:
+        raise InputError(
+            "too few Metropolis proposals are accepted: the posterior is far from normal, as with "
+            "very rare events or separation, and partitioned data allow no other sampler. Use a "
+            "stronger prior, drop the terms that few rows inform, or load the rows into memory."
+        )
+    return result
+
+
+def checked(target: Target, output: Output, engine: str, thin: int = 1) -> Run:
+    """Name the draws and check them."""
+    survey = target.problem.settings.sampling_weights and target.stand_in is None
+    named = target.reported(stretched(target, output.draws) if survey else output.draws)
+    scales = [name for name in named if name != "coef"]
+    parts = [diagnose(named["coef"])]
+    if scales:
+        parts.append(diagnose(np.stack([named[name] for name in scales], axis=-1)))
+    figures = Mixing(*map(np.concatenate, zip(*parts, strict=True)))
+    shortfall = figures.shortfall([*target.problem.design.encoder.labels, *scales])
+    return Run(output, named, engine, float(figures.ess.min()), shortfall, thin)
+
+
+def engines(
+    target: Target, chains: int | None, rng: np.random.Generator, progress: Progress
+) -> Iterator[Engine]:
+    """The engines that suit the target, quickest first."""
+    approximation, *others = found = modes(target)
+    if others:
+        mixture = ModeMixture.weighed(target, found, rng)
+        approximation = found[mixture.shares.argmax()]
+        if mixture.shares.max() < 1 - NEGLIGIBLE:
+            yield _between_modes(mixture, chains or 4, rng)
+            return
+    normal = approximation.normal
+    least = 0.1 if target.conjugate else 0.7 if target.in_memory else 0.25
+    many = MANY_CELLS if target.mixture is None else MANY_FOR_GIBBS
+    proposers = []
+    if approximation.marginal is not None and (target.conjugate or not normal.rest.size):
+        if target.mixture is None:
+            proposers.append(lambda: normal_proposer(target, approximation))
+        tall = target.row_count > max(many / target.size, 20 * target.size)
+        if tall and target.squares is None and target.penalty.l1.any():
+            proposers.append(lambda: stand_in_proposer(target, approximation, rng))
+    for proposer in proposers:
+        engine = Independence(target, *proposer(), chains or 4, rng)
+        if engine.acceptance > least and engine.covers_tails:
+            yield engine
+    if not target.in_memory:
+        return
+    if target.mixture is not None:
+        from bayesreg.sample.horseshoe.gibbs import Gibbs
+
+        yield Gibbs(target, approximation, chains or 4, rng, progress)
+    else:
+        from bayesreg.sample.hmc.lockstep_hmc import LockstepHMC
+
+        yield LockstepHMC(target, approximation, chains or 16, rng, progress)
+
+
+def _between_modes(mixture: ModeMixture, chains: int, rng: np.random.Generator) -> Engine:
+    if mixture.target.mixture is not None:
+        raise InputError(
+            "the posterior has several modes, because rows with far-out predictors may or may not "
+            "be outliers, and the horseshoe's sampler cannot weigh them. Correct those rows, or "
+            "leave prior= out."
+        )
+    engine = Independence(mixture.target, mixture.propose, None, chains, rng)
+    engine.name += f" between {len(mixture.shares)} modes"
+    engine.replaceable, engine.first_thinning, engine.most_thinning = False, 4, 256
+    return engine
+
+
+def _converge(target: Target, engine: Engine, count: int, progress: Progress) -> Run:
+    """Double the run until the check passes, thinning it so that `count` draws remain."""
+    thin, total = engine.first_thinning, count * engine.chains
+    result = checked(target, engine.draw(count, thin, progress), engine.name, thin)
+    while result.shortfall and thin < engine.most_thinning and within_reach(total):
+        thin, old = 2 * thin, result.output
+        if result.least_ess < total / 40:
+            if engine.replaceable:
+                break  # it stuck in a tail that its proposals miss, and would do so again
+            engine.retune(old, progress)
+            output = engine.draw(count, thin, progress)
+        else:
+            kept = np.s_[:, count % 2 + 1 :: 2]
+            new = engine.draw(count - count // 2, thin, progress)
+            draws = joined([Draws(*(part[kept] for part in old.draws)), new.draws], axis=1)
+            stats = {k: np.hstack([v[kept], new.stats[k]]) for k, v in old.stats.items()}
+            output = Output(draws, stats)
+        result = checked(target, output, engine.name, thin)
+    return result
+
+
+def stand_in_proposer(
+    target: Target, approximation: Approximation, rng: np.random.Generator
+) -> tuple[Proposer, tuple[Draws, Array]]:
+    """Propose from the posterior under the real prior and the likelihood's normal stand-in."""
+    stand_in = Target(target.problem, approximation.squares)
+    *_, engine = engines(stand_in, None, rng, lambda _: None)
+    pilot = _converge(stand_in, engine, DEFAULT_DRAWS // engine.chains, lambda _: None)
+    apart = max(round(pilot.thin * DEFAULT_DRAWS / pilot.least_ess), 1)
+
+    def weighed(draws: Draws) -> tuple[Draws, Array]:
+        return draws, -stand_in.log_likelihood(draws.coef, draws.u)
+
+    def propose(rng: np.random.Generator, count: int) -> tuple[Draws, Array]:
+        # Taken far enough apart, and shuffled, the chains' states are independent proposals.
+        pool = pooled(engine.draw(math.ceil(count / engine.chains), apart, lambda _: None).draws)
+        order = rng.permutation(pool.u.size)[:count]
+        return weighed(Draws(*(part[order] for part in pool)))
+
+    normal, z = approximation.normal, probe_coordinates(approximation)
+    u, w = np.full(len(z), normal.u), np.full(len(z), normal.w)
+    return propose, weighed(Draws(normal.coefficients(z, u, w)[0], u, w))

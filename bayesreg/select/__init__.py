@@ -1,0 +1,1 @@
+"""Choosing predictors: each method with its engine and its result."""

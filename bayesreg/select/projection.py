@@ -1,0 +1,157 @@
+"""Projection predictive selection, with the posterior and the search repeated in every fold."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
+from bayesreg.errors import InputError, count
+from bayesreg.evaluate.cross_validation import tune
+from bayesreg.evaluate.folds import fold_labels, independent_units, plan_of
+from bayesreg.evaluate.forecast import forecast
+from bayesreg.evaluate.scores import SCORES, Forecast, standard_error
+from bayesreg.results.fit import Fit
+from bayesreg.results.mixture import Draws
+from bayesreg.results.posterior_sample import PosteriorSample
+from bayesreg.sample.fit_posterior import fit_posterior
+from bayesreg.select.projector import Projector, affordable_draws, spaced
+from bayesreg.select.submodels import ProjectedSample, Selection
+
+FIRST_SIZE, LAST_SIZE = 20, 80  # where the search stops, and where it does if 20 terms fall short
+NEGLIGIBLE = 4.0  # a difference in elpd this small is no evidence, whatever its standard error
+PROJECTED_DRAWS = 400
+
+
+class _Fold(NamedTuple):
+    """A fold's ranking, and (1 + sizes, rows) held-out predictions, the posterior's first."""
+
+    ranking: tuple[str, ...]
+    log_density: Array
+    mean: Array
+
+
+def select(post: PosteriorSample, max_size: int | None = None, folds: Any = None) -> Selection:
+    """Rank the terms, cross-validate that search, and suggest a size."""
+    problem, family = post.training("select()"), post.family
+    if family.outputs > 1 or (family.has_sigma and not family.quadratic):
+        raise InputError(
+            f"select() projects by matching one mean for each row, which does not fix a "
+            f"{family.name} model. Use the LASSO: prior=br.Laplace() and map()."
+        )
+    limits = (FIRST_SIZE, LAST_SIZE) if max_size is None else (count("max_size", max_size),)
+    plan = plan_of(problem, folds)
+    repeats, projector = fold_labels(problem, plan), _projector(post)
+    for most in limits:
+        ranking = projector.forward(most).terms
+        table, reference, enough = _validate(
+            post, ranking, repeats, independent_units(problem, plan)
+        )
+        if enough.any() or len(ranking) < most:
+            break
+    notes = [] if post.converged else ["The posterior has not converged. Do not rely on this."]
+    if not enough.any() and len(ranking) == most:
+        notes.append(f"Even {most} terms predict worse than the full posterior. Raise max_size.")
+    return Selection(
+        ranking=ranking,
+        table=table,
+        suggested_size=int(enough.argmax()) if enough.any() else len(ranking),
+        reference=post,
+        reference_elpd=reference,
+        folds=plan.describe(repeats[0].max() + 1),
+        notes=tuple(notes),
+    )
+
+
+def project(post: PosteriorSample, terms: tuple[str, ...]) -> ProjectedSample:
+    """The posterior, projected draw by draw onto some terms."""
+    problem = post.training("A submodel")
+    coefs, sigmas = _projector(post).draws(terms, PROJECTED_DRAWS)
+    draws = {"coef": problem.scaling.to_original(coefs)[None]}
+    if post.family.has_sigma:
+        draws["sigma"] = sigmas[None]
+    note = (
+        "These slopes also stand in for the terms that were left out. They serve prediction, and "
+        "are not the effects of the full model."
+    )
+    context = Fit.context(problem, note)
+    return ProjectedSample(
+        **context,
+        tuned_by=post.tuned_by,
+        hyperprior=post.hyperprior,
+        draws=draws,
+        seed=post.seed,
+        selected=terms,
+    )
+
+
+def _projector(post: PosteriorSample) -> Projector:
+    problem, (coefs, sigmas) = post.training("select()"), post.parameter_draws()
+    return Projector(problem, problem.scaling.to_standard(coefs), sigmas)
+
+
+def _validate(
+    post: PosteriorSample, ranking: tuple[str, ...], repeats: list[Array], units: Array | None
+) -> tuple[pd.DataFrame, float, Array]:
+    """The table of sizes, the full posterior's elpd, and which sizes are good enough."""
+    block, size = post.training("select()").design.rows.collect(), len(ranking)
+    score = SCORES["rmse" if post.family.outcome in SCORES["rmse"].outcomes else "accuracy"]
+    logs, scores, rankings = np.zeros((size + 2, len(block))), [], []
+    for labels in repeats:
+        means = np.empty_like(logs)
+        for label in range(labels.max() + 1):
+            fold = _fold(post, rows := labels == label, size)
+            logs[:, rows] += fold.log_density / len(repeats)
+            means[:, rows] = fold.mean
+            rankings.append(fold.ranking)
+        scores.append(
+            score.value(Forecast(post.family, block.y, block.weights, means, block.trials))
+        )
+    elpd = logs @ block.weights
+    shares = [
+        np.mean([term in other[:k] for other in rankings]) for k, term in enumerate(ranking, 1)
+    ]
+    table = {
+        "term": ["", *ranking],
+        "share": [np.nan, *shares],
+        "elpd": elpd[1:],
+        "elpd_diff": elpd[1:] - elpd[0],
+        "elpd_diff_se": _errors(logs[1:] - logs[0], block, units),
+        score.name: np.mean(scores, axis=0)[1:],
+    }
+    # A posterior that overfits is an easy mark, so the baseline is whichever predicts best.
+    best = elpd.argmax()
+    enough = elpd[1:] >= elpd[best] - np.maximum(
+        _errors(logs[1:] - logs[best], block, units), NEGLIGIBLE
+    )
+    return pd.DataFrame(table).rename_axis("size"), float(elpd[0]), enough
+
+
+def _errors(differences: Array, block: Block, units: Array | None) -> Array:
+    """The standard error of each row's weighted sum."""
+    centred = differences - np.average(differences, axis=1, weights=block.weights)[:, None]
+    return np.array([standard_error(row, block.weights, units) for row in centred])
+
+
+def _fold(post: PosteriorSample, held_out: Array, size: int) -> _Fold:
+    train, block = post.training("select()").split(~held_out)
+    if post.tuned_by is not None:
+        train = tune(train, post.tuned_by)
+    reference = fit_posterior(train, seed=post.seed, progress=False)
+    path = _projector(reference).forward(size)
+    at = np.minimum(np.arange(size + 1), len(path.terms))  # a term may not vary in this fold
+    coefs = train.scaling.to_original(path.coefs[at])
+    submodels = Draws(train.design.encoder, coefs, path.sigmas[at]).mixture(block)
+    full = forecast(_thinned(reference, len(held_out)), block, level=None)
+    assert full.log_density is not None
+    logs = np.vstack([full.log_density, post.family.log_density(block.y, submodels.at)])
+    return _Fold(path.terms, logs, np.vstack([full.mean, submodels.means]))
+
+
+def _thinned(post: PosteriorSample, rows: int) -> PosteriorSample:
+    """With many rows the posterior is narrow, and a few hundred draws predict as well as all."""
+    chains, length = post.draws["coef"].shape[:2]
+    kept = spaced(length, affordable_draws(rows) / chains + 1)
+    return replace(post, draws={name: draws[:, kept] for name, draws in post.draws.items()})

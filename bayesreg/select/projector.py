@@ -1,0 +1,161 @@
+"""Project a posterior onto a few columns: fit them to its predictions in place of the outcome.
+
+Under a canonical link, that minimises the Kullback-Leibler divergence from the full model.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from bayesreg.arrays import Array
+from bayesreg.machine import in_threads
+from bayesreg.mle.newton import Ascent, ascend, null_start
+from bayesreg.problem import Problem, StandardRows
+from bayesreg.problem.likelihood import curvature
+from bayesreg.problem.views import term_columns
+
+RIDGE = 1e-10  # for each row: it keeps the projection onto aliased columns finite
+# Of the terms whose quadratic approximation promises this share of the best gain, a few are fitted.
+CLOSE, MOST_FITTED = 0.6, 5
+
+
+class ForwardPath(NamedTuple):
+    """The terms in their order of entry, and the projection at each size from 0.
+
+    `coefs` is (sizes, width), on the standardised scale.
+    """
+
+    terms: tuple[str, ...]
+    coefs: Array
+    sigmas: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Projector:
+    """A posterior's standardised (draws, width) coefficients and (draws,) sigmas."""
+
+    problem: Problem
+    coefs: Array
+    sigmas: Array
+
+    def forward(self, most: int) -> ForwardPath:
+        """Add, again and again, the term that brings the mean prediction closest."""
+        problem, mean = self.problem, self._prediction[0]
+        waiting = {term: at for term, at in self._columns.items() if at.size}
+        contains, columns = problem.design.encoder.contains, self._columns_of(())
+        fit = self._fit(columns, mean, null_start(problem)[columns])
+        terms: list[str] = []
+        coefs = [self._spread_out(columns, fit.coef)]
+        while waiting and len(terms) < most:
+            # An interaction waits for the terms that it contains.
+            ready = {t: at for t, at in waiting.items() if not waiting.keys() & contains.get(t, ())}
+            tried = {
+                term: self._fit(wider := np.r_[columns, ready[term]], mean, coefs[-1][wider])
+                for term in self._promising(ready, columns, fit, coefs[-1])
+            }
+            terms.append(max(tried, key=lambda term: tried[term].curvature.value))
+            columns, fit = np.r_[columns, waiting.pop(terms[-1])], tried[terms[-1]]
+            coefs.append(self._spread_out(columns, fit.coef))
+        variance = np.mean(self.sigmas**2) + self._prediction[1]
+        return ForwardPath(tuple(terms), np.array(coefs), self._sigma(variance, coefs, mean))
+
+    def draws(self, terms: tuple[str, ...], count: int) -> tuple[Array, Array]:
+        """Project `count` evenly spaced draws one by one; give their coefficients and sigmas."""
+        columns, family = self._columns_of(terms), self.problem.family
+        rows = replace(self._rows, Z=self._rows.Z[:, columns])
+        centre = self._climb(rows, self._prediction[0], null_start(self.problem)[columns]).coef
+
+        def project(draw: int) -> Array:
+            mean = family.mean(self._rows.eta(self.coefs[draw])[0])
+            coef = self._spread_out(columns, self._climb(rows, mean, centre).coef)
+            return np.r_[coef, self._sigma(self.sigmas[draw] ** 2, [coef], mean)]
+
+        projected = np.array(list(in_threads(project, spaced(len(self.coefs), count))))
+        return projected[:, :-1], projected[:, -1]
+
+    @cached_property
+    def _rows(self) -> StandardRows:
+        if self.problem.family.quadratic:
+            return self.problem.least_squares.as_rows()
+        return replace(self.problem.rows, Z=np.asfortranarray(self.problem.rows.dense))
+
+    @cached_property
+    def _columns(self) -> dict[str, Array]:
+        return term_columns(self.problem)
+
+    def _columns_of(self, terms: tuple[str, ...]) -> Array:
+        intercept = np.arange(int(self.problem.scaling.intercept))
+        return np.concatenate([intercept, *(self._columns[term] for term in terms)])
+
+    def _spread_out(self, columns: Array, coef: Array) -> Array:
+        everything = np.zeros(self.problem.size)
+        everything[columns] = coef
+        return everything
+
+    @cached_property
+    def _prediction(self) -> tuple[Array, float]:
+        """The posterior mean of each row's mean, and their average posterior variance."""
+        rows = self._rows
+        used = self.coefs[spaced(len(self.coefs), affordable_draws(len(rows.y)))]
+        total, squares = np.zeros(len(rows.y)), 0.0
+        for batch in np.array_split(used, -(-len(used) // 50)):
+            means = self.problem.family.mean(rows.eta(batch)[:, 0])
+            total, squares = total + means.sum(axis=0), squares + (means**2 @ rows.weights).sum()
+        mean = total / len(used)
+        return mean, float(squares / len(used) - mean**2 @ rows.weights) / self.problem.n
+
+    def _sigma(self, variance: float, coefs: list[Array], mean: Array) -> Array:
+        """A submodel's noise takes up what it fails to predict."""
+        if not self.problem.family.has_sigma:
+            return np.ones(len(coefs))
+        missed = self._rows.eta(np.array(coefs))[:, 0] - mean
+        return np.sqrt(max(variance, 0) + missed**2 @ self._rows.weights / self.problem.n)
+
+    def _fit(self, columns: Array, mean: Array, start: Array) -> Ascent:
+        return self._climb(replace(self._rows, Z=self._rows.Z[:, columns]), mean, start)
+
+    def _climb(self, rows: StandardRows, mean: Array, start: Array) -> Ascent:
+        problem = self.problem
+        evaluate = partial(curvature, problem.family, replace(rows, y=mean), sigma=problem.unit)
+        return ascend(problem, evaluate, start, self._ridge, tolerance=1e-10 * problem.n)
+
+    @property
+    def _ridge(self) -> float:
+        return RIDGE * self.problem.n / self.problem.unit**2
+
+    def _promising(
+        self, ready: dict[str, Array], columns: Array, fit: Ascent, coef: Array
+    ) -> list[str]:
+        """The terms with the largest score statistics, which are the exact gains if linear."""
+        rows, family = self._rows, self.problem.family
+        eta, Z = rows.eta(coef)[0], rows.Z
+        score, information = family.derivatives(self._prediction[0], eta, self.problem.unit)
+        gradient, weights = rows.cross(score), rows.weights * information
+        lower = np.linalg.cholesky(fit.curvature.information + self._ridge * np.eye(len(columns)))
+        known = scipy.linalg.solve_triangular(lower, (Z[:, columns].T * weights) @ Z, lower=True)
+        left = np.einsum("i,ij,ij->j", weights, Z, Z) - (known**2).sum(axis=0)
+        singly = gradient**2 / np.maximum(left, self._ridge)
+
+        def jointly(at: Array) -> Array:
+            block = (Z[:, at].T * weights) @ Z[:, at] - known[:, at].T @ known[:, at]
+            return gradient[at] @ np.linalg.solve(
+                block + self._ridge * np.eye(len(at)), gradient[at]
+            )
+
+        gains = np.array([singly[at[0]] if len(at) == 1 else jointly(at) for at in ready.values()])
+        first = np.argsort(-gains, kind="stable")[: 1 if family.quadratic else MOST_FITTED]
+        names = list(ready)
+        return [names[k] for k in first if gains[k] >= CLOSE * gains[first[0]] or k == first[0]]
+
+
+def affordable_draws(rows: int) -> int:
+    """How many draws to average predictions over."""
+    return max(20_000_000 // rows, 200)
+
+
+def spaced(total: int, count: float) -> Array:
+    """Evenly spaced positions among `total`."""
+    return np.linspace(0, total - 1, int(min(count, total))).round().astype(int)

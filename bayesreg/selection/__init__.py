@@ -1,1 +1,0 @@
-"""Choosing lambda, predictors and procedures."""

@@ -1,5 +1,0 @@
-"""Tables from files, as people save them."""
-
-from bayesreg.tables.read import read_table
-
-__all__ = ["read_table"]
