@@ -6,6 +6,7 @@ time. The ones here have full precision too, and compile to vector instructions.
 
 import math
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 import numba
@@ -21,7 +22,7 @@ _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
 _ATANH_SERIES = tuple(1 / k for k in range(21, 0, -2))
 _LOG_2 = math.log(2)
 _LOG_2_HIGH = round(_LOG_2 * 2**32) / 2**32
-_LOG_2_LOW = _LOG_2 - _LOG_2_HIGH
+_LOG_2_LOW = float(Decimal(2).ln() - Decimal(_LOG_2_HIGH))
 _BITS_OF_ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 
