@@ -138,9 +138,9 @@ class Encoder(ABC):
     @property
     def labels(self) -> tuple[str, ...]:
         """All coefficients. With several classes they run class by class, as "class: name"."""
-        if self.outcome.family.outputs == 1:
+        if (prefixes := self.outcome.prefixes) == [""]:
             return self.names
-        return tuple(f"{k}: {name}" for k in self.outcome.classes or () for name in self.names)
+        return tuple(prefix + name for prefix in prefixes for name in self.names)
 
     @property
     @abstractmethod

@@ -55,6 +55,22 @@ class Outcome:
         codes = columns.level_codes(labels, self.classes, f"the outcome {self.name!r}")
         return np.where(codes < 0, np.nan, codes)
 
+    @property
+    def event(self) -> Any:
+        """Of two classes, the one whose probability is modelled; otherwise None."""
+        return self.classes[1] if self.classes and self.family.outputs == 1 else None
+
+    @property
+    def prefixes(self) -> list[str]:
+        """What sets the coefficients of each linear predictor apart from the others'."""
+        return [""] if self.family.outputs == 1 else [f"{name}: " for name in self.classes or ()]
+
+    @property
+    def consistent(self) -> bool:
+        """Whether there are as many classes as the family needs."""
+        needed = max(self.family.outputs, 2) if self.family.response.labelled else 0
+        return type(self.family.outputs) is int and len(self.classes or ()) == needed
+
     def check(self, y: Array, trials: Array | None, index: pd.Index) -> None:
         """Refuse complete rows whose outcome is impossible in the family."""
         columns.refuse_non_finite(y, f"the outcome {self.name!r}", index)
@@ -83,13 +99,13 @@ def read_outcome(column: pd.Series) -> pd.Series:
 def chosen_family(family: str | Family | None, event: Any, has_trials: bool) -> Family | None:
     """The family as far as the arguments settle it. Trials tell binomial from logistic."""
     chosen = None if family is None else family_named(family)
-    if has_trials and (chosen is None or chosen.outcome == "binary"):
+    if has_trials and (chosen is None or chosen.response.name == "binary"):
         chosen = Binomial()
-    elif not has_trials and (chosen.outcome == "successes" if chosen else event is not None):
+    elif not has_trials and (chosen.response.name == "successes" if chosen else event is not None):
         chosen = Logistic()
-    if chosen and has_trials and chosen.outcome != "successes":
+    if chosen and has_trials and chosen.response.name != "successes":
         raise InputError(f"the {chosen.name} family has no trials. Use family='binomial'.")
-    if chosen and event is not None and chosen.outcome != "binary":
+    if chosen and event is not None and chosen.response.name != "binary":
         raise InputError(f"the {chosen.name} family has no event class. Leave event= out.")
     return chosen
 
@@ -97,7 +113,7 @@ def chosen_family(family: str | Family | None, event: Any, has_trials: bool) -> 
 def numeric_family(column: pd.Series, family: Family | None) -> Family | None:
     """The family, if some of the rows are enough to show that the outcome has no classes."""
     if family is not None:
-        return None if family.outcome in ("binary", "classes") else family
+        return None if family.response.labelled else family
     if not columns.is_numeric(column.dtype):
         return None
     numbers = columns.as_numbers(column)
@@ -125,7 +141,7 @@ def outcome_of_labels(
     folded: dict[Any, Any] = {}
     for label in counts:
         folded.setdefault(_fold(label), label)
-    several = family is not None and family.outcome == "classes"
+    several = family is not None and family.response.name == "classes"
     classes = tuple(folded.values() if len(folded) == 2 else counts)
     if len(classes) == 2 and not several:
         refuse_case_variants(name, classes, "labels that differ in more")

@@ -27,7 +27,7 @@ def saved(fit, tmp_path_factory):
 
 def rewritten(saved, edit):
     """A copy with an edited manifest, and the checksum that goes with it."""
-    manifest, arrays = netcdf.read(saved)
+    _, manifest, arrays = netcdf.read(saved)
     file = saved.with_name("edited.nc")
     netcdf.write(file, edit(manifest), arrays, {})
     return file
@@ -49,8 +49,8 @@ def test_another_programs_netcdf_file_is_refused(fit, tmp_path):
 def test_a_newer_format_asks_for_an_upgrade(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     with h5py.File(tmp_path / "fit.nc", "r+") as file:
-        file.attrs["format_version"] = 2
-    with pytest.raises(br.InputError, match=r"format 2.*Upgrade"):
+        file.attrs["format_version"] = 3
+    with pytest.raises(br.InputError, match=r"format 3.*Upgrade"):
         br.load(tmp_path / "fit.nc")
 
 
@@ -103,10 +103,9 @@ def test_code_in_a_saved_formula_never_runs(saved, code, wrappers):
 @pytest.mark.parametrize(
     "change",
     [
-        {"kind": "Popen"},
-        {"fields": {}},
+        {"fit": {"record": "posterior", "keys": {}}},
+        {"training": {"record": "training", "keys": {"fingerprint": "text"}}},
         {"encoder": None},
-        {"training": {"record": "Popen", "fields": {}}},
         {"training": {"empty": [10**6, 10**6], "dtype": "<f8"}},
     ],
     ids=str,
@@ -115,6 +114,15 @@ def test_a_manifest_that_makes_no_sense_is_refused(saved, change):
     assert br.load(rewritten(saved, dict)).n == 40
     with pytest.raises(br.InputError, match="damaged"):
         br.load(rewritten(saved, lambda manifest: manifest | change))
+
+
+@pytest.mark.parametrize("record", [{"record": "Popen"}, {"keys": {"fingerprint": [], "new": 1}}])
+def test_a_record_or_key_outside_the_schema_asks_for_an_upgrade(saved, record):
+    def edit(manifest):
+        return manifest | {"training": manifest["training"] | record}
+
+    with pytest.raises(br.InputError, match=r"'(Popen|new)', which a newer bayesreg"):
+        br.load(rewritten(saved, edit))
 
 
 def test_a_failed_save_leaves_the_old_file(fit, tmp_path, monkeypatch):

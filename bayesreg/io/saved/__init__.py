@@ -1,5 +1,5 @@
-"""Fits in netCDF files. `docs/files.md` describes the format."""
+"""Fits in netCDF files. `docs/file-format.md` describes the format."""
 
-from bayesreg.io.saved.save_and_load import load, save
+from bayesreg.io.saved.save_and_load import load, read_fit, save
 
-__all__ = ["load", "save"]
+__all__ = ["load", "read_fit", "save"]

@@ -44,11 +44,15 @@ def to_state(encoder: Encoder) -> dict[str, Any]:
 def from_state(state: Mapping[str, Any], functions: Any = None) -> Encoder:
     """Rebuild an encoder. A call that is no known transform, nor in `functions`, is refused."""
     try:
+        if state["family"] not in FAMILIES:
+            raise InputError(
+                f"its family {state['family']!r} is not in bayesreg.families.FAMILIES. Upgrade "
+                "bayesreg, or add your own family there."
+            )
         family = FAMILIES[state["family"]](**state["family_options"])
         classes = None if state["classes"] is None else _labels(state["classes"])
-        expected = {"binary": 2, "classes": family.outputs}.get(family.outcome, 0)
-        _require(len(classes or ()) == expected and type(family.outputs) is int)
         outcome = Outcome(_of_type(str, state["outcome"]), family, classes)
+        _require(outcome.consistent)
         intercept, columns = _of_type(bool, state["intercept"]), _labels(state["columns"], str)
         if "formula" in state:
             encoder = _formula_encoder(state["formula"], outcome, intercept, functions)
@@ -57,9 +61,9 @@ def from_state(state: Mapping[str, Any], functions: Any = None) -> Encoder:
             _require(set(state["extras"]) <= set(ROLES))
             named = bool(state["named"])
             encoder = ArrayEncoder.of(outcome, intercept, columns, state["extras"], named)
-        if (limits := state.get("limits")) is not None:
+        if (limits := state["limits"]) is not None:
             limits = np.array(limits, float).reshape(2, len(encoder.variables))
-        reading = {name: _of_type(dict, how) for name, how in state.get("reading", {}).items()}
+        reading = {name: _of_type(dict, how) for name, how in state["reading"].items()}
         return replace(encoder, reading=reading, limits=limits)
     except InputError:
         raise

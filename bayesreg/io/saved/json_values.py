@@ -1,45 +1,25 @@
-"""Plain data as JSON, with its arrays set aside. Only the classes listed here are ever built."""
+"""Plain data as JSON, with its arrays set aside. Only the schema's records are ever built."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any, NoReturn
+from dataclasses import MISSING, Field, dataclass, field, fields
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
 
 from bayesreg.arrays import Array
-from bayesreg.data.rows import Block
 from bayesreg.errors import InputError
-from bayesreg.evaluate.folds import Folds, Plan
-from bayesreg.priors import PRIORS, HalfCauchy, HalfNormal
-from bayesreg.problem import Settings
+from bayesreg.io.saved.schema import RECORDS
 
 
 @dataclass(frozen=True)
-class LostFolds:
-    """Takes the place of fold or group labels that a file does not hold, and refuses to be read."""
-
-    def __getitem__(self, *_: Any, **__: Any) -> NoReturn:
-        raise InputError(
-            "this fit's folds keep rows together, and their labels are not in its file. Pass them "
-            "again with br.load(path, data, folds=...)."
-        )
-
-    __array__ = __getitem__
-
-
-_KINDS: list[type] = [*PRIORS.values(), HalfCauchy, HalfNormal, Settings, Block]
-_KINDS += [Plan, Folds, LostFolds]
-RECORDS = {kind.__name__: kind for kind in _KINDS}
-
-
-@dataclass(frozen=True)
-class Arrays:
-    """The arrays of one file, by "group/name"."""
+class ArrayStore:
+    """The arrays of one file, by "group/name". Those under a key in `groups` get that group."""
 
     named: dict[str, Array] = field(default_factory=dict)
+    groups: Mapping[str, str] = field(default_factory=dict)
 
     def pack(self, value: Any, place: str | None = None) -> Any:
         """JSON for a value. The arrays of a mapping go into the group `place`, if one is given."""
@@ -67,9 +47,12 @@ class Arrays:
                 }
             case _ if scipy.sparse.issparse(value):
                 return {"csr": self.pack([value.data, value.indices, value.indptr, value.shape])}
-            case _ if is_dataclass(value) and RECORDS.get(type(value).__name__) is type(value):
-                own = {each.name: self.pack(getattr(value, each.name)) for each in fields(value)}
-                return {"record": type(value).__name__, "fields": own}
+        for name, (kind, keys) in RECORDS.items():
+            if isinstance(value, kind):
+                unset = {each.name for each in fields(kind) if _is_default(value, each)}
+                own = {key: getattr(value, key) for key in keys if key not in unset}
+                packed = {key: self.pack(item, self.groups.get(key)) for key, item in own.items()}
+                return {"record": name, "keys": packed}
         raise InputError(f"a file cannot hold a {type(value).__name__}. Pickle this fit instead.")
 
     def _pack_array(self, values: Array, name: str) -> Any:
@@ -115,11 +98,28 @@ class Arrays:
                 matrix = scipy.sparse.csr_array(tuple(arrays), shape)
                 matrix.check_format()
                 return matrix
-            case {"record": name, "fields": own}:
-                return RECORDS[name](**{key: self.unpack(value) for key, value in own.items()})
+            case {"record": _}:
+                return self.record(packed)
             case dict():
                 raise ValueError(f"unknown entry {list(packed)}")
         return packed
+
+    def record(self, packed: Any, **given: Any) -> Any:
+        """Build a record of the schema, from its keys and those `given`."""
+        name, stored = packed["record"], packed["keys"]
+        if news := [name] if name not in RECORDS else sorted(stored.keys() - RECORDS[name].keys):
+            raise InputError(f"it uses {news[0]!r}, which a newer bayesreg has added. Upgrade it.")
+        kind, types = RECORDS[name]
+        own = {key: self.unpack(value) for key, value in stored.items()}
+        if wrong := [key for key, value in own.items() if not isinstance(value, types[key])]:
+            raise ValueError(f"{wrong[0]} has the wrong type")
+        return kind(**own, **given)
+
+
+def _is_default(record: Any, field: Field[Any]) -> bool:
+    value = getattr(record, field.name)
+    default = field.default if field.default_factory is MISSING else field.default_factory()
+    return type(value) is type(default) and value == default
 
 
 def as_index(values: Any) -> pd.Index:

@@ -14,9 +14,9 @@ import numpy as np
 from bayesreg import __version__
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError
+from bayesreg.io.saved.schema import FORMAT_VERSION
 from bayesreg.machine import require_memory
 
-FORMAT_VERSION = 1
 MANIFEST = "bayesreg/manifest"
 
 
@@ -73,8 +73,8 @@ def holds_fit(path: Path) -> bool:
         return _text(file, "format") == "bayesreg"
 
 
-def read(path: Path) -> tuple[Any, dict[str, Array]]:
-    """The manifest and the arrays, exactly as they were written."""
+def read(path: Path) -> tuple[int, Any, dict[str, Array]]:
+    """The format's version, the manifest and the arrays, exactly as they were written."""
     if not path.is_file() or _signature(path) != b"\x89HDF":
         raise InputError("it is not a file that fit.save() wrote.")
     size = path.stat().st_size
@@ -98,7 +98,7 @@ def read(path: Path) -> tuple[Any, dict[str, Array]]:
         arrays = {name: fetch(name) for name in dict.fromkeys(manifest["arrays"])}
         if _checksum({MANIFEST: text, **arrays}) != _text(file, "sha256"):
             raise ValueError("its checksum does not match")
-    return manifest, arrays
+    return version, manifest, arrays
 
 
 def _signature(path: Path) -> bytes:

@@ -1,5 +1,6 @@
 """What a file says about the training rows: a fingerprint, and the rows only on request."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -10,26 +11,27 @@ from bayesreg.data.design import Design, design_from_encoder
 from bayesreg.data.encoder import Encoder
 from bayesreg.errors import InputError
 from bayesreg.evaluate.folds import Plan, checked_folds
-from bayesreg.io.saved.json_values import LostFolds, as_index
+from bayesreg.io.saved.json_values import as_index
+from bayesreg.io.saved.schema import LostFolds, Training
 from bayesreg.problem import Problem
 from bayesreg.problem.weights import bare, weighted
 from bayesreg.results.fit import Fit
 
 # What its file said, for each fit that was loaded without rows and may be saved again.
-_LOADED: WeakKeyDictionary[Encoder, dict[str, Any]] = WeakKeyDictionary()
+_LOADED: WeakKeyDictionary[Encoder, Training] = WeakKeyDictionary()
 
 
-def describe(fit: Fit, rows: bool) -> dict[str, Any]:
+def describe(fit: Fit, rows: bool) -> Training:
     if fit.problem is None and not rows:
-        return _LOADED.get(fit.encoder, {"fingerprint": (fit.n,)})
+        return _LOADED.get(fit.encoder, Training((fit.n,)))
     problem = fit.training("Saving with rows=True")
-    design, stored = problem.design, {"fingerprint": _fingerprint(fit, problem)}
+    design, fingerprint = problem.design, _fingerprint(fit, problem)
     if not rows:
-        return stored | {"folds": _request(problem.folds)}
+        return Training(fingerprint, _request(problem.folds))
     if design.partitioned:
         raise InputError("the rows of a Dask frame stay in their own files. Leave rows=True out.")
-    parts = {name: getattr(design, name) for name in ("rows", "kept", "index", "notes", "table")}
-    return stored | {"folds": problem.folds, "design": parts}
+    parts = design.rows.collect(), design.kept, design.index, design.notes, design.table
+    return Training(fingerprint, problem.folds, *parts)
 
 
 def _request(folds: Any) -> Any:
@@ -49,22 +51,21 @@ def _fingerprint(fit: Fit, problem: Problem) -> tuple[float, ...]:
     return (*sums, problem.log_likelihood(coef, np.array([problem.unit]))[0])
 
 
-def stored_problem(fit: Fit, stored: dict[str, Any]) -> Problem | None:
-    if (parts := stored.get("design")) is None:
+def stored_problem(fit: Fit, stored: Training) -> Problem | None:
+    if stored.rows is None:
         _LOADED[fit.encoder] = stored
         return None
-    parts = parts | {"index": as_index(parts["index"])}
-    design = Design(encoder=fit.encoder, dropped=fit.dropped, **parts)
-    return Problem(design, fit.settings, stored["folds"])
+    rest = as_index(stored.index), fit.dropped, stored.notes, stored.table
+    return Problem(Design(stored.rows, fit.encoder, stored.kept, *rest), fit.settings, stored.folds)
 
 
 def given_problem(
-    fit: Fit, stored: dict[str, Any], data: Any, extras: dict[str, Any], folds: Any
+    fit: Fit, stored: Training, data: Any, extras: Mapping[str, Any], folds: Any
 ) -> Problem:
     """The problem on the user's rows, if they are the ones that were fitted."""
     design = design_from_encoder(fit.encoder, data, **{k: bare(v) for k, v in extras.items()})
     problem = Problem(weighted(design, fit.settings), fit.settings)
-    pairs = zip(stored["fingerprint"], _fingerprint(fit, problem), strict=False)
+    pairs = zip(stored.fingerprint, _fingerprint(fit, problem), strict=False)
     if not all(np.isclose(then, now, rtol=1e-7, atol=1e-7, equal_nan=True) for then, now in pairs):
         how = "as many, with other values" if problem.n == fit.n else f"{problem.n:,.10g}"
         raise InputError(
@@ -74,7 +75,7 @@ def given_problem(
     table = None if design.table is None else data
     if folds is not None:
         return replace(problem, folds=checked_folds(folds, design, table))
-    folds = _request(stored.get("folds", problem.folds))
+    folds = _request(stored.folds)
     try:
         return replace(
             problem, folds=folds if isinstance(folds, int) else checked_folds(folds, design, table)

@@ -1,0 +1,146 @@
+"""Format 2: every kind of record that a file can hold, with its keys and their types.
+
+`docs/file-format.md` explains each key. A key is written only if its value is not the default, so a
+new feature adds a key or a record here, and files that do not use it stay as they were. A reader
+refuses what it does not know.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.data.rows import Block
+from bayesreg.errors import InputError
+from bayesreg.evaluate.folds import Folds, Plan
+from bayesreg.priors import (
+    ElasticNet,
+    Flat,
+    Gaussian,
+    HalfCauchy,
+    HalfNormal,
+    Horseshoe,
+    Laplace,
+    Prior,
+    ScalePrior,
+    Weak,
+)
+from bayesreg.problem import Settings
+from bayesreg.results.point_fit import PointFit
+from bayesreg.results.posterior_sample import PosteriorSample
+from bayesreg.results.prior_sample import PriorSample
+from bayesreg.results.recipe import Recipe
+from bayesreg.select.submodels import ProjectedSample
+
+FORMAT_VERSION = 2
+
+
+@dataclass(frozen=True)
+class LostFolds:
+    """Takes the place of fold or group labels that a file does not hold, and refuses to be read."""
+
+    def __getitem__(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(
+            "this fit's folds keep rows together, and their labels are not in its file. Pass them "
+            "again with br.load(path, data, folds=...)."
+        )
+
+    __array__ = __getitem__
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """What a file says about the training rows. The fields from `rows` on need `rows=True`."""
+
+    fingerprint: tuple[float, ...]
+    folds: Any = 10
+    rows: Block | None = None
+    kept: Any = None
+    index: Any = None
+    notes: tuple[str, ...] = ()
+    table: pd.DataFrame | None = None
+
+
+class Record(NamedTuple):
+    """The class that a record is read into, and the type of each key."""
+
+    kind: type
+    keys: dict[str, Any]
+
+
+NUMBER, ARRAY, ANY = int | float, np.ndarray, object
+_FIT = {
+    "settings": Settings,
+    "recipe": Recipe,
+    "n": NUMBER,
+    "dropped": int,
+    "events": NUMBER,
+    "notes": tuple,
+    "tuned_by": str,
+    "hyperprior": str,
+}
+_SAMPLE = _FIT | {"draws": dict, "seed": int}
+_ESTIMATE = {
+    "method": str,
+    "values": ARRAY,
+    "lam": NUMBER,
+    "df": NUMBER,
+    "observations": NUMBER,
+    "sigma": NUMBER | None,
+    "deviance": NUMBER,
+    "null_deviance": NUMBER,
+    "log_likelihood": NUMBER,
+    "covariance_root": ARRAY,
+    "aliases": dict,
+    "converged": bool,
+    "iterations": int,
+    "cost_history": ARRAY,
+    "candidates": pd.DataFrame,
+}
+_SETTINGS = {
+    "prior": Prior,
+    "sigma": NUMBER | ScalePrior | Flat,
+    "intercept": Prior,
+    "standardize": bool,
+    "penalty_factors": ARRAY,
+    "cv_seed": int,
+    "sampling_weights": bool,
+    "reference": int,
+}
+_TRAINING = {
+    "fingerprint": tuple,
+    "folds": int | str | Folds | Plan | LostFolds,
+    "rows": Block,
+    "kept": ARRAY,
+    "index": ANY,
+    "notes": tuple,
+    "table": pd.DataFrame,
+}
+_FOLDS = {"count": int, "repeats": int, "stratify": bool}
+_PLAN = {"groups": ARRAY, "labels": ARRAY, "column": str, "one_out": bool, "request": Folds | str}
+_STRENGTH = {"scale": NUMBER, "lam": NUMBER | str}
+
+RECORDS = {
+    "estimate": Record(PointFit, _FIT | _ESTIMATE),
+    "posterior": Record(
+        PosteriorSample, _SAMPLE | {"sample_stats": dict, "engine": str, "converged": bool}
+    ),
+    "prior predictive": Record(PriorSample, _SAMPLE),
+    "projection": Record(ProjectedSample, _SAMPLE | {"selected": tuple}),
+    "settings": Record(Settings, _SETTINGS),
+    "recipe": Record(Recipe, {"method": str, "prior": Prior, "options": dict}),
+    "weak": Record(Weak, {}),
+    "flat": Record(Flat, {}),
+    "gaussian": Record(Gaussian, _STRENGTH | {"loc": NUMBER}),
+    "laplace": Record(Laplace, _STRENGTH),
+    "elastic-net": Record(ElasticNet, {"l1_ratio": NUMBER | tuple, "lam": NUMBER | str}),
+    "horseshoe": Record(Horseshoe, {"relevant": NUMBER, "scale": NUMBER, "slab": NUMBER | None}),
+    "half-normal": Record(HalfNormal, {"scale": NUMBER}),
+    "half-cauchy": Record(HalfCauchy, {"scale": NUMBER}),
+    "training": Record(Training, _TRAINING),
+    "rows": Record(Block, {"X": ANY} | dict.fromkeys(["y", "weights", "offset", "trials"], ARRAY)),
+    "folds": Record(Folds, _FOLDS | {"groups": str}),
+    "fold plan": Record(Plan, _FOLDS | _PLAN),
+    "lost folds": Record(LostFolds, {}),
+}
