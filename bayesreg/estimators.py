@@ -193,7 +193,7 @@ class BayesianLinearRegression(RegressorMixin, _Regression):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit dense or sparse X. Weights are read as in `Model`; `groups` serve the folds."""
         family = family_named(self.family or "linear")
-        if family.outcome != "number":
+        if not family.location:
             raise InputError(f"family must be 'linear' or 'robust', not {family.name!r}.")
         X, y = self._validated(X, y, y_numeric=True, ensure_min_samples=2)
         coef = self._fit(X, y, _weights(sample_weight, len(y)), groups, family)[0]
@@ -236,7 +236,7 @@ class BayesianLogisticRegression(ClassifierMixin, _Regression):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit dense or sparse X. Weights are read as in `Model`; `groups` serve the folds."""
         family = family_named(self.family or "multinomial")
-        if family.outcome != "classes":
+        if family.outputs == 1:
             raise InputError(f"family must be 'multinomial' or 'one-vs-all', not {family.name!r}.")
         X, y = self._validated(X, y, ensure_min_samples=2)
         check_classification_targets(y)

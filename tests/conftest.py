@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,6 +16,20 @@ ROOT = Path(__file__).parents[1]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
+
+
+# Python 3.11 and later ones resolve to different generations of PyMC, ArviZ, Numba and Matplotlib.
+DEPEND_ON_VERSIONS = {
+    *("test_arrays", "test_dependencies", "test_document", "test_families", "test_format_1"),
+    *("test_manual", "test_ownership", "test_plots", "test_to_arviz", "test_binary_formats"),
+    *("test_convergence", "test_loo", "test_round_trip", "test_variables", "test_real_input"),
+}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem in DEPEND_ON_VERSIONS:
+            item.add_marker("versions")
 
 
 def part(table, split, *unused):
@@ -50,10 +65,10 @@ def r_reference():
 @pytest.fixture(scope="session")
 def reference():
     """The folder of outside test sets, which the project does not redistribute."""
-    folder = ROOT.parent / "shared" / "data" / "reference"
-    if not folder.is_dir():
-        pytest.skip("the outside reference data (NIST, posteriordb) are not beside this checkout")
-    return folder
+    folder = os.environ.get("BAYESREG_REFERENCE_DATA")
+    if not (folder and Path(folder).is_dir()):
+        pytest.skip("BAYESREG_REFERENCE_DATA names no folder with the NIST and posteriordb data")
+    return Path(folder)
 
 
 @pytest.fixture

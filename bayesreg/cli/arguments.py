@@ -5,7 +5,6 @@ from typing import Any, NoReturn
 
 from bayesreg import __version__
 
-FAMILY_NAMES = "linear, logistic, binomial, multinomial, one-vs-all, poisson, robust"
 PRIOR_NAMES = "weak, gaussian, laplace, elastic-net, horseshoe, flat"
 DATA = "a CSV, TSV, Excel, SPSS, Stata, SAS or Parquet file, or a folder of Parquet files"
 EXAMPLES = {
@@ -127,7 +126,7 @@ def _report(command: Parser) -> None:
 
 def _model(command: Parser) -> None:
     add = command.add_argument_group("model").add_argument
-    add("--family", help=f"{FAMILY_NAMES} (default: logistic for two values, else linear)")
+    add("--family", help="such as poisson (default: logistic for two values, else linear)")
     add("--event", metavar="LABEL", help="the class whose probability is modelled")
     add("--reference", metavar="CLASS", help="multinomial: the class to compare the others with")
     add("--weights", metavar="COLUMN", help="a weight for each row")

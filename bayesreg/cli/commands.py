@@ -226,8 +226,9 @@ def demo(arguments: Namespace) -> None:
     data = br.datasets.titanic()
     train, test = data[data.split == "train"], data[data.split == "test"]
     progress("Fitting (the first run also compiles the engines)")
-    model = br.Model("survived ~ age + sex + C(pclass)", train, prior=br.Laplace(lam=0.01))
-    fits = {"MLE": model.mle(), "LASSO": model.map(), "Bayes": model.sample(seed=1)}
+    model = br.Model("survived ~ age + sex + C(pclass)", train)
+    lasso = model.with_prior(br.Laplace()).map()
+    fits = {"MLE": model.mle(), "LASSO": lasso, "Bayes": model.sample(seed=1)}
     result = br.compare(fits, test)
     _write_report(result, arguments.report)
     records = {name: fit_record(each) for name, each in fits.items()}

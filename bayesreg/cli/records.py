@@ -12,7 +12,7 @@ def fit_record(fit: Any) -> dict[str, Any]:
         "formula": fit.encoder.formula,
         "family": fit.family.name,
         "classes": outcome.classes,
-        "event": outcome.classes[1] if fit.family.outcome == "binary" else None,
+        "event": outcome.event,
         "n": fit.n,
         "dropped": fit.dropped,
         "prior": prior and {"name": prior.name, **asdict(prior), "tuned_by": fit.tuned_by},

@@ -18,7 +18,7 @@ Levels = Mapping[Factor, tuple[Any, ...]]
 Fields = Mapping[Factor, tuple[str, ...]]
 
 
-class Part(NamedTuple):
+class TermPart(NamedTuple):
     """Neighbouring columns of X: `plain` columns of the table, or a product of coded factors.
 
     Plain columns can be many thousands, so a whole run of them is one part.
@@ -61,7 +61,7 @@ class Layout:
     terms: dict[str, tuple[int, ...]]
     levels: Levels
     fields: Fields
-    parts: list[Part]
+    parts: list[TermPart]
     by_column: bool = False
 
     @classmethod
@@ -113,7 +113,7 @@ def term_label(term: Term) -> str:
 
 def _parts(
     terms: tuple[Term, ...], intercept: bool, levels: Levels, fields: Fields
-) -> Iterator[Part]:
+) -> Iterator[TermPart]:
     @cache
     def coded(factor: Factor, reduced: bool) -> Coding:
         if factor in levels:
@@ -129,8 +129,10 @@ def _parts(
     products = dict(zip(planned, full_rank_products(planned, levels, intercept), strict=True))
     for plain, run in itertools.groupby(terms, is_plain):
         if plain:
-            yield Part([str(term[0]) for term in run], {})
+            yield TermPart([str(term[0]) for term in run], {})
             continue
         for term in run:
             for product in products[term]:
-                yield Part([], {f: coded(f, reduced) for f, reduced in product}, term_label(term))
+                yield TermPart(
+                    [], {f: coded(f, reduced) for f, reduced in product}, term_label(term)
+                )

@@ -27,7 +27,7 @@ from bayesreg.arrays import Array
 from bayesreg.formula.contrasts import Coding
 from bayesreg.formula.expression import Factor, call_to
 from bayesreg.formula.monomials import Monomial, divisors, monomial
-from bayesreg.formula.term_columns import Part
+from bayesreg.formula.term_columns import TermPart
 from bayesreg.machine import require_memory
 from bayesreg.priors import Gaussian, Weak
 from bayesreg.problem.problem import Problem
@@ -95,7 +95,7 @@ def slope_sd(problem: Problem) -> float:
     return math.hypot(sd, 2.5 * family.null_eta(problem.moments[1].mean))
 
 
-def _parts(problem: Problem) -> Iterator[tuple[Part, Array]]:
+def _parts(problem: Problem) -> Iterator[tuple[TermPart, Array]]:
     """Each part of a formula's layout, with the positions of its columns."""
     start = 0
     for part in getattr(getattr(problem.design.encoder, "layout", None), "parts", ()):
@@ -140,7 +140,7 @@ class _Root:
                 self.built[columns[0]] = self._piece(part, columns)
                 yield self.built[columns[0]]
 
-    def _piece(self, part: Part, columns: Array) -> Piece:
+    def _piece(self, part: TermPart, columns: Array) -> Piece:
         lower = self._lower(part)
         root = self._product(part, columns, lower)
         flat, factors = self.flat[columns] & self.varying[columns], self.factors[columns]
@@ -154,7 +154,7 @@ class _Root:
             root[columns.size :] -= self._regression(np.r_[columns, lower], root, lower)[0]
         return Piece(np.r_[columns, lower], root, np.arange(root.shape[1]) < flat.sum())
 
-    def _product(self, part: Part, columns: Array, lower: Array) -> Any:
+    def _product(self, part: TermPart, columns: Array, lower: Array) -> Any:
         """The part's own rows of R."""
         if len(part.product) == 1:
             ((factor, coding),) = part.product.items()
@@ -199,11 +199,11 @@ class _Root:
                 found[frozenset([(name, 1)])].insert(0, j)
         return dict(found)
 
-    def _lower(self, part: Part) -> Array:
+    def _lower(self, part: TermPart) -> Array:
         at = [j for key in divisors(monomial(part.product)) for j in self.columns_of.get(key, ())]
         return np.array(sorted(at), int)
 
-    def _centring(self, part: Part, lower: Array) -> Array:
+    def _centring(self, part: TermPart, lower: Array) -> Array:
         """(lower, part's columns): what centring the numbers in a product adds to lower terms.
 
         The regression would do the same, except in a cell without rows.
@@ -214,7 +214,7 @@ class _Root:
         numbers = [f for f, c in codings if c.names == [str(f)] and str(f) in places]
         for size in range(1, min(len(numbers) + 1, len(codings))):
             for gone in combinations(numbers, size):
-                names = Part([], {f: c for f, c in codings if f not in gone}).names
+                names = TermPart([], {f: c for f, c in codings if f not in gone}).names
                 if all(name in places for name in names):
                     shift = math.prod(-means[lower[places[str(f)]]] for f in gone)
                     added[[places[name] for name in names], range(part.width)] = shift
@@ -251,7 +251,7 @@ class _Root:
         return frame @ slopes, own - others @ slopes
 
 
-def _order(part: Part) -> tuple[int, int]:
+def _order(part: TermPart) -> tuple[int, int]:
     return sum(power for _, power in monomial(part.product)), len(part.product)
 
 

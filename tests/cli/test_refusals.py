@@ -8,7 +8,6 @@ import pytest
 
 import bayesreg as br
 from bayesreg.cli import arguments
-from bayesreg.families import FAMILIES
 from bayesreg.priors import PRIORS
 
 TABLE = "y,x,ill,größe\n1.5,1,case,1\n2.5,2,control,3\n2,3,case,2\n4,5,control,2\n5,4,case,7\n"
@@ -96,8 +95,7 @@ def test_help_imports_no_numerical_library():
     assert "numpy" not in done.stderr
 
 
-def test_help_lists_every_family_and_prior():
-    assert set(arguments.FAMILY_NAMES.split(", ")) == set(FAMILIES)
+def test_help_lists_every_prior():
     assert set(arguments.PRIOR_NAMES.split(", ")) == set(PRIORS)
 
 
