@@ -15,7 +15,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that the command line can answer before pandas is imported.
 _HOMES = {
-    "Comparison": "evaluate.comparison",
+    "Comparison": "fits.comparison",
     "ConvergenceWarning": "errors",
     "ElasticNet": "priors",
     "Estimate": "fits.estimate",
@@ -29,14 +29,14 @@ _HOMES = {
     "InputError": "errors",
     "Laplace": "priors",
     "Model": "model",
-    "Posterior": "fits.estimate",
+    "Posterior": "fits.posterior",
     "Predictive": "predict.predictive",
     "Robust": "families",
     "SamplingWeights": "problem.weights",
     "Weak": "priors",
     "benchmark": "evaluate.benchmark",
-    "compare": "evaluate.comparison",
-    "load": "io.saved",
+    "compare": "fits.comparison",
+    "load": "fits.loading",
     "read_table": "io.tables",
 }
 __all__ = [*_HOMES, "datasets"]
@@ -46,13 +46,13 @@ if TYPE_CHECKING:
     from bayesreg.errors import ConvergenceWarning as ConvergenceWarning
     from bayesreg.errors import InputError as InputError
     from bayesreg.evaluate.benchmark import benchmark as benchmark
-    from bayesreg.evaluate.comparison import Comparison as Comparison
-    from bayesreg.evaluate.comparison import compare as compare
     from bayesreg.evaluate.folds import Folds as Folds
     from bayesreg.families import Robust as Robust
+    from bayesreg.fits.comparison import Comparison as Comparison
+    from bayesreg.fits.comparison import compare as compare
     from bayesreg.fits.estimate import Estimate as Estimate
-    from bayesreg.fits.estimate import Posterior as Posterior
-    from bayesreg.io.saved import load as load
+    from bayesreg.fits.loading import load as load
+    from bayesreg.fits.posterior import Posterior as Posterior
     from bayesreg.io.tables import read_table as read_table
     from bayesreg.model import Model as Model
     from bayesreg.predict.predictive import Predictive as Predictive

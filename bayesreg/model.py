@@ -2,25 +2,26 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
 
 from bayesreg.data.design import Design
 from bayesreg.data.from_arrays import design_from_arrays
-from bayesreg.errors import InputError
+from bayesreg.evaluate.folds import checked_folds
 from bayesreg.families import Family
-from bayesreg.priors import Flat, PenaltyPrior, Prior, Weak
+from bayesreg.fits.estimate import Estimate
+from bayesreg.fits.posterior import Posterior, PriorPredictive
+from bayesreg.fits.run_recipe import for_sampling, run
+from bayesreg.fits.verbs import Kind, promoted
+from bayesreg.priors import Flat, Prior
 from bayesreg.problem import Problem, Settings
 from bayesreg.problem.settings import column_factors, reference_class
 from bayesreg.problem.weights import bare, meaning, weighted
+from bayesreg.results.recipe import Recipe
 
 if TYPE_CHECKING:
-    from bayesreg.evaluate.cv_curve import CrossValidation
-    from bayesreg.results.lambda_path import Path
-    from bayesreg.results.point_fit import PointFit
-    from bayesreg.results.posterior_sample import PosteriorSample
-    from bayesreg.results.prior_sample import PriorSample
-    from bayesreg.select.stability import Stability
+    from bayesreg.fits.penalty_choice import CrossValidation, PenaltyPath, Stability
 
 
 class Model:
@@ -232,7 +233,7 @@ class Model:
         firth: bool = False,
         learning_rate: float | None = None,
         max_iter: int | None = None,
-    ) -> "PointFit":
+    ) -> Estimate:
         """The maximum-likelihood estimate, with standard errors. The priors play no part.
 
         Parameters
@@ -251,10 +252,8 @@ class Model:
         >>> fit.summary()["odds_ratio"].round(3).tolist()
         [2.669, 0.088]
         """
-        from bayesreg.mle.fit_mle import fit_mle
-
         options = {"learning_rate": learning_rate, "max_iter": max_iter}
-        return self._fit(fit_mle, solver=solver, firth=firth, **options)
+        return self._fit(Estimate, "mle", solver=solver, firth=firth, **options)
 
     def map(
         self,
@@ -262,7 +261,7 @@ class Model:
         *,
         learning_rate: float | None = None,
         max_iter: int | None = None,
-    ) -> "PointFit":
+    ) -> Estimate:
         """The posterior mode: ridge, the LASSO or the elastic net, as the prior says.
 
         A prior without `lam` or `scale` gets lambda by cross-validation. For ridge, the arguments
@@ -275,7 +274,8 @@ class Model:
         >>> model.map().selected
         ('bmi', 's5')
         """
-        return self._fit(_map, solver=solver, learning_rate=learning_rate, max_iter=max_iter)
+        options = {"learning_rate": learning_rate, "max_iter": max_iter}
+        return self._fit(Estimate, "map", solver=solver, **options)
 
     def sample(
         self,
@@ -285,7 +285,7 @@ class Model:
         engine: str = "auto",
         *,
         progress: bool = True,
-    ) -> "PosteriorSample":
+    ) -> Posterior:
         """Draw from the posterior, and go on until the draws pass the convergence check.
 
         Parameters
@@ -307,26 +307,27 @@ class Model:
         ((4, 1000, 2), True)
         """
         options = {"draws": draws, "chains": chains, "seed": seed, "progress": progress}
-        return self._fit(_sample, engine=engine, **options)
+        return self._fit(Posterior, "sample", engine=engine, **options)
 
-    def prior_predictive(self, draws: int = 1000, seed: int | None = None) -> "PriorSample":
+    def prior_predictive(self, draws: int = 1000, seed: int | None = None) -> PriorPredictive:
         """What the priors alone expect, before the outcomes are seen."""
         from bayesreg.sample.fit_prior import fit_prior
 
-        return fit_prior(_for_sampling(self._problem)[0], draws, seed)
+        return promoted(fit_prior(for_sampling(self._problem)[0], draws, seed), PriorPredictive)
 
     def to_pymc(self) -> Any:
         """The same model as a `pymc.Model`. Its variable `coef` is in the units of the data."""
         from bayesreg.sample.fit_posterior import proper_target
         from bayesreg.sample.pymc_model import pymc_model
 
-        return pymc_model(proper_target(_for_sampling(self._problem)[0]))
+        return pymc_model(proper_target(for_sampling(self._problem)[0]))
 
-    def path(self, lams: Any = None) -> "Path":
+    def path(self, lams: Any = None) -> "PenaltyPath":
         """The MAP estimates along a grid of lambdas; by default 100 that suit the data."""
+        from bayesreg.fits.penalty_choice import PenaltyPath
         from bayesreg.path.fit_path import fit_path
 
-        return fit_path(self._problem, lams)
+        return promoted(fit_path(self._problem, lams), PenaltyPath)
 
     def cv(
         self, folds: Any = None, lams: Any = None, score: str | None = None
@@ -350,8 +351,10 @@ class Model:
         (True, ['lam', 'mean', 'se', 'nonzero'])
         """
         from bayesreg.evaluate.cross_validation import cross_validate
+        from bayesreg.fits.penalty_choice import CrossValidation, PenaltyPath
 
-        return cross_validate(self._problem, folds, lams, score)
+        curve = cross_validate(self._problem, folds, lams, score)
+        return promoted(curve, CrossValidation, path=promoted(curve.path, PenaltyPath))
 
     def equivalents(self, lam: float) -> dict[str, Any]:
         """What a lambda is called elsewhere: as a prior's scale, in glmnet and in scikit-learn."""
@@ -361,69 +364,27 @@ class Model:
 
     def stability(self, repeats: int = 20, resamples: int = 100) -> "Stability":
         """How often each predictor is chosen, over fold seeds and over bootstrap samples."""
+        from bayesreg.fits.penalty_choice import Stability
         from bayesreg.select.stability import stability
 
-        return stability(self._problem, repeats, resamples)
+        return promoted(stability(self._problem, repeats, resamples), Stability)
 
-    def best_subset(self, criterion: str = "bic", max_size: int | None = None) -> "PointFit":
+    def best_subset(self, criterion: str = "bic", max_size: int | None = None) -> Estimate:
         """The MLE of the best subset of terms, with its size chosen by "bic", "aic" or "cv"."""
-        from bayesreg.select.best_subset import fit_best_subset
+        return self._fit(Estimate, "best_subset", criterion=criterion, max_size=max_size)
 
-        return self._fit(fit_best_subset, criterion=criterion, max_size=max_size)
-
-    def unit_weights(self, threshold: float | None = None) -> "PointFit":
+    def unit_weights(self, threshold: float | None = None) -> Estimate:
         """A baseline whose standardised slopes are +1, -1 or 0, times one common factor."""
-        from bayesreg.select.unit_weights import fit_unit_weights
+        return self._fit(Estimate, "unit_weights", threshold=threshold)
 
-        return self._fit(fit_unit_weights, threshold=threshold)
-
-    def _fit(self, method: Callable[..., Any], **options: Any) -> Any:
-        from bayesreg.fits.estimate import for_users
-
-        procedure = partial(_repeat, method, self._problem.settings.prior, options)
-        return for_users(replace(method(self._problem, **options), procedure=procedure))
+    def _fit(self, kind: type[Kind], method: str, **options: Any) -> Kind:
+        # A recipe is saved as JSON, which knows no NumPy scalars.
+        plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in options.items()}
+        recipe = Recipe(method, self._problem.settings.prior, plain)
+        return promoted(run(recipe, self._problem), kind)
 
 
 def _checked(folds: Any, design: Design, data: Any) -> Any:
     if type(folds) is int and folds >= 2:
         return folds
-    from bayesreg.evaluate.folds import checked_folds
-
     return checked_folds(folds, design, data)
-
-
-def _repeat(method: Callable[..., Any], prior: Prior | None, options: Any, problem: Problem) -> Any:
-    return method(problem.with_prior(prior), **options)
-
-
-def _map(problem: Problem, **options: Any) -> "PointFit":
-    from bayesreg.path.fit_map import fit_map
-
-    problem, rule = _tuned(problem, unset="cv")
-    return replace(fit_map(problem, **options), tuned_by=rule)
-
-
-def _sample(problem: Problem, **options: Any) -> "PosteriorSample":
-    from bayesreg.sample.fit_posterior import fit_posterior
-
-    problem, rule = _for_sampling(problem)
-    return replace(fit_posterior(problem, **options), tuned_by=rule)
-
-
-def _for_sampling(problem: Problem) -> tuple[Problem, str | None]:
-    return _tuned(problem.with_prior(problem.settings.prior or Weak()), unset=None)
-
-
-def _tuned(problem: Problem, unset: str | None) -> tuple[Problem, str | None]:
-    """Cross-validate lambda if the prior asks for it; `unset` is the rule where it is silent."""
-    prior = problem.prior
-    if not isinstance(prior, PenaltyPrior):
-        return problem, None
-    rule = unset if prior.learned else prior.lam
-    if not isinstance(rule, str):
-        if isinstance(prior.l1_ratio, tuple):
-            raise InputError("choosing among several l1_ratio values needs lam='cv' or 'cv-1se'.")
-        return problem, None
-    from bayesreg.evaluate.cross_validation import tune
-
-    return tune(problem, rule), rule

@@ -38,23 +38,29 @@ def simulated_model(family, table=None, formula="y ~ x + z + group", **options):
     return br.Model(formula, table, family=family, trials=trials, **options)
 
 
+class NormalPosterior(br.Posterior):
+    """Its recipe is that of the MLE that it surrounds."""
+
+    def refit(self, problem):
+        return normal_posterior(super().refit(problem), len(self.components()), self.seed)
+
+
 def normal_posterior(mle, draws=2000, seed=0):
     """Draws around an MLE. For the linear family they are the exact posterior under 1 / sigma."""
     rng = np.random.default_rng(seed)
     root, df = mle.uncertainty()
-    stretch = np.sqrt(df / rng.chisquare(df, draws)) if mle.family.has_sigma else np.ones(draws)
+    stretch = np.sqrt(df / rng.chisquare(df, draws)) if mle.estimates_sigma else np.ones(draws)
     coefs = mle.values + stretch[:, None] * rng.normal(size=(draws, root.shape[1])) @ root.T
     parameters = {"coef": coefs.reshape(4, draws // 4, -1)}
-    if mle.family.has_sigma:
-        parameters["sigma"] = (mle.sigma * stretch).reshape(4, -1)
-    return br.Posterior(
+    parameters |= mle.family.named(((mle.sigma or 1) * stretch).reshape(4, -1))
+    return NormalPosterior(
         **Fit.context(mle.problem.with_prior(br.Flat())),
         draws=parameters,
         sample_stats={},
         engine="closed form",
         seed=seed,
         converged=True,
-        procedure=lambda problem: normal_posterior(mle.procedure(problem), draws, seed),
+        recipe=mle.recipe,
     )
 
 

@@ -9,11 +9,18 @@ from bayesreg.diagnose.fit_checks import dispersion_at_mean
 from bayesreg.diagnose.residual_checks import curves, independence
 from bayesreg.diagnose.row_checks import wild_values
 from bayesreg.machine import single_threaded_blas
+from bayesreg.results.describe import FEW_ROWS
 from bayesreg.results.fit import Fit
 from bayesreg.results.prior_sample import PriorSample
 
 _MOST_CELLS = 100_000
 _MOST_COEFFICIENTS = 60  # for the check of curves, whose cost grows with their square
+
+
+_FEW_ROWS_NOTE = (
+    f"There are fewer than {FEW_ROWS} rows for each predictor. A fit without a prior then "
+    "overfits, and under a prior each single coefficient depends on which prior it is."
+)
 
 
 def cautions(fit: Fit) -> tuple[str, ...]:
@@ -25,7 +32,10 @@ def cautions(fit: Fit) -> tuple[str, ...]:
         with np.errstate(all="ignore"), single_threaded_blas():
             checks += [*size_checks.events(fit), *_on_rows(fit)]
     raised = [check for check in checks if check and check.status in ("caution", "problem")]
-    return tuple(f"{check.finding} {check.advice}" for check in raised)
+    notes = tuple(f"{check.finding} {check.advice}" for check in raised)
+    said = any(check.name == "sample size" for check in raised)
+    few = fit.n < FEW_ROWS * len(fit.encoder.columns)
+    return (_FEW_ROWS_NOTE, *notes) if few and not said else notes
 
 
 def _on_rows(fit: Fit) -> list[Check | None]:

@@ -12,7 +12,8 @@ from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
 from bayesreg.errors import InputError
 from bayesreg.evaluate.folds import fold_labels, independent_units, plan_of
-from bayesreg.evaluate.forecast import LOG_DENSITY, MEAN, as_forecast, blank_record, fit_record
+from bayesreg.evaluate.forecast import LOG_DENSITY, MEAN, as_forecast, blank_record, predict_unseen
+from bayesreg.evaluate.refits import refits, whole_folds
 from bayesreg.evaluate.scores import SCORES, score_table
 from bayesreg.families import Parameters
 from bayesreg.mle.fit_mle import fit_mle
@@ -139,19 +140,15 @@ def _entries(procedures: Any) -> tuple[dict[Any, Entry], Problem]:
         name: ours.get(name) or Entry(first, _theirs(name, given, first))
         for name, given in procedures.items()
     }
-    null = partial(_refitted, lambda training: fit_mle(intercept_only(training)))
+    null = partial(predict_unseen, lambda training: fit_mle(intercept_only(training)), LEVEL)
     entries.setdefault("null", Entry(first, null))
     return entries, first
 
 
 def _ours(name: Any, given: Any) -> Entry | None:
     if isinstance(given, Fit):
-        if given.procedure is None:
-            raise InputError(
-                f"{name!r} cannot be repeated on other rows, because it was loaded from a file or "
-                "derived from another fit. Fit the model again."
-            )
-        return Entry(given.training("A benchmark"), partial(_refitted, given.procedure))
+        given.known_recipe(repr(name))
+        return Entry(given.training("A benchmark"), partial(predict_unseen, given.refit, LEVEL))
     model = getattr(given, "__self__", None)
     if model is None or not hasattr(model, "from_problem"):
         return None
@@ -161,7 +158,7 @@ def _ours(name: Any, given: Any) -> Entry | None:
 
     if given.__name__ not in ("mle", "map", "sample", "best_subset", "unit_weights"):
         raise InputError(f"{name!r} must make a fit, and model.{given.__name__}() does not.")
-    return Entry(model.problem, partial(_refitted, procedure))
+    return Entry(model.problem, partial(predict_unseen, procedure, LEVEL))
 
 
 def _require_same_rows(name: Any, problem: Problem, first: Problem) -> None:
@@ -177,10 +174,6 @@ def _require_same_rows(name: Any, problem: Problem, first: Problem) -> None:
             f"{name!r} has other rows, outcomes or weights than the first model ({len(mine):,} "
             f"rows against {len(other):,}). Drop incomplete rows first, and use one event class."
         )
-
-
-def _refitted(procedure: Callable[[Problem], Fit], training: Problem, rows: Block) -> Array:
-    return fit_record(procedure(training), rows, LEVEL)
 
 
 def _theirs(name: Any, estimator: Any, problem: Problem) -> Callable[[Problem, Block], Array]:
@@ -243,11 +236,8 @@ def _log_density(problem: Problem, rows: Block, mean: Array) -> Array:
 
 def _held_out(entry: Entry, labels: Array, errors: list[InputError]) -> Array:
     fields = blank_record(entry.problem.family, len(labels))
-    for fold in range(labels.max() + 1):
-        try:
-            fields[:, labels == fold] = entry.predict(*entry.problem.split(labels != fold))
-        except InputError as error:
-            errors.append(error)
+    for rows, found in refits(entry.problem, whole_folds(labels), entry.predict, errors):
+        fields[:, rows] = found
     return fields
 
 

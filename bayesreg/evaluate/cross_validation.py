@@ -1,6 +1,5 @@
 """Choose lambda, and the elastic net's mix, by how well they predict rows that were left out."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
@@ -8,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
 from bayesreg.errors import InputError
-from bayesreg.evaluate.cv_curve import CrossValidation
+from bayesreg.evaluate.cv_curve import CvCurve
 from bayesreg.evaluate.fold_scores import Measure
 from bayesreg.evaluate.folds import Plan, dealt_rows, fold_labels, plan_of
+from bayesreg.evaluate.refits import refits, whole_folds
 from bayesreg.evaluate.ridge_loo import has_closed_form, leave_one_out
 from bayesreg.mle.separation import refuse_separation
 from bayesreg.path.fit_path import make_path, refuse_unsettled, tunable_priors, unpenalised
@@ -35,7 +36,7 @@ class Scored(NamedTuple):
 
 def cross_validate(
     problem: Problem, folds: Any = None, lams: Any = None, score: str | None = None
-) -> CrossValidation:
+) -> CvCurve:
     """Score each lambda of the grid; a default grid grows while its end is best."""
     priors, plan = tunable_priors(problem.prior), plan_of(problem, folds)
     measure = Measure.named(score, problem.family)
@@ -77,9 +78,7 @@ class Scheme(Protocol):
         """Go on down the grid."""
 
 
-def _curve(
-    scheme: Scheme, prior: Any, grid: Array | None, measure: Measure, plan: Plan
-) -> CrossValidation:
+def _curve(scheme: Scheme, prior: Any, grid: Array | None, measure: Measure, plan: Plan) -> CvCurve:
     scheme.start(prior, 1.0 if grid is None else grid[-1])
     lams = default_grid(scheme.trainings) if grid is None else grid
     pieces = [scheme.score(lams)]
@@ -99,7 +98,7 @@ def _curve(
     se = np.sqrt(np.concatenate([piece.variance for piece in pieces]))
     path = make_path(scheme.trainings.whole, lams, [piece.solution for piece in pieces])
     edge = "The best lambda is the smallest of the grid, so a smaller one may be better still."
-    return CrossValidation(
+    return CvCurve(
         table=pd.DataFrame({"lam": lams, "mean": mean, "se": se, "nonzero": path.nonzero}),
         lam_min=float(lams[best]),
         lam_1se=float(lams[np.argmax(loss <= loss[best] + se[best])]),
@@ -166,14 +165,14 @@ class _Relearned:
         refuse_unsettled(self.trainings.whole, lam)
 
     def score(self, lams: Array) -> Scored:
-        totals = [np.array(list(self._folds(labels, lams))) for labels in self.repeats]
-        return _averaged(self.measure, totals, solve_paths(self.trainings, lams)[0])
-
-    def _folds(self, labels: Array, lams: Array) -> Iterator[Array]:
-        for fold in range(labels.max() + 1):
-            training, held_out = self.trainings.whole.split(labels != fold)
+        def fold_totals(training: Problem, held_out: Block) -> Array:
             _refuse_fold(training, lams[-1])
-            yield self.measure.totals(solve_paths(Trainings.alone(training), lams)[0], held_out)
+            return self.measure.totals(solve_paths(Trainings.alone(training), lams)[0], held_out)
+
+        whole = self.trainings.whole
+        repeats = (refits(whole, whole_folds(labels), fold_totals) for labels in self.repeats)
+        totals = [np.array([found for _, found in folds]) for folds in repeats]
+        return _averaged(self.measure, totals, solve_paths(self.trainings, lams)[0])
 
 
 class _OneOut:

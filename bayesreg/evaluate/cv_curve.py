@@ -1,7 +1,6 @@
 """The cross-validated score at each lambda, and the lambdas that it picks."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
@@ -10,7 +9,7 @@ from bayesreg.results.lambda_path import Path
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class CrossValidation(Displayed):
+class CvCurve(Displayed):
     """How well each lambda predicts rows that it was not fitted on.
 
     Attributes
@@ -46,12 +45,6 @@ class CrossValidation(Displayed):
     ratios: pd.DataFrame | None = None
     path: Path
     notes: tuple[str, ...] = ()
-
-    def plot(self, *, ax: Any = None) -> Any:
-        """Plot the score against lambda, with `lam_min` and `lam_1se`."""
-        from bayesreg.plots.tuning import cross_validation
-
-        return cross_validation(self, ax)
 
     def page(self) -> Page:
         by_lam = self.table.set_index(self.table["lam"].to_numpy())

@@ -1,13 +1,13 @@
 """A fit's predictions for rows whose outcome is known: new rows, or rows left out of a refit."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
 from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
-from bayesreg.errors import InputError
+from bayesreg.evaluate.refits import Split, refits
 from bayesreg.evaluate.scores import Forecast
 from bayesreg.families import Family
 from bayesreg.predict.quantiles import quantiles
@@ -61,45 +61,20 @@ def forecast(fit: Fit, block: Block, level: float | None = 0.95) -> Forecast:
     return as_forecast(fit.family, block, fit_record(fit, block, level))
 
 
-def refit_records(
-    fit: Fit, groups: Iterable[Array], level: float | None
-) -> Iterator[tuple[Array, Array]]:
-    """Repeat the fit without each group of rows; yield their positions and their record.
-
-    A row loses one unit of its weight. Whatever the fit chose from the data is chosen afresh.
-    """
+def refitted_record(
+    fit: Fit, splits: Iterable[Split], level: float | None, fields: Array | None = None
+) -> Array:
+    """The record of the training rows, or `fields`, with each split's rows predicted by a refit."""
     problem = fit.training("Refitting")
-    if fit.procedure is None:
-        raise InputError(
-            "this fit cannot be repeated on other rows, because it was loaded from a file or "
-            "derived from another fit. Score it on test data, or fit the model again."
-        )
-    return _refits(fit.procedure, problem, groups, level)
+    if fields is None:
+        fields = blank_record(fit.family, len(problem.design.rows.collect()))
+    for rows, found in refits(problem, splits, partial(predict_unseen, fit.refit, level)):
+        fields[:, rows] = found
+    return fields
 
 
-def _refits(
-    procedure: Callable[[Problem], Fit],
-    problem: Problem,
-    groups: Iterable[Array],
-    level: float | None,
-) -> Iterator[tuple[Array, Array]]:
-    block = problem.design.rows.collect()
-    for group in map(np.sort, groups):
-        heavy = block.weights[group] > 1
-        for rows, without in ((group[~heavy], _removed), (group[heavy], _lightened)):
-            if rows.size:
-                rest, held_out = without(problem, block, rows)
-                yield rows, fit_record(procedure(rest), held_out, level)
-
-
-def _removed(problem: Problem, block: Block, rows: Array) -> tuple[Problem, Block]:
-    train = np.ones(len(block), bool)
-    train[rows] = False
-    return problem.split(train)
-
-
-def _lightened(problem: Problem, block: Block, rows: Array) -> tuple[Problem, Block]:
-    weights = block.weights.copy()
-    weights[rows] -= 1
-    design = replace(problem.design, rows=replace(block, weights=weights))
-    return replace(problem, design=design), block.take(rows)
+def predict_unseen(
+    procedure: Callable[[Problem], Fit], level: float | None, training: Problem, rows: Block
+) -> Array:
+    """The record of some rows, under the fit that a procedure makes on others."""
+    return fit_record(procedure(training), rows, level)

@@ -10,14 +10,14 @@ import pandas as pd
 from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
 from bayesreg.errors import InputError
-from bayesreg.evaluate.forecast import as_forecast, blank_record, forecast, refit_records
+from bayesreg.evaluate.forecast import as_forecast, blank_record, forecast, refitted_record
 from bayesreg.evaluate.loo import leave_one_out
+from bayesreg.evaluate.refits import single_observations, whole_folds
 from bayesreg.evaluate.scores import Forecast
 from bayesreg.evaluate.whole_groups import (
     FOLDS,
     GroupFolds,
     group_folds,
-    records_without,
     row_units,
 )
 from bayesreg.results.fit import Fit
@@ -83,7 +83,7 @@ def on_training_rows(fits: Mapping[str, Fit], level: float, refit: bool | int) -
         if (
             folds is None
             and isinstance(fit, PosteriorSample)
-            and (fit.tuned_by is None or fit.procedure is None)
+            and (fit.tuned_by is None or fit.recipe is None)
         ):
             loo = leave_one_out(fit, refit, level)
             forecasts[name], methods[name] = (
@@ -113,26 +113,24 @@ def _refitted(
     fit: Fit, block: Block, level: float, folds: GroupFolds | None
 ) -> tuple[Forecast, str, str]:
     """The forecast from refits, their name, and the reason if one of them was refused."""
-    exact = len(block) <= (FOLDS if fit.tuned_by else MOST_REFITS)
-    method, units = "exact LOO" if exact else f"{FOLDS}-fold CV", row_units(fit.training(""))
+    problem = fit.training("Refitting")
+    fit.known_recipe()  # its lack is the caller's error, and no failure of one refit
     if folds is None:
-        groups = _groups(block, len(block) if exact else FOLDS, fit.settings.cv_seed)
+        exact = len(block) <= (FOLDS if fit.tuned_by else MOST_REFITS)
+        method, units = "exact LOO" if exact else f"{FOLDS}-fold CV", row_units(problem)
+        parts = _parts(block, len(block) if exact else FOLDS, fit.settings.cv_seed)
+        splits = single_observations(problem, parts)
     else:
-        labels, units, method = folds
-        groups = [np.flatnonzero(labels == k) for k in range(labels.max() + 1)]
-    refits = refit_records if folds is None and units is None else records_without
-    records, failure = refits(fit, groups, level), ""
-    fields = blank_record(fit.family, len(block))
+        splits, units, method = whole_folds(folds.labels), folds.units, folds.method
     try:
-        for rows, record in records:
-            fields[:, rows] = record
+        fields, failure = refitted_record(fit, splits, level), ""
     except InputError as error:
-        fields[:], failure = np.nan, str(error)
+        fields, failure = blank_record(fit.family, len(block)), str(error)
     return replace(as_forecast(fit.family, block, fields), units=units), method, failure
 
 
-def _groups(block: Block, count: int, seed: int) -> list[Array]:
-    """Deal the rows out in the order of y, so that every fold has its share of each class."""
+def _parts(block: Block, count: int, seed: int) -> list[Array]:
+    """Assign the rows in the order of y, so that every fold has its share of each class."""
     shuffled = np.random.default_rng(seed).permutation(len(block))
     order = shuffled[np.argsort(block.y[shuffled], kind="stable")]
     return [order[start::count] for start in range(count)]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,20 +15,18 @@ from bayesreg.evaluate import psis
 from bayesreg.evaluate.forecast import (
     LOG_DENSITY,
     as_forecast,
-    blank_record,
     fit_record,
     record,
-    refit_records,
+    refitted_record,
 )
-from bayesreg.evaluate.null_model import null_means
+from bayesreg.evaluate.r_squared import null_means
+from bayesreg.evaluate.refits import single_observations, whole_folds
 from bayesreg.evaluate.scores import SCORES, Forecast, score_table, standard_error
-from bayesreg.evaluate.whole_groups import GroupFolds, records_without, row_units
+from bayesreg.evaluate.whole_groups import GroupFolds, group_folds, row_units
 from bayesreg.problem.sandwich import design_effect
 from bayesreg.results.display import Displayed, Page, amount, number
 from bayesreg.results.mixture import Part
-
-if TYPE_CHECKING:
-    from bayesreg.results.posterior_sample import PosteriorSample
+from bayesreg.results.posterior_sample import PosteriorSample
 
 OPTIMISTIC = (
     "Lambda was cross-validated on these same rows, so each row had a say in its own prediction "
@@ -150,10 +148,33 @@ class Loo(Displayed):
         return Page(title, shown, {"Mean over the rows": self.scores}, self.notes)
 
 
+def loo(post: PosteriorSample, refit: bool | int = False) -> Loo:
+    """Leave-one-out cross-validation by Pareto-smoothed importance sampling.
+
+    A row with a frequency weight loses one unit of it. If the model's folds keep groups
+    together, whole groups are left out, by refitting in at most 20 folds.
+
+    Parameters
+    ----------
+    refit
+        Sample again without each row whose Pareto k is too high: all of them if True, or at
+        most this many, the worst first.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> loo = br.Model("progression ~ bmi + bp", br.datasets.diabetes()).sample(seed=1).loo()
+    >>> round(loo.elpd, -1), round(loo.r2, 2), len(loo.bad)
+    (-2440.0, 0.39, 0)
+    """
+    folds = group_folds(post.training("Leave-one-out cross-validation"))
+    return leave_one_out(post, refit) if folds is None else leave_groups_out(post, folds)
+
+
 def leave_one_out(
-    post: "PosteriorSample", refit: bool | int = False, level: float | None = None
+    post: PosteriorSample, refit: bool | int = False, level: float | None = None
 ) -> Loo:
-    """As `Posterior.loo`. With a `level`, the forecast also says which rows are covered."""
+    """By importance sampling. With a `level`, the forecast also says which rows are covered."""
     most = None if refit is True else 0 if refit is False else count("refit", refit, low=0)
     rows = post.training("Leave-one-out cross-validation").design.as_new_rows()
     joined = post.components().collect(rows.block, partial(_weigh, _importance(post), level))
@@ -161,9 +182,7 @@ def leave_one_out(
     limit = psis.reliable_k(len(post.components()))
     worst = np.argsort(-k)[: np.count_nonzero(k > limit)][:most]
     if worst.size:
-        refits = records_without if post.settings.sampling_weights else refit_records
-        for row, exact in refits(post, worst[:, None], level):
-            fields[:, row] = exact
+        refitted_record(post, single_observations(post.training(""), worst[:, None]), level, fields)
     elpd, refitted = fields[LOG_DENSITY], np.isin(np.arange(len(k)), worst)
     table = {"elpd": elpd, "p_loo": seen - elpd, "pareto_k": k, "refitted": refitted}
     return Loo(
@@ -176,31 +195,28 @@ def leave_one_out(
     )
 
 
-def leave_groups_out(post: "PosteriorSample", folds: GroupFolds, level: float | None = None) -> Loo:
+def leave_groups_out(post: PosteriorSample, folds: GroupFolds, level: float | None = None) -> Loo:
     """By refitting: a group tells too much about the posterior for importance sampling."""
     rows = post.training("Cross-validation").design.as_new_rows()
-    fields, labels = blank_record(post.family, len(rows.block)), folds.labels
-    parts = [np.flatnonzero(labels == k) for k in range(labels.max() + 1)]
-    for part, exact in records_without(post, parts, level):
-        fields[:, part] = exact
+    fields = refitted_record(post, whole_folds(folds.labels), level)
     elpd, seen = fields[LOG_DENSITY], fit_record(post, rows.block, None)[LOG_DENSITY]
     table = {"elpd": elpd, "p_loo": seen - elpd, "pareto_k": np.nan, "refitted": True}
     return Loo(
         pd.DataFrame(table, rows.index),
         replace(as_forecast(post.family, rows.block, fields), units=folds.units),
         psis.reliable_k(len(post.components())),
-        optimistic=post.tuned_by is not None and post.procedure is None,
+        optimistic=False,
         converged=post.converged,
         null=_null(post, rows.block),
         method=folds.method,
     )
 
 
-def _null(post: "PosteriorSample", block: Block) -> Array:
+def _null(post: PosteriorSample, block: Block) -> Array:
     return np.zeros(len(block)) if post.family.outputs > 1 else null_means(post.family, block)[0]
 
 
-def weighted_parts(post: "PosteriorSample", work: Callable[[Part, Array], Array]) -> Array:
+def weighted_parts(post: PosteriorSample, work: Callable[[Part, Array], Array]) -> Array:
     """Join `work(part, pareto_k)` over the training rows, under leave-one-out weights."""
     block = post.training("Leave-one-out cross-validation").design.rows.collect()
     importance = _importance(post)
@@ -217,7 +233,7 @@ class _Importance(NamedTuple):
     design_effect: float | None
 
 
-def _importance(post: "PosteriorSample") -> _Importance:
+def _importance(post: PosteriorSample) -> _Importance:
     draws = len(post.components())
     if draws < psis.FEWEST_DRAWS:
         raise InputError(

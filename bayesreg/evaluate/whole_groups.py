@@ -1,16 +1,12 @@
 """Leave rows out with the other rows of their group, where a model's folds keep groups together."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.errors import InputError
-from bayesreg.evaluate.forecast import fit_record
+from bayesreg.evaluate.folds import Plan, dealt_rows, fold_labels, plan_of
 from bayesreg.problem import Problem
-from bayesreg.results.fit import Fit
 
 FOLDS = 20
 
@@ -27,8 +23,6 @@ def group_folds(problem: Problem) -> GroupFolds | None:
     """One fold for each group, or `FOLDS` folds of many groups; None if rows are on their own."""
     if isinstance(problem.folds, int):
         return None
-    from bayesreg.evaluate.folds import Plan, dealt_rows, fold_labels, plan_of
-
     if not (plan := plan_of(problem)).keeps_together:
         return None
     groups = plan.groups if plan.groups is not None else plan.labels
@@ -47,22 +41,3 @@ def row_units(problem: Problem) -> Array | None:
     return (
         np.arange(len(problem.design.rows.collect())) if problem.settings.sampling_weights else None
     )
-
-
-def records_without(
-    fit: Fit, parts: Iterable[Array], level: float | None
-) -> Iterator[tuple[Array, Array]]:
-    """Repeat the fit without each set of rows and all of their weight."""
-    problem, procedure = fit.training("Refitting"), fit.procedure
-    if procedure is None and hasattr(fit, "engine"):
-        from functools import partial
-
-        from bayesreg.sample.fit_posterior import fit_posterior
-
-        procedure = partial(fit_posterior, seed=fit.seed, progress=False)  # type: ignore[attr-defined]
-        problem = replace(problem, settings=fit.settings)
-    if procedure is None:
-        raise InputError("this fit cannot be repeated on other rows. Score it on test data.")
-    count = len(problem.design.rows.collect())
-    splits = ((np.sort(rows), problem.split(~np.isin(np.arange(count), rows))) for rows in parts)
-    return ((rows, fit_record(procedure(rest), out, level)) for rows, (rest, out) in splits)

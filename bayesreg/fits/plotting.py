@@ -1,15 +1,22 @@
 """The plot methods of fits. Each returns a Matplotlib figure, and draws on `ax` if given."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from bayesreg.predict.effects import marginal_effects, predict_along
+from bayesreg.results.fit import Fit
+from bayesreg.results.posterior_sample import PosteriorSample
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-class FitPlots:
+class FitPlots(Fit):
     """The plots of any fit. A plot with several panels takes as many axes."""
 
     def plot(
-        self: Any, terms: Any = None, *, most: int = 20, level: float = 0.95, ax: Any = None
-    ) -> Any:
+        self, terms: Any = None, *, most: int = 20, level: float = 0.95, ax: Any = None
+    ) -> "Figure":
         """Plot these coefficients, or the `most` weightiest slopes, with their intervals.
 
         Slopes are shown for one sd of their predictor, if the fit has its rows.
@@ -26,28 +33,28 @@ class FitPlots:
         return coefficients({"": self}, terms, most, level, ax)
 
     def plot_effects(
-        self: Any,
+        self,
         names: Any = None,
         *,
         most: int = 25,
         level: float = 0.95,
         ax: Any = None,
         **options: Any,
-    ) -> Any:
+    ) -> "Figure":
         """Plot the `most` clearest of `marginal_effects(names, **options)`."""
         from bayesreg.plots.intervals import effects
 
-        return effects(self, self.marginal_effects(names, level=level, **options), most, level, ax)
+        return effects(self, marginal_effects(self, names, level=level, **options), most, level, ax)
 
     def plot_along(
-        self: Any,
+        self,
         name: str,
         values: Any = None,
         *,
         level: float = 0.95,
         ax: Any = None,
         **options: Any,
-    ) -> Any:
+    ) -> "Figure":
         """Plot `predict_along(name, values, **options)`: the mean of y, with its interval.
 
         Examples
@@ -59,10 +66,10 @@ class FitPlots:
         """
         from bayesreg.plots.curves import along
 
-        return along(self, self.predict_along(name, values, level=level, **options), level, ax)
+        return along(self, predict_along(self, name, values, level=level, **options), level, ax)
 
     def plot_band(
-        self: Any,
+        self,
         name: str,
         against: Any = None,
         *,
@@ -70,7 +77,7 @@ class FitPlots:
         data: Any = None,
         level: float = 0.95,
         ax: Any = None,
-    ) -> Any:
+    ) -> "Figure":
         """Plot the predictive band along a predictor, beside the MLE's plug-in band.
 
         `against` is a fit to show in place of the MLE. The rest is as in `predict_along`. With
@@ -81,7 +88,7 @@ class FitPlots:
         return band(self, name, against, at, data, level, ax)
 
     def plot_boundary(
-        self: Any,
+        self,
         x: str,
         y: str,
         *,
@@ -89,7 +96,7 @@ class FitPlots:
         data: Any = None,
         level: float = 0.95,
         ax: Any = None,
-    ) -> Any:
+    ) -> "Figure":
         """Plot the likeliest class over two predictors, and where the intervals leave it open.
 
         The other arguments are as in `predict_along`.
@@ -98,7 +105,7 @@ class FitPlots:
 
         return boundary(self, x, y, at or {}, data, level, ax)
 
-    def plot_calibration(self: Any, *, ax: Any = None) -> Any:
+    def plot_calibration(self, *, ax: Any = None) -> "Figure":
         """Plot observed against predicted means, in groups of the training rows.
 
         For test rows, use `br.compare(fits, test).plot_calibration()`.
@@ -108,17 +115,17 @@ class FitPlots:
 
         return calibration(self, {"": examine(self).forecast}, ax)
 
-    def plot_predictive(self: Any, *, ax: Any = None) -> Any:
+    def plot_predictive(self, *, ax: Any = None) -> "Figure":
         """Plot the distribution of the outcome against outcomes simulated from the fit."""
         from bayesreg.plots.model_checks import predictive
 
         return predictive(self, ax)
 
 
-class PosteriorPlots:
+class PosteriorPlots(PosteriorSample):
     """The plots of a posterior's draws. `names` are rows of `summary()`."""
 
-    def plot_prior(self: Any, names: Any = None, *, ax: Any = None) -> Any:
+    def plot_prior(self, names: Any = None, *, ax: Any = None) -> "Figure":
         """Plot prior against posterior; by default for the four weightiest slopes.
 
         Examples
@@ -132,13 +139,13 @@ class PosteriorPlots:
 
         return prior(self, names, ax)
 
-    def plot_trace(self: Any, names: Any = None, *, ax: Any = None) -> Any:
+    def plot_trace(self, names: Any = None, *, ax: Any = None) -> "Figure":
         """Plot each chain's draws; by default for the four parameters that mixed worst."""
         from bayesreg.plots.chains import trace
 
         return trace(self, names, ax)
 
-    def plot_rank(self: Any, names: Any = None, *, ax: Any = None) -> Any:
+    def plot_rank(self, names: Any = None, *, ax: Any = None) -> "Figure":
         """Plot how each chain's ranks depart from uniform, with a band for chance."""
         from bayesreg.plots.chains import rank
 

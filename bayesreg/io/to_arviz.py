@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import replace
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,12 +16,10 @@ from bayesreg.errors import InputError
 from bayesreg.evaluate.loo import OPTIMISTIC
 from bayesreg.machine import require_memory
 from bayesreg.predict.predictive import Predictive
-
-if TYPE_CHECKING:
-    from bayesreg.results.posterior_sample import PosteriorSample
+from bayesreg.results.posterior_sample import PosteriorSample
 
 
-def to_arviz(post: "PosteriorSample", log_likelihood: bool, predictive: bool) -> Any:
+def to_arviz(post: PosteriorSample, log_likelihood: bool, predictive: bool) -> Any:
     """The groups in the container that the installed `arviz` accepts."""
     if not version("arviz").startswith("0."):
         return datatree(post, log_likelihood, predictive)
@@ -32,15 +30,13 @@ def to_arviz(post: "PosteriorSample", log_likelihood: bool, predictive: bool) ->
     return arviz.InferenceData(**groups(post, log_likelihood, predictive))
 
 
-def datatree(
-    post: "PosteriorSample", log_likelihood: bool = False, predictive: bool = False
-) -> Any:
+def datatree(post: PosteriorSample, log_likelihood: bool = False, predictive: bool = False) -> Any:
     """The groups as `arviz_stats` and `arviz_plots` take them."""
     return xr.DataTree.from_dict(groups(post, log_likelihood, predictive))
 
 
 def groups(
-    post: "PosteriorSample", log_likelihood: bool = False, predictive: bool = False
+    post: PosteriorSample, log_likelihood: bool = False, predictive: bool = False
 ) -> dict[str, Any]:
     """Each group as an `xarray.Dataset`. Names of terms are coordinates, so any text will do."""
     chains, draws = post.draws["coef"].shape[:2]
@@ -74,7 +70,7 @@ def groups(
     return result
 
 
-def _training_rows(post: "PosteriorSample", cells: int) -> NewRows:
+def _training_rows(post: PosteriorSample, cells: int) -> NewRows:
     """The training rows; repeated by their weights if each is to get `cells` numbers."""
     rows = post.training("A log-likelihood or predictive group").design.as_new_rows()
     weights = rows.block.weights
@@ -95,6 +91,6 @@ def _training_rows(post: "PosteriorSample", cells: int) -> NewRows:
     return NewRows(block, np.ones(len(copies), bool), pd.RangeIndex(len(copies)))
 
 
-def _log_likelihood(post: "PosteriorSample", rows: NewRows) -> Array:
+def _log_likelihood(post: PosteriorSample, rows: NewRows) -> Array:
     density = post.family.fitted_log_density
     return post.components().collect(rows.block, lambda part: density(part.rows.y, part.mixture.at))

@@ -14,9 +14,12 @@ from bayesreg.errors import InputError
 from bayesreg.mle.fit_mle import fit_mle
 from bayesreg.plots.canvas import BLUE, GREY, RED, legend, panels, style, text
 from bayesreg.plots.intervals import mean_label
+from bayesreg.predict.effects import predict_along
 from bayesreg.predict.population import Population, idle_offset
+from bayesreg.predict.prediction import predict, predictive
 from bayesreg.results.display import percent
 from bayesreg.results.fit import Fit
+from bayesreg.results.point_fit import PointFit
 
 MOST_CURVES = 12
 MOST_LEVELS = 40
@@ -87,7 +90,7 @@ def band(
     if fit.family.outputs > 1:
         raise InputError("classes have no predictive band. Use plot_along() or plot_boundary().")
     other = fit_mle(fit.training("The MLE's band")) if against is None else against
-    along_it = fit.predict_along(name, at=at, data=data, level=level)
+    along_it = predict_along(fit, name, at=at, data=data, level=level)
     grid = pd.DataFrame(along_it.attrs["at"] | {name: along_it.index})
     figure, (ax,) = panels(ax, 1, 3.8)
     x, share = _positions(ax, fit, name, along_it.index), percent(level)
@@ -109,7 +112,7 @@ def band(
 
 
 def _kind(fit: Fit) -> str:
-    return f"{fit.method}, plug-in" if hasattr(fit, "method") else "posterior predictive"
+    return f"{fit.method}, plug-in" if isinstance(fit, PointFit) else "posterior predictive"
 
 
 def _band(fit: Fit, grid: pd.DataFrame, level: float) -> pd.DataFrame:
@@ -117,9 +120,9 @@ def _band(fit: Fit, grid: pd.DataFrame, level: float) -> pd.DataFrame:
     extras = idle_offset(fit.encoder)
     if fit.family.outcome == "binary":
         drawn = len(fit.components()) > 1
-        return fit.predict(grid, level, **extras).iloc[:, : 3 if drawn else 1]
-    predictive = fit.predictive(grid, **extras)
-    return pd.DataFrame([predictive.mean(), *predictive.interval(level)]).T
+        return predict(fit, grid, level, **extras).iloc[:, : 3 if drawn else 1]
+    new = predictive(fit, grid, **extras)
+    return pd.DataFrame([new.mean(), *new.interval(level)]).T
 
 
 def _scatter(ax: Axes, fit: Fit, name: str, x: Array) -> None:
@@ -144,7 +147,7 @@ def boundary(
             raise InputError(f"{name!r} is a factor. Choose two numbers, and fix it with at=.")
     across, up = (rows.values(name).astype(float) for name in (x, y))
     xs, ys = (np.linspace(values.min(), values.max(), _GRID) for values in (across, up))
-    table = fit.predict_along(x, xs, by=y, at={**at, y: ys}, data=data, level=level)
+    table = predict_along(fit, x, xs, by=y, at={**at, y: ys}, data=data, level=level)
     figure, (ax,) = panels(ax, 1, 4.6)
     entries = _regions(ax, xs, ys, table, classes, level)
     if data is None:

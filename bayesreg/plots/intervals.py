@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from bayesreg.diagnose.leading_terms import chosen, leading, predictor_sds
 from bayesreg.errors import InputError, count
-from bayesreg.evaluate.comparison import Comparison
+from bayesreg.evaluate.compared_fits import ComparedFits
 from bayesreg.evaluate.side_by_side import coefficient_tables
 from bayesreg.plots.canvas import GREY, legend, name_rows, panels, style, text
 from bayesreg.results.display import number, percent
@@ -54,7 +54,7 @@ def effects(fit: Fit, table: pd.DataFrame, most: int, level: float, ax: Any) -> 
     return figure
 
 
-def scores(comparison: Comparison, score: str = "log_score", ax: Any = None) -> Figure:
+def scores(comparison: ComparedFits, score: str = "log_score", ax: Any = None) -> Figure:
     """As `Comparison.plot_scores`."""
     table = comparison.scores
     (score,) = chosen(score, [name for name in table if f"{name}_diff" in table])

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError, count
-from bayesreg.evaluate.cv_curve import CrossValidation
+from bayesreg.evaluate.cv_curve import CvCurve
 from bayesreg.plots.canvas import (
     BLUE,
     GREEN,
@@ -23,15 +23,15 @@ from bayesreg.plots.canvas import (
 )
 from bayesreg.results.display import number
 from bayesreg.results.lambda_path import Path
-from bayesreg.select.stability import Stability
-from bayesreg.select.submodels import Selection
+from bayesreg.select.stability import SelectionShares
+from bayesreg.select.submodels import TermRanking
 
 _NAMED = 7
 _MOST_LINES = 300
 
 
 def path(found: Path, ax: Any = None) -> Figure:
-    """As `Path.plot`."""
+    """As `PenaltyPath.plot`."""
     figure, (ax,) = panels(ax, 1, 4.0)
     slopes, lams = found.standardized, found.lams
     # Averaged over the path, a slope counts for entering early as well as for ending large.
@@ -50,7 +50,7 @@ def path(found: Path, ax: Any = None) -> Figure:
     return figure
 
 
-def cross_validation(found: CrossValidation, ax: Any = None) -> Figure:
+def cross_validation(found: CvCurve, ax: Any = None) -> Figure:
     """As `CrossValidation.plot`."""
     figure, (ax,) = panels(ax, 1, 3.8)
     lams, mean, se, nonzero = (found.table[k].to_numpy() for k in ("lam", "mean", "se", "nonzero"))
@@ -79,7 +79,7 @@ def _lambda_axis(ax: Axes, lams: Array, nonzero: Array) -> None:
     top.set_xlabel("slopes that are not zero")
 
 
-def stability(found: Stability, most: int = 25, ax: Any = None) -> Figure:
+def stability(found: SelectionShares, most: int = 25, ax: Any = None) -> Figure:
     """As `Stability.plot`."""
     table = found.table.nlargest(count("most", most), "resamples")
     if table.empty:
@@ -98,7 +98,7 @@ def stability(found: Stability, most: int = 25, ax: Any = None) -> Figure:
     return figure
 
 
-def projection(found: Selection, ax: Any = None) -> Figure:
+def projection(found: TermRanking, ax: Any = None) -> Figure:
     """As `Selection.plot`."""
     table, size = found.table, found.suggested_size
     figure, (ax,) = panels(ax, 1, 1.4 + 0.22 * len(table))

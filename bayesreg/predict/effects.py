@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,12 +21,12 @@ from bayesreg.predict.averages import (
 )
 from bayesreg.predict.estimability import column_sizes, null_direction
 from bayesreg.predict.population import FEW_VALUES, Population, dense, idle_offset
+from bayesreg.predict.prediction import predict
 from bayesreg.results.back_transform import BackTransform, labelled
 from bayesreg.results.display import percent
+from bayesreg.results.fit import Fit
 from bayesreg.results.mixture import Draws
-
-if TYPE_CHECKING:
-    from bayesreg.results.fit import Fit
+from bayesreg.results.uncertainty import checked_share
 
 GRID_POINTS = 100
 MOST_LEVELS = 200
@@ -36,16 +36,39 @@ Effects = dict[tuple[str, str], Array]  # (probes, outputs) for each predictor a
 
 
 def predict_along(
-    fit: "Fit",
-    rows: Population,
+    fit: Fit,
     name: str,
-    values: Any,
-    by: str | None,
-    at: Mapping[str, Any],
-    level: float,
-    back_transform: bool,
+    values: Any = None,
+    *,
+    by: str | None = None,
+    at: Mapping[str, Any] | None = None,
+    data: Any = None,
+    level: float = 0.95,
+    back_transform: bool = False,
 ) -> pd.DataFrame:
-    """As `Fit.predict_along`."""
+    """`predict` along one predictor, with the others at their median or commonest level.
+
+    Parameters
+    ----------
+    values
+        Of that predictor; by default its range, or its levels. They form the result's index.
+    by
+        A second predictor, for one curve at each of its levels or quartiles.
+    at
+        Values for other columns. `.attrs["at"]` of the result has all that were held fixed.
+    data
+        Rows that give the range and the typical values, in place of the training rows.
+    back_transform
+        For an outcome such as `log(y)`: answer in the units of y.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> fit = br.Model("survived ~ age + sex", br.datasets.titanic()).mle()
+    >>> fit.predict_along("age", [10, 60], at={"sex": "female"})["mean"].round(2).to_dict()
+    {10: 0.77, 60: 0.73}
+    """
+    rows, at = Population.of(fit, data, **idle_offset(fit.encoder)), at or {}
     axes = {name: _grid(rows, name) if values is None else list(np.ravel(values))}
     if by is not None:
         if by == name:
@@ -57,22 +80,48 @@ def predict_along(
     new = pd.DataFrame(held | dict(grid.items()), grid.index)
     # These values are in the model's own units, and none is a code for a missing one.
     fit = replace(fit, encoder=replace(fit.encoder, reading={})) if fit.encoder.reading else fit
-    table = fit.predict(new, level, back_transform=back_transform, **idle_offset(fit.encoder))
+    table = predict(fit, new, level, back_transform=back_transform, **idle_offset(fit.encoder))
     table.index = grid.set_index(list(axes)).index
     table.attrs["at"] = held
     return table
 
 
 def contrasts(
-    fit: "Fit",
-    rows: Population,
+    fit: Fit,
     name: str,
-    levels: Any,
-    pairwise: bool,
-    level: float,
-    back: BackTransform | None,
+    levels: Any = None,
+    *,
+    pairwise: bool = False,
+    data: Any = None,
+    offset: Any = None,
+    weights: Any = None,
+    level: float = 0.95,
+    back_transform: bool = False,
 ) -> pd.DataFrame:
-    """As `Fit.contrasts`."""
+    """How the mean of y differs if every row has one level of a predictor, not another.
+
+    A contrast that the training rows cannot estimate is NaN, and `.attrs["notes"]` says so.
+
+    Parameters
+    ----------
+    levels
+        The levels or numbers to compare, the reference first; by default all.
+    pairwise
+        Compare every pair, and not only each level with the reference.
+    data, offset, weights
+        The rows to average over, in place of the training rows. They keep the model's column
+        of weights if they have it.
+    back_transform
+        For an outcome such as `log(y)`: answer in the units of y.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> fit = br.Model("survived ~ sex", br.datasets.titanic()).mle()
+    >>> fit.contrasts("sex")["estimate"].round(2).to_dict()
+    {('sex', 'male vs female'): -0.54}
+    """
+    rows = Population.of(fit, data, offset, weights)
     rows.values(name)
     levels = _levels(rows, name) if levels is None else np.ravel(np.array(levels, object)).tolist()
     if len(levels) < 2 or pd.isna(levels).any():
@@ -80,18 +129,41 @@ def contrasts(
     if name not in rows.encoder.levels and rows.values(name).dtype.kind != "b":
         levels = [number(f"a value of {name!r}", value) for value in levels]
     work = partial(_differences, rows=rows, name=name, levels=levels, pairwise=pairwise)
-    return _table(fit, rows, work, level, back)
+    return _table(fit, rows, work, level, back_transform)
 
 
 def marginal_effects(
-    fit: "Fit", rows: Population, names: Any, level: float, back: BackTransform | None
+    fit: Fit,
+    names: Any = None,
+    *,
+    data: Any = None,
+    offset: Any = None,
+    weights: Any = None,
+    level: float = 0.95,
+    back_transform: bool = False,
 ) -> pd.DataFrame:
-    """As `Fit.marginal_effects`."""
+    """The average marginal effect of these predictors, or of all, on the mean of y.
+
+    A number gets the slope, averaged over the rows, through every term that uses it. A factor,
+    a number with two values, or one that enters in steps or has an infinite slope gets its
+    `contrasts`, whose arguments these are. The columns are `estimate`, and `se`, `lower` and
+    `upper` where the fit has them.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> fit = br.Model("survived ~ age + sex", br.datasets.titanic()).mle()
+    >>> fit.marginal_effects()["estimate"].round(4).to_dict()
+    {('age', 'slope'): -0.0007, ('sex', 'male vs female'): -0.546}
+    """
+    rows = Population.of(fit, data, offset, weights)
     names = fit.encoder.variables if names is None else [names] if isinstance(names, str) else names
     if not len(names):
         raise InputError("there is no predictor whose effect could be computed.")
     tangents = {name: _tangent(rows, name) for name in names}
-    return _table(fit, rows, partial(_marginal, rows=rows, tangents=tangents), level, back)
+    return _table(
+        fit, rows, partial(_marginal, rows=rows, tangents=tangents), level, back_transform
+    )
 
 
 def _marginal(probes: Draws, rows: Population, tangents: Mapping[str, Tangent | None]) -> Effects:
@@ -213,12 +285,14 @@ def _secant(rows: Population, name: str, x: Array, step: Array) -> tuple[Array, 
 
 
 def _table(
-    fit: "Fit",
+    fit: Fit,
     rows: Population,
     work: Callable[[Draws], Effects],
     level: float,
-    back: BackTransform | None,
+    back_transform: bool,
 ) -> pd.DataFrame:
+    level = checked_share("level", level)
+    back = BackTransform.of(fit.encoder) if back_transform else None
     probes = fit.probes(back)
     if not (effects := work(probes)):
         raise InputError("the rows have one value of this predictor. Use contrasts(name, levels).")
@@ -249,7 +323,7 @@ def _table(
 
 
 def _inestimable(
-    fit: "Fit", training: Population, probes: Draws, work: Callable[[Draws], Effects]
+    fit: Fit, training: Population, probes: Draws, work: Callable[[Draws], Effects]
 ) -> Any:
     """Which effects differ between coefficients that fit the training rows equally well."""
     rng, first = np.random.default_rng(0), int(not fit.encoder.intercept)

@@ -4,7 +4,7 @@ An effect that changes along such a direction is not estimable: its value would 
 column the coding happened to leave out.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,10 @@ import scipy.sparse
 
 from bayesreg.arrays import Array
 from bayesreg.predict.population import FEW_VALUES, Population, dense
-
-if TYPE_CHECKING:
-    from bayesreg.results.fit import Fit
+from bayesreg.results.fit import Fit
 
 
-def null_direction(fit: "Fit", rows: Population, rng: np.random.Generator) -> Array:
+def null_direction(fit: Fit, rows: Population, rng: np.random.Generator) -> Array:
     """A random such direction, (1 + columns,) with the intercept first; zero if there is none.
 
     For the MLE, aliased columns give them. A prior settles those, which is how it can fit more

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,7 @@ from bayesreg.data.encoder import Encoder
 from bayesreg.data.frames import as_frame, is_table
 from bayesreg.data.rows import Block
 from bayesreg.errors import InputError, unknown
-
-if TYPE_CHECKING:
-    from bayesreg.results.fit import Fit
+from bayesreg.results.fit import Fit
 
 FEW_VALUES = 10  # a number with no more distinct values than this is shown at just those
 
@@ -41,7 +39,7 @@ class Population:
     spare: pd.DataFrame | None = None
 
     @classmethod
-    def of(cls, fit: "Fit", data: Any, offset: Any = None, weights: Any = None) -> "Population":
+    def of(cls, fit: Fit, data: Any, offset: Any = None, weights: Any = None) -> "Population":
         """The complete rows of `data`, with the model's column of weights; or the training rows."""
         sources = fit.encoder.sources
         if data is not None:

@@ -1,8 +1,8 @@
-"""The table that `predict` returns."""
+"""Predictions for new rows: means with their intervals, and labels."""
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,24 +10,132 @@ from scipy.special import expit, logit, ndtri
 
 from bayesreg.arrays import Array
 from bayesreg.data.encoder import NewRows
+from bayesreg.data.frames import is_partitioned
 from bayesreg.data.outcome import Outcome
+from bayesreg.errors import InputError
 from bayesreg.families import Parameters
-from bayesreg.predict.predictive import as_labels, for_all_rows
+from bayesreg.predict.predictive import Predictive, as_labels, for_all_rows
 from bayesreg.predict.quantiles import quantiles
 from bayesreg.results.back_transform import BackTransform, labelled
+from bayesreg.results.fit import Fit
 from bayesreg.results.mixture import Draws, Mixture, Part
-from bayesreg.results.uncertainty import Uncertainty, equal_tailed, tails
-
-if TYPE_CHECKING:
-    from bayesreg.results.fit import Fit
+from bayesreg.results.uncertainty import Uncertainty, checked_share, equal_tailed, tails
 
 _COLUMNS = ("mean", "mean_lower", "mean_upper", "lower", "upper")
 _NORMAL_NODES = ndtri(np.arange(0.5, 64) / 64)[:, None]
 _NORMAL_NODES /= _NORMAL_NODES.std()
 
 
-def prediction_table(
-    fit: "Fit", rows: NewRows, level: float, threshold: float, back: BackTransform | None = None
+def predict(
+    fit: Fit,
+    new: Any,
+    level: float = 0.95,
+    *,
+    threshold: float | None = None,
+    offset: Any = None,
+    trials: Any = None,
+    back_transform: bool = False,
+) -> pd.DataFrame:
+    """Predict new rows, with equal-tailed intervals.
+
+    Parameters
+    ----------
+    new
+        A table with the predictors, or a matrix for a model from arrays. A Dask frame gives a
+        Dask frame. A row that lacks a predictor gives NaN. Terms that a LASSO or another
+        selection has dropped are not needed.
+    level
+        The probability of each interval.
+    threshold
+        With two classes, the label is the event where its probability is above this (0.5).
+    offset, trials
+        For a model that was given these as arrays.
+    back_transform
+        For an outcome such as `log(y)`: answer in the units of y.
+
+    Returns
+    -------
+    DataFrame
+        With the index of `new`: `mean`, `mean_lower` and `mean_upper`; `lower` and `upper`
+        for a new observation of a number or count; `label` for classes. More than two classes
+        have `mean[class]` and so on. Bounds that the fit cannot give are left out.
+        `.attrs["notes"]` names the rows that lie far outside the training range.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> titanic = br.datasets.titanic()
+    >>> br.Model("survived ~ sex", titanic).mle().predict(titanic.head(2)).round(2)
+       mean  mean_lower  mean_upper  label
+    0  0.19        0.17        0.22      0
+    1  0.73        0.69        0.77      1
+    """
+    level = checked_share("level", level)
+    cut = 0.5 if threshold is None else _checked_threshold(fit, threshold)
+    if is_partitioned(new):
+        if offset is not None or trials is not None:
+            raise InputError("a Dask frame must hold its offset and trials as columns.")
+        options = {"level": level, "threshold": threshold, "back_transform": back_transform}
+        # The workers need no training rows.
+        each = partial(_partition_table, replace(fit, problem=None), options)
+        return new.map_partitions(each, meta=each(new._meta))
+    rows = fit.reader.encode(new, offset=offset, trials=trials)
+    return _table(fit, rows, level, cut, BackTransform.of(fit.encoder) if back_transform else None)
+
+
+def predictive(fit: Fit, new: Any, *, offset: Any = None, trials: Any = None) -> Predictive:
+    """The distribution of y in new rows: p(y | x, data), or an estimate's plug-in one.
+
+    The arguments are those of `predict`.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> titanic = br.datasets.titanic()
+    >>> br.Model("survived ~ sex", titanic).mle().predictive(titanic.head(2)).mode()
+    array([0, 1])
+    """
+    if is_partitioned(new):
+        raise InputError(
+            "predictive() needs its rows in memory. For a Dask frame use predict(), "
+            "or pass frame.compute()."
+        )
+    draws = fit.components()
+    if not (draws.sigmas > 0).all():
+        raise InputError(
+            "this fit passes through every training row, so it has no sigma and no predictive "
+            "distribution. Use predict() for the mean, or sample() with a prior."
+        )
+    return Predictive(draws, fit.reader.encode(new, offset=offset, trials=trials), fit.reader)
+
+
+def decision_boundary(fit: Fit, threshold: float = 0.5) -> pd.Series:
+    """The coefficients c for which a row is labelled as the event where c'x + offset > 0.
+
+    The threshold is folded into "Intercept". A posterior gives the plane of its mean
+    coefficients; `predict` averages over the draws, and can differ close to that plane.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> plane = br.Model("survived ~ fare", br.datasets.titanic()).mle().decision_boundary()
+    >>> round(-plane["Intercept"] / plane["fare"])  # the fare at which survival is even
+    71
+    """
+    cut = fit.family.link(np.array(_checked_threshold(fit, threshold)))
+    coef = fit.parameter_draws()[0].mean(axis=0)
+    plane = coef if fit.encoder.intercept else np.r_[0.0, coef]
+    plane[0] -= cut
+    return pd.Series(plane, ["Intercept", *fit.encoder.columns])
+
+
+def _checked_threshold(fit: Fit, threshold: Any) -> float:
+    fit.family.require("threshold")
+    return checked_share("threshold", threshold)
+
+
+def _table(
+    fit: Fit, rows: NewRows, level: float, threshold: float, back: BackTransform | None
 ) -> pd.DataFrame:
     """The means with the bounds that the fit can give, and the labels of classes."""
     outcome, values = fit.encoder.outcome, _means_and_bounds(fit, rows, level, back)
@@ -49,15 +157,8 @@ def prediction_table(
     return labelled(table, fit.encoder, back, fit.reader.range_notes(rows))
 
 
-def lazy_table(fit: "Fit", frame: Any, **options: Any) -> Any:
-    """The predictions for a Dask frame, as a Dask frame."""
-    # The workers need no training rows.
-    predict = partial(_partition_table, replace(fit, problem=None, procedure=None), options)
-    return frame.map_partitions(predict, meta=predict(frame._meta))
-
-
-def _partition_table(fit: "Fit", options: dict[str, Any], rows: Any) -> pd.DataFrame:
-    table, classes = fit.predict(rows, **options), fit.encoder.outcome.classes
+def _partition_table(fit: Fit, options: dict[str, Any], rows: Any) -> pd.DataFrame:
+    table, classes = predict(fit, rows, **options), fit.encoder.outcome.classes
     # A nullable type is the same in the partitions with and without missing rows.
     return table if classes is None else table.astype({"label": pd.array(list(classes)).dtype})
 
@@ -70,7 +171,7 @@ def _labels(outcome: Outcome, mean: Array, threshold: float) -> Array:
     return as_labels(np.where(missing, np.nan, codes), outcome.classes)
 
 
-def _means_and_bounds(fit: "Fit", rows: NewRows, level: float, back: BackTransform | None) -> Array:
+def _means_and_bounds(fit: Fit, rows: NewRows, level: float, back: BackTransform | None) -> Array:
     """(columns, rows) or (columns, classes, rows), in the order of `_COLUMNS`."""
     draws, uncertainty = fit.components(), fit.uncertainty()
     if len(draws) > 1:
@@ -91,7 +192,7 @@ def _from_draws(level: float, back: BackTransform | None, part: Part) -> Array:
     return np.array([mixture.average(means), *equal_tailed(means, level), *new])
 
 
-def _in_original_units(fit: "Fit", values: Array, level: float, back: BackTransform) -> Array:
+def _in_original_units(fit: Fit, values: Array, level: float, back: BackTransform) -> Array:
     """Undo the outcome's transform. The means from a posterior's draws are undone already."""
     sigmas, uncertainty = fit.components().sigmas, fit.uncertainty()
     values[3:] = np.sort(back.value(values[3:]), axis=0)

@@ -10,7 +10,7 @@ import jinja2
 
 from bayesreg import __version__
 from bayesreg.diagnose.diagnostics import diagnose
-from bayesreg.evaluate.comparison import Comparison
+from bayesreg.evaluate.compared_fits import ComparedFits
 from bayesreg.report import sections
 from bayesreg.report.parts import Part, Section
 from bayesreg.report.reference_fits import own_name, side_by_side
@@ -20,8 +20,8 @@ from bayesreg.results.fit import Fit
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "arviz-stats", "arviz-plots", "matplotlib")
 
 
-def document(result: Fit | Comparison) -> str:
-    content = _of_comparison(result) if isinstance(result, Comparison) else _of_fit(result)
+def document(result: Fit | ComparedFits) -> str:
+    content = _of_comparison(result) if isinstance(result, ComparedFits) else _of_fit(result)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bayesreg.report", "."),
         autoescape=True,
@@ -50,7 +50,7 @@ def _of_fit(fit: Fit) -> dict[str, Any]:
     }
 
 
-def _of_comparison(comparison: Comparison) -> dict[str, Any]:
+def _of_comparison(comparison: ComparedFits) -> dict[str, Any]:
     fits = comparison.fits
     verdicts = {name: diagnose(fit) for name, fit in fits.items()}
     body = [sections.scores(comparison), sections.coefficients(fits, [], comparison.level)]

@@ -9,7 +9,7 @@ from bayesreg.diagnose.diagnostics import Diagnostics
 from bayesreg.diagnose.examination import Examination
 from bayesreg.diagnose.leading_terms import hardest, leading, slopes
 from bayesreg.diagnose.prior_checks import SENSITIVE
-from bayesreg.evaluate.comparison import Comparison
+from bayesreg.evaluate.compared_fits import ComparedFits
 from bayesreg.evaluate.loo import Loo
 from bayesreg.evaluate.scores import score_table
 from bayesreg.evaluate.side_by_side import FLAG, coefficient_tables
@@ -144,7 +144,7 @@ def _prior(post: PosteriorSample, sensitivity: pd.Series) -> Section:
     return Section("Prior sensitivity", [*parts, table(rows.to_frame(), caption)])
 
 
-def scores(comparison: Comparison) -> Section:
+def scores(comparison: ComparedFits) -> Section:
     page = comparison.page()
     _, *tables = page.tables.items()
     parts = [Part("facts", page.facts), *(table(rows, caption) for caption, rows in tables)]
@@ -157,7 +157,7 @@ def scores(comparison: Comparison) -> Section:
     return Section("Predictions of unseen rows", parts)
 
 
-def ranking(comparison: Comparison) -> str:
+def ranking(comparison: ComparedFits) -> str:
     """Which fit predicts best, and whether the rows can tell."""
     logs = comparison.scores["log_score"].dropna()
     if len(logs) < 2:

@@ -1,15 +1,16 @@
 """A fit's model, rows and prior, in the words that every printed fit uses."""
 
 import textwrap
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from bayesreg.data.encoder import Encoder
+from bayesreg.arrays import Array
 from bayesreg.data.outcome import Outcome
 from bayesreg.errors import listing
 from bayesreg.priors import Flat, PenaltyPrior, ScalePrior, Weak
 from bayesreg.results.display import amount
+from bayesreg.results.fit import Fit
 
 FEW_ROWS = 10  # for each predictor
 
@@ -29,7 +30,8 @@ def class_facts(outcome: Outcome) -> dict[str, str]:
     return {"Event": f"{outcome.name} = {event} (against {other})"}
 
 
-def model_facts(fit: Any) -> dict[str, str]:
+def model_facts(fit: Fit) -> dict[str, str]:
+    """The lines that open every printed fit: the model, its event class and its rows."""
     encoder = fit.encoder
     outcome, predictors = encoder.outcome, len(encoder.columns)
     formula = textwrap.shorten(encoder.formula, 300, placeholder=" ...")
@@ -41,7 +43,7 @@ def model_facts(fit: Any) -> dict[str, str]:
         counted.remove("weights")
     rows = f"{amount(fit.n)} used" + (f" (counting {' and '.join(counted)})" if counted else "")
     facts["Rows"] = f"{rows}, {fit.dropped:,} dropped for missing values{_each(fit.n, predictors)}"
-    if (events := getattr(fit, "events", None)) is not None:
+    if (events := fit.events) is not None:
         what = {"count": "in all", "classes": "in the rarest class"}
         kind = what.get(outcome.family.outcome, "of the rarer outcome")
         facts["Events"] = f"{amount(events)} {kind}{_each(events, predictors)}"
@@ -57,17 +59,17 @@ def _each(count: float, predictors: int) -> str:
     return f", {each:{',.1f' if each >= 1 else '.2g'}} for each predictor"
 
 
-def _comparison(fit: Any) -> str:
+def _comparison(fit: Fit) -> str:
     if not fit.family.symmetric:
         return "each class is set against all the others"
-    if fit.settings.reference is not None:
-        return f"the reference class {fit.encoder.outcome.classes[fit.settings.reference]}"
-    if getattr(fit, "penalised", False):
+    if fit.settings.reference is not None and (classes := fit.encoder.outcome.classes):
+        return f"the reference class {classes[fit.settings.reference]}"
+    if fit.penalised:
         return "no reference class: only differences between classes have a meaning"
     return "the mean of all classes, so coefficients sum to zero; reference= names a class instead"
 
 
-def prior_in_words(fit: Any) -> str:
+def prior_in_words(fit: Fit) -> str:
     """The prior on the slopes as it is: with its strength or hyperprior, and its exceptions."""
     settings, prior = fit.settings, fit.settings.prior
     raw = not settings.standardize and not isinstance(prior, Weak | Flat)
@@ -87,7 +89,7 @@ def prior_in_words(fit: Any) -> str:
     return words
 
 
-def _strength(fit: Any) -> str:
+def _strength(fit: Fit) -> str:
     prior = fit.settings.prior
     if fit.tuned_by is not None:
         rule = "one-standard-error" if fit.tuned_by == "cv-1se" else "minimum"
@@ -98,18 +100,18 @@ def _strength(fit: Any) -> str:
     return "" if isinstance(prior, Flat) else f", {given} as given"
 
 
-def unpenalised(fit: Any) -> Any:
+def unpenalised(fit: Fit) -> Array:
     """Which of the fit's coefficients are slopes that the prior leaves alone."""
     encoder, factors = fit.encoder, fit.settings.penalty_factors
     free = np.zeros(len(encoder.columns), bool) if factors is None else factors == 0
     return np.tile(np.r_[np.zeros(int(encoder.intercept), bool), free], fit.family.outputs)
 
 
-def unpenalised_terms(fit: Any) -> list[str]:
+def unpenalised_terms(fit: Fit) -> list[str]:
     return [name for name, free in zip(fit.encoder.names, unpenalised(fit), strict=False) if free]
 
 
-def shown(fit: Any, table: Any) -> Any:
+def shown(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
     """A table of the coefficients, without the zeros of a reference class."""
     if (reference := fit.settings.reference) is None:
         return table
@@ -117,7 +119,7 @@ def shown(fit: Any, table: Any) -> Any:
     return table[~table.index.isin(fit.encoder.labels[reference * width :][:width])]
 
 
-def ratio_table(fit: Any, summary: Any) -> dict[str, Any]:
+def ratio_table(fit: Fit, summary: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """The odds or rate ratios in some rows of a summary, under their caption."""
     if (ratio := fit.family.ratio) is None:
         return {}
@@ -125,11 +127,3 @@ def ratio_table(fit: Any, summary: Any) -> dict[str, Any]:
     table = summary.loc[summary.index.isin(fit.encoder.labels), names]
     caption = f"{ratio.capitalize()}s, with 95% intervals"
     return {caption: table.set_axis([ratio, "lower", "upper"], axis=1)}
-
-
-def few_rows_note(encoder: Encoder, n: float) -> tuple[str, ...]:
-    note = (
-        f"There are fewer than {FEW_ROWS} rows for each predictor. A fit without a prior then "
-        "overfits, and under a prior each single coefficient depends on which prior it is."
-    )
-    return (note,) * (n < FEW_ROWS * len(encoder.columns))

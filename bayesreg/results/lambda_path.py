@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -72,12 +71,6 @@ class Path(Displayed):
     @property
     def _slopes(self) -> Array:
         return self.positions % len(self.encoder.names) >= self.encoder.intercept
-
-    def plot(self, *, ax: Any = None) -> Any:
-        """Plot the standardised slopes against lambda, and name the leading ones."""
-        from bayesreg.plots.tuning import path
-
-        return path(self, ax)
 
     def page(self) -> Page:
         rows = np.unique(np.linspace(0, len(self.lams) - 1, SHOWN).round().astype(int))

@@ -10,7 +10,7 @@ from scipy.special import stdtr
 
 from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
-from bayesreg.results.describe import ratio_table, shown, unpenalised
+from bayesreg.results.describe import model_facts, prior_in_words, ratio_table, shown, unpenalised
 from bayesreg.results.display import MOST_ROWS, Page, amount, number, percent
 from bayesreg.results.fit import Fit
 from bayesreg.results.mixture import Draws, Part
@@ -108,6 +108,13 @@ class PointFit(Fit):
         return tuple(term for term, at in self.encoder.terms.items() if slopes[list(at)].any())
 
     @property
+    def extra_parameters(self) -> dict[str, float]:
+        """Sigma as the family names it; empty if the family has none."""
+        with np.errstate(divide="ignore"):
+            named = self.family.named(self.parameter_draws()[1][0])
+        return {name: float(value) for name, value in named.items()}
+
+    @property
     def estimates_sigma(self) -> bool:
         return self.family.has_sigma and not isinstance(self.settings.sigma, float)
 
@@ -169,28 +176,6 @@ class PointFit(Fit):
         interval = None if uncertainty is None else f"{percent(level)} Wald"
         return pd.DataFrame(table, list(self.encoder.labels)).rename_axis(columns=interval)
 
-    def drop1(self) -> pd.DataFrame:
-        """Refit without each term in turn, on the rows of the full model.
-
-        A term stays if an interaction contains it. A penalised fit keeps its lambda or scale.
-
-        Returns
-        -------
-        DataFrame
-            "<none>", then one row for each term: the `df` lost, `deviance` and `aic`. The MLE adds
-            the test statistic, `F` if linear and else `lrt`, and its `p`; with a sandwich, `wald`.
-
-        Examples
-        --------
-        >>> import bayesreg as br
-        >>> fit = br.Model("progression ~ bmi + bp", br.datasets.diabetes()).mle()
-        >>> fit.drop1()["F"].round().tolist()
-        [nan, 146.0, 38.0]
-        """
-        from bayesreg.evaluate.drop_one import drop_one
-
-        return drop_one(self)
-
     def residuals(self) -> pd.Series:
         """The deviance residuals of the training rows. Linear: y less the fitted mean.
 
@@ -211,17 +196,20 @@ class PointFit(Fit):
 
     def page(self) -> Page:
         title = _TITLES.get(self.method, f"Posterior mode: {self.method}")
-        facts = self.facts() | ({"Prior": self._prior_fact()} if self.penalised else {})
+        facts = model_facts(self) | ({"Prior": self._prior_fact()} if self.penalised else {})
         return Page(title, facts | self._measures(), self._tables(), self.remarks())
 
     @property
     def penalised(self) -> bool:
-        """Whether this is the mode under a prior."""
         return self.method not in _TITLES
+
+    @property
+    def drops_terms(self) -> bool:
+        return self.method not in ("MLE", "Firth", "ridge")
 
     def _prior_fact(self) -> str:
         by_scale = getattr(self.settings.prior, "scale", None) is not None
-        return self.prior_in_words() + f" (lambda = {number(self.lam)})" * by_scale
+        return prior_in_words(self) + f" (lambda = {number(self.lam)})" * by_scale
 
     def _measures(self) -> dict[str, str]:
         measures = {

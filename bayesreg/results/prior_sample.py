@@ -1,13 +1,12 @@
 """What the model expects before it has seen the outcome."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
-from bayesreg.predict.predictive import Predictive
+from bayesreg.results.describe import model_facts, prior_in_words
 from bayesreg.results.display import Page, largest_terms, percent
 from bayesreg.results.mixture import Part
 from bayesreg.results.sampled_fit import SampledFit
@@ -27,13 +26,6 @@ class PriorSample(SampledFit):
     >>> model.prior_predictive(draws=100, seed=1).sample().shape
     (100, 1309)
     """
-
-    def sample(self, new: Any = None, **extras: Any) -> Array:
-        """(draws, rows) simulated outcomes, for the training rows or for `new` as in `predict`."""
-        if new is not None:
-            return self.predictive(new, **extras).sample(seed=self.seed + 1)
-        rows = self.training("Simulating the training outcomes").design.as_new_rows()
-        return Predictive(self.components(), rows).sample(seed=self.seed + 1)
 
     def outcomes(self) -> pd.DataFrame:
         """Quantiles of the mean of y, and of y itself, over the draws and some training rows."""
@@ -59,5 +51,5 @@ class PriorSample(SampledFit):
         if self.problem is not None:
             tables["Quantiles of what the prior expects"] = self.outcomes()
         drawn = f"{len(self.components()):,}, seed {self.seed}"
-        facts = self.facts() | {"Prior": self.prior_in_words(), "Draws": drawn}
+        facts = model_facts(self) | {"Prior": prior_in_words(self), "Draws": drawn}
         return Page("Prior predictive", facts, tables, self.notes)

@@ -1,6 +1,7 @@
 """Projection predictive selection, with the posterior and the search repeated in every fold."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +13,16 @@ from bayesreg.errors import InputError, count
 from bayesreg.evaluate.cross_validation import tune
 from bayesreg.evaluate.folds import fold_labels, independent_units, plan_of
 from bayesreg.evaluate.forecast import forecast
+from bayesreg.evaluate.refits import refits, whole_folds
 from bayesreg.evaluate.scores import SCORES, Forecast, standard_error
+from bayesreg.problem import Problem
 from bayesreg.results.fit import Fit
 from bayesreg.results.mixture import Draws
 from bayesreg.results.posterior_sample import PosteriorSample
+from bayesreg.results.projected_sample import ProjectedSample
 from bayesreg.sample.fit_posterior import fit_posterior
 from bayesreg.select.projector import Projector, affordable_draws, spaced
-from bayesreg.select.submodels import ProjectedSample, Selection
+from bayesreg.select.submodels import TermRanking
 
 FIRST_SIZE, LAST_SIZE = 20, 80  # where the search stops, and where it does if 20 terms fall short
 NEGLIGIBLE = 4.0  # a difference in elpd this small is no evidence, whatever its standard error
@@ -33,7 +37,7 @@ class _Fold(NamedTuple):
     mean: Array
 
 
-def select(post: PosteriorSample, max_size: int | None = None, folds: Any = None) -> Selection:
+def select(post: PosteriorSample, max_size: int | None = None, folds: Any = None) -> TermRanking:
     """Rank the terms, cross-validate that search, and suggest a size."""
     problem, family = post.training("select()"), post.family
     if family.outputs > 1 or (family.has_sigma and not family.quadratic):
@@ -54,7 +58,7 @@ def select(post: PosteriorSample, max_size: int | None = None, folds: Any = None
     notes = [] if post.converged else ["The posterior has not converged. Do not rely on this."]
     if not enough.any() and len(ranking) == most:
         notes.append(f"Even {most} terms predict worse than the full posterior. Raise max_size.")
-    return Selection(
+    return TermRanking(
         ranking=ranking,
         table=table,
         suggested_size=int(enough.argmax()) if enough.any() else len(ranking),
@@ -96,13 +100,13 @@ def _validate(
     post: PosteriorSample, ranking: tuple[str, ...], repeats: list[Array], units: Array | None
 ) -> tuple[pd.DataFrame, float, Array]:
     """The table of sizes, the full posterior's elpd, and which sizes are good enough."""
-    block, size = post.training("select()").design.rows.collect(), len(ranking)
+    problem = post.training("select()")
+    block, size = problem.design.rows.collect(), len(ranking)
     score = SCORES["rmse" if post.family.outcome in SCORES["rmse"].outcomes else "accuracy"]
     logs, scores, rankings = np.zeros((size + 2, len(block))), [], []
     for labels in repeats:
         means = np.empty_like(logs)
-        for label in range(labels.max() + 1):
-            fold = _fold(post, rows := labels == label, size)
+        for rows, fold in refits(problem, whole_folds(labels), partial(_fold, post, size)):
             logs[:, rows] += fold.log_density / len(repeats)
             means[:, rows] = fold.mean
             rankings.append(fold.ranking)
@@ -135,8 +139,8 @@ def _errors(differences: Array, block: Block, units: Array | None) -> Array:
     return np.array([standard_error(row, block.weights, units) for row in centred])
 
 
-def _fold(post: PosteriorSample, held_out: Array, size: int) -> _Fold:
-    train, block = post.training("select()").split(~held_out)
+def _fold(post: PosteriorSample, size: int, train: Problem, block: Block) -> _Fold:
+    """The default sampler serves here, however many draws the recipe asks for."""
     if post.tuned_by is not None:
         train = tune(train, post.tuned_by)
     reference = fit_posterior(train, seed=post.seed, progress=False)
@@ -144,7 +148,8 @@ def _fold(post: PosteriorSample, held_out: Array, size: int) -> _Fold:
     at = np.minimum(np.arange(size + 1), len(path.terms))  # a term may not vary in this fold
     coefs = train.scaling.to_original(path.coefs[at])
     submodels = Draws(train.design.encoder, coefs, path.sigmas[at]).mixture(block)
-    full = forecast(_thinned(reference, len(held_out)), block, level=None)
+    rows = len(train.design.rows.collect()) + len(block)
+    full = forecast(_thinned(reference, rows), block, level=None)
     assert full.log_density is not None
     logs = np.vstack([full.log_density, post.family.log_density(block.y, submodels.at)])
     return _Fold(path.terms, logs, np.vstack([full.mean, submodels.means]))

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
 from bayesreg.errors import InputError, count, listing
 from bayesreg.evaluate.cross_validation import cross_validate
 from bayesreg.evaluate.folds import plan_of
+from bayesreg.evaluate.refits import Split, refits
 from bayesreg.path.fit_map import fit_map
 from bayesreg.path.fit_path import require_mode
 from bayesreg.problem import Problem
@@ -21,7 +22,7 @@ RELIABLE = 0.9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Stability(Displayed):
+class SelectionShares(Displayed):
     """How often each predictor is chosen.
 
     Attributes
@@ -56,12 +57,6 @@ class Stability(Displayed):
         """Whether the selection is steady enough to interpret."""
         return self.overlap >= LEAST_OVERLAP
 
-    def plot(self, *, most: int = 25, ax: Any = None) -> Any:
-        """Plot how often the `most` chosen predictors were chosen, and with which sign."""
-        from bayesreg.plots.tuning import stability
-
-        return stability(self, most, ax)
-
     def page(self) -> Page:
         shown = self.table.dropna(axis=1).sort_values("resamples", ascending=False, kind="stable")
         runs = f"{self.repeats} fold seeds and " * bool(self.repeats)
@@ -73,7 +68,7 @@ class Stability(Displayed):
         )
 
 
-def stability(problem: Problem, repeats: int = 20, resamples: int = 100) -> Stability:
+def stability(problem: Problem, repeats: int = 20, resamples: int = 100) -> SelectionShares:
     """Repeat the whole selection, the choice of lambda included."""
     prior, encoder = problem.prior, problem.design.encoder
     require_mode(prior)
@@ -89,7 +84,7 @@ def stability(problem: Problem, repeats: int = 20, resamples: int = 100) -> Stab
     seeds = problem.settings.cv_seed + np.arange(repeats * seeded)
     reseeded = (replace(problem.settings, cv_seed=int(seed)) for seed in seeds)
     by_seed = sum(np.abs(_signs(replace(problem, settings=each))) for each in reseeded)
-    positive, negative, done, notes = _tally(_resampled(problem, resamples), resamples)
+    positive, negative, done, notes = _tally(problem, resamples)
     slopes = np.arange(len(encoder.labels)) % len(encoder.names) >= encoder.intercept
     shares = {
         "folds": by_seed / len(seeds) if seeded else np.nan,
@@ -101,7 +96,7 @@ def stability(problem: Problem, repeats: int = 20, resamples: int = 100) -> Stab
     # An unpenalised term is always there, which says nothing about the selection.
     chosen = problem.scaling.positions[problem.penalty.shrunk]
     overlap = _overlap(positive[chosen], negative[chosen], done)
-    return Stability(table, overlap, _statement(table, overlap), len(seeds), done, notes)
+    return SelectionShares(table, overlap, _statement(table, overlap), len(seeds), done, notes)
 
 
 def _tunes(problem: Problem) -> bool:
@@ -119,7 +114,7 @@ def _signs(problem: Problem) -> Array:
     return signs
 
 
-def _resampled(problem: Problem, resamples: int) -> Iterator[Problem]:
+def _resampled(problem: Problem, resamples: int) -> Iterator[Split]:
     """Bootstrap samples, of whole groups if the folds have groups.
 
     A row drawn twice gets a weight of 2, so no fold is tested on a copy of a training row.
@@ -135,23 +130,21 @@ def _resampled(problem: Problem, resamples: int) -> Iterator[Problem]:
         else:
             size = units.max() + 1
             drawn = weights * rng.multinomial(size, np.full(size, 1 / size))[units]
-        sample = problem.split(drawn > 0)[0]
-        rows = replace(sample.design.rows.collect(), weights=drawn[drawn > 0])
-        folds = len(rows) if plan.one_out else sample.folds
-        yield Problem(replace(sample.design, rows=rows), problem.settings, folds)
+        yield Split(np.flatnonzero(drawn == 0), drawn)
 
 
-def _tally(samples: Iterator[Problem], total: int) -> tuple[Array, Array, int, tuple[str, ...]]:
+def _tally(problem: Problem, total: int) -> tuple[Array, Array, int, tuple[str, ...]]:
     """How often each sign came up, in how many samples, and a note on those that failed."""
+
+    def resample_signs(sample: Problem, _: Block) -> Array:
+        if plan_of(problem).one_out:  # the copies of a row are left out together
+            sample = replace(sample, folds=len(sample.design.rows.collect()))
+        return _signs(sample)
+
     positive = negative = np.zeros(1)
     errors: list[InputError] = []
-    for sample in samples:
-        try:
-            signs = _signs(sample)
-        except InputError as error:
-            errors.append(error)
-        else:
-            positive, negative = positive + (signs > 0), negative + (signs < 0)
+    for _, signs in refits(problem, _resampled(problem, total), resample_signs, errors):
+        positive, negative = positive + (signs > 0), negative + (signs < 0)
     if not errors:
         return positive, negative, total, ()
     failed = (

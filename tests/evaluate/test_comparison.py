@@ -59,20 +59,19 @@ def test_an_estimate_is_refitted_without_one_unit_of_each_row(table_of, model_of
     assert scores.loc["MLE", "rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)))
 
 
-def test_a_cross_validated_lambda_is_chosen_afresh_without_the_scored_rows(model_of):
+def test_a_cross_validated_lambda_is_chosen_afresh_without_the_scored_rows(model_of, monkeypatch):
     post, seen = model_of("linear", prior=br.Gaussian(lam="cv")).sample(seed=1), []
 
-    def recording(problem):
-        refit = post.procedure(problem)
-        seen.append((set(problem.design.index), refit.settings.prior.lam))
-        return refit
+    def recording(fit, problem, refit=br.Posterior.refit):
+        again = refit(fit, problem)
+        seen.append((set(problem.design.index), again.settings.prior.lam))
+        return again
 
-    assert (
-        br.compare({"tuned": replace(post, procedure=recording)}).methods["tuned"] == "20-fold CV"
-    )
+    monkeypatch.setattr(br.Posterior, "refit", recording)
+    assert br.compare({"tuned": post}).methods["tuned"] == "20-fold CV"
     assert sorted(row for rows, _ in seen for row in set(range(150)) - rows) == list(range(150))
     assert len({lam for _, lam in seen}) > 1
-    loaded = br.compare({"tuned": replace(post, procedure=None)})
+    loaded = br.compare({"tuned": replace(post, recipe=None)})
     assert loaded.methods["tuned"] == "PSIS-LOO, optimistic"
 
 
@@ -111,7 +110,7 @@ def test_comparisons_that_would_mislead_are_refused(table_of, model_of):
         "event class": model_of("logistic", event="no").mle(),
         "different rows": model_of("logistic", table.head(100)).mle(),
         "not a fit": model_of("logistic"),
-        "cannot be repeated": replace(fit, procedure=None),
+        "cannot be repeated": replace(fit, recipe=None),
         "needs the training rows": replace(fit, problem=None),
     }
     for message, other in others.items():

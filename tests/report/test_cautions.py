@@ -11,7 +11,7 @@ import scipy.signal
 import statsmodels.api as sm
 
 import bayesreg as br
-from bayesreg.report import cautions
+from bayesreg.diagnose.quick_checks import cautions
 from tests.report.simulated import FAMILIES, healthy, model_of
 
 X, Z, NOISE = np.random.default_rng(0).standard_normal((3, 300))
@@ -147,7 +147,7 @@ def test_uneven_sampling_weights_raise_no_false_alarms():
 
 def test_cautions_load_no_plotting_library():
     script = (
-        "import sys, bayesreg as br; from bayesreg.report import cautions\n"
+        "import sys, bayesreg as br; from bayesreg.diagnose.quick_checks import cautions\n"
         "cautions(br.Model('progression ~ bmi', br.datasets.diabetes()).mle())\n"
         "assert not [m for m in sys.modules if m.startswith(('matplotlib', 'jinja', 'arviz'))]"
     )

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import bayesreg as br
+from bayesreg.evaluate.refits import refits
 from bayesreg.select import stability
 
 RNG = np.random.default_rng(0)
@@ -39,7 +40,8 @@ def test_the_overlap_is_that_of_all_pairs_of_runs():
 def test_resamples_draw_whole_groups():
     groups = np.arange(120) // 6
     model = br.Model.from_arrays(np.c_[groups, X], NOISE, folds=br.Folds(groups=groups))
-    rows = next(stability._resampled(model.problem, 1)).design.rows
+    samples = stability._resampled(model.problem, 1)
+    [(_, rows)] = refits(model.problem, samples, lambda sample, _: sample.design.rows)
     drawn = np.bincount(rows.X[:, 0].astype(int), rows.weights)
     assert drawn.sum() == 120 and not (drawn % 6).any() and drawn.max() > 6
 

@@ -1,0 +1,73 @@
+"""The one loop that fits on some of the rows and hands over the others."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
+from bayesreg.errors import InputError
+from bayesreg.problem import Problem
+
+Result = TypeVar("Result")
+
+
+class Split(NamedTuple):
+    """The positions of the held-out rows, in order.
+
+    Without `weights` those rows leave the training set whole. With them, every row trains with its
+    new weight; either all held-out rows have weight 0, or no row has.
+    """
+
+    rows: Array
+    weights: Array | None = None
+
+
+def whole_folds(labels: Array) -> Iterator[Split]:
+    """Leave out each fold, with all of its rows' weight."""
+    return (Split(np.flatnonzero(labels == fold)) for fold in range(labels.max() + 1))
+
+
+def single_observations(problem: Problem, parts: Iterable[Array]) -> Iterator[Split]:
+    """Leave out one observation of each row in a part: a unit of a frequency, or a sampled row."""
+    weights = problem.design.rows.collect().weights
+    repeated = np.zeros(len(weights), bool) if problem.settings.sampling_weights else weights > 1
+    for part in map(np.sort, parts):
+        if (rows := part[~repeated[part]]).size:
+            yield Split(rows)
+        if (rows := part[repeated[part]]).size:
+            yield Split(rows, weights - np.bincount(rows, minlength=len(weights)))
+
+
+def refits(
+    problem: Problem,
+    splits: Iterable[Split],
+    work: Callable[[Problem, Block], Result],
+    failures: list[InputError] | None = None,
+) -> Iterator[tuple[Array, Result]]:
+    """Yield each split's rows with `work(training problem, held-out rows)`.
+
+    The training rows alone set the scaling and any transforms. If there is a list of `failures`,
+    a split whose fit is refused is noted there and skipped.
+    """
+    for split in splits:
+        try:
+            result = work(*_parted(problem, split))
+        except InputError as error:
+            if failures is None:
+                raise
+            failures.append(error)
+        else:
+            yield split.rows, result
+
+
+def _parted(problem: Problem, split: Split) -> tuple[Problem, Block]:
+    block, (rows, weights) = problem.design.rows.collect(), split
+    if weights is None:
+        return problem.split(np.bincount(rows, minlength=len(block)) == 0)
+    kept = weights > 0
+    training, held_out = (problem, block.take(rows)) if kept.all() else problem.split(kept)
+    reweighted = replace(training.design.rows.collect(), weights=weights[kept])
+    return replace(training, design=replace(training.design, rows=reweighted)), held_out
