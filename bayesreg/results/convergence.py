@@ -13,7 +13,6 @@ from bayesreg.machine import in_threads
 
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
-SCALES = ("sigma", "lam", "tau")
 
 
 class Mixing(NamedTuple):
@@ -29,15 +28,18 @@ class Mixing(NamedTuple):
         """The smaller of the bulk and tail effective sample sizes."""
         return np.minimum(self.ess_bulk, self.ess_tail)
 
-    def shortfall(self, names: Sequence[str]) -> str | None:
-        """What keeps the draws from being trusted, or None."""
+    def shortfall(self, names: Sequence[str], coefficients: int = 0) -> str | None:
+        """What keeps the draws from being trusted, or None.
+
+        Only the first parameters, the `coefficients`, may pass the bound on R-hat by chance.
+        """
         if np.isnan(self.ess).any():
             return "the chains are too short to be checked"
         faults, r_hat = [], np.nan_to_num(self.r_hat, nan=1.0, posinf=np.inf)
         high = np.flatnonzero(r_hat > MOST_R_HAT).tolist()
         # Among thousands of parameters, chance alone takes a few just past the bound.
         by_chance = len(r_hat) >= 1000 and len(high) <= len(r_hat) / 500 and r_hat.max() <= 1.015
-        if high and (not by_chance or any(names[j] in SCALES for j in high)):
+        if high and (not by_chance or max(high) >= coefficients):
             name, worst = names[int(r_hat.argmax())], np.ceil(1000 * r_hat.max()) / 1000
             faults.append(f"R-hat is {worst:.3f} for {name!r} (at most {MOST_R_HAT} is safe)")
         if (self.ess < LEAST_ESS).any():

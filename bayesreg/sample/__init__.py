@@ -1,1 +1,1 @@
-"""Samplers: from a problem to draws. `run` picks the engine and checks its convergence."""
+"""Samplers: from a problem to draws. `run_chains` picks the engine and checks its convergence."""

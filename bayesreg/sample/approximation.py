@@ -8,19 +8,21 @@ from scipy.special import erf
 
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError
+from bayesreg.mle.extra_parameters import likeliest_sigma
+from bayesreg.mle.line_search import line_search
 from bayesreg.mle.newton import null_start
 from bayesreg.problem import LeastSquares
 from bayesreg.sample.expansion import expand
 from bayesreg.sample.hyperprior import implied_scale, rate_at
 from bayesreg.sample.marginal import Marginal
 from bayesreg.sample.normal import Normal, decomposed, uncorrelated
-from bayesreg.sample.target import FINEST_SIGMA, Draws, Target
+from bayesreg.sample.target import FINEST_SIGMA, States, Target
 
 MOST_STEPS = 60
 
 
 class Approximation(NamedTuple):
-    """`squares` is the likelihood's stand-in. Huge data get neither it nor a marginal."""
+    """`squares` is the likelihood's surrogate. Huge data get neither it nor a marginal."""
 
     normal: Normal
     marginal: Marginal | None
@@ -28,42 +30,53 @@ class Approximation(NamedTuple):
 
 
 def approximate(target: Target, start: tuple[Array, float] | None = None) -> Approximation:
-    """Newton's method, with the scales and the prior's normal stand-in updated at each step."""
-    point, u, w = _start(target, start)
-    sd, limit_u, limit_w = None, _Stride(), _Stride()
-    value, squares = _expand(target, point, u)
+    """Newton's method, with the scales and the prior's normal surrogate updated at each step."""
+    (point, log_sigma, log_scale), scales = _start(target, start), target.scales
+    sd, sigma_stride, scale_stride = None, _Stride(), _Stride()
+    value, squares = _expand(target, point, log_sigma)
     for _ in range(10 if target.huge else MOST_STEPS):
-        precision = prior_precision(target, point, sd, w)
+        precision = prior_precision(target, point, sd, log_scale)
         if squares is None:
-            normal, marginal = uncorrelated(target, point[None], precision, u, w), None
-            next_u, next_w = _expected_scales(target, normal)
+            normal = uncorrelated(target, point[None], precision, log_sigma, log_scale)
+            marginal, (next_sigma, next_scale) = None, _expected_scales(target, normal)
         else:
-            normal = decomposed(target, squares, precision, u, w)
-            marginal = Marginal.of(target.scales, normal)
-            next_u, next_w, _ = marginal.middle()
+            normal = decomposed(target, squares, precision, log_sigma, log_scale)
+            normal = normal._replace(n=normal.n + fixed_misfit(target, normal))
+            marginal = Marginal.of(scales, normal)
+            next_sigma, next_scale = marginal.middle()
             if target.squares is None:
-                next_u, scales = limit_u.towards(u, next_u), target.scales
-                next_w = (
-                    limit_w.towards(w, next_w)
-                    if scales.learned
-                    else implied_scale(scales, next_u)[0]
-                )
-                _refuse_collapse(target, next_u)
-            normal = normal.moved_to(next_u, next_w)
-        sd, step, drift = normal.sd, normal.centre - point, abs(next_u - u)
+                next_sigma = sigma_stride.towards(log_sigma, next_sigma)
+                next_scale = scale_stride.towards(log_scale, next_scale)
+                if not scales.learned:
+                    next_scale = implied_scale(scales, next_sigma)[0]
+                _refuse_collapse(target, next_sigma)
+            normal = normal.moved_to(next_sigma, next_scale)
+        sd, step, drift = normal.sd, normal.centre - point, abs(next_sigma - log_sigma)
         settled = np.square(step / sd).sum() < 0.02 * target.size and drift < 0.1
-        # Only a prior on the intercept makes an exact decomposition depend on the sigma it used.
+        # Only fixed priors make an exact decomposition depend on the sigma that it used.
         exact = marginal and target.conjugate and (drift < 0.01 or not target.penalty.fixed.any())
         if exact or (settled and not target.conjugate):
             break
-        precision = precision * math.exp(-2 * (normal.w - w)) + target.penalty.fixed
-        u, w = next_u, next_w
-        point, value, squares = _advance(target, point, value, step, precision, u)
+        precision = precision * math.exp(-2 * (normal.log_scale - log_scale)) + target.penalty.fixed
+        log_sigma, log_scale = next_sigma, next_scale
+        point, value, squares = _advance(target, point, value, step, precision, log_sigma)
     return Approximation(normal, marginal, squares)
 
 
+def fixed_misfit(target: Target, normal: Normal) -> float:
+    """The mean of Q = sum(fixed (b - loc)^2), or 0 if sigma is known.
+
+    Where log(sigma) grows by d, a `Normal` has exp(-Q exp(-2 d) / 2) for the prior's exp(-Q / 2).
+    To first order the truth is exp(-Q d) times that, which is what Q more rows would bring.
+    """
+    penalty = target.penalty
+    if not (target.scales.free_sigma and penalty.fixed.any()):
+        return 0.0
+    return float(penalty.fixed @ ((normal.centre - penalty.loc) ** 2 + normal.sd**2))
+
+
 class _Stride:
-    """Bounds the steps of a log scale. A stand-in holds only nearby, and can send it to and fro."""
+    """Bounds the steps of a log scale. A surrogate holds only nearby, so they may oscillate."""
 
     reach, last = 1.0, 0.0
 
@@ -74,54 +87,59 @@ class _Stride:
         return start + self.last
 
 
-def _refuse_collapse(target: Target, u: float) -> None:
-    if target.scales.free_sigma and u < math.log(FINEST_SIGMA * target.problem.unit):
+def _refuse_collapse(target: Target, log_sigma: float) -> None:
+    if target.scales.free_sigma and log_sigma < math.log(FINEST_SIGMA * target.problem.unit):
         raise InputError(
             "there is no posterior: so many rows can be fitted exactly that sigma falls to zero. "
             "Drop the terms that give the outcome away, or state a known sigma=."
         )
 
 
-def refit(target: Target, draws: Draws) -> Normal:
+def refit(target: Target, draws: States) -> Normal:
     """The approximation that suits (count, size) draws from the posterior."""
-    u, w = float(np.median(draws.u)), float(np.median(draws.w))
+    log_sigma, log_scale = float(np.median(draws.log_sigma)), float(np.median(draws.log_scale))
     mean = draws.coef.mean(axis=0)
-    precision = prior_precision(target, mean, draws.coef.std(axis=0), w)
+    precision = prior_precision(target, mean, draws.coef.std(axis=0), log_scale)
     if target.huge:
-        return uncorrelated(target, draws.coef, precision, u, w)
-    squares = expand(target, draws.coef, u)[1]
-    return decomposed(target, squares, precision, u, w)
+        return uncorrelated(target, draws.coef, precision, log_sigma, log_scale)
+    squares = expand(target, draws.coef, log_sigma)[1]
+    return decomposed(target, squares, precision, log_sigma, log_scale)
 
 
 def _start(target: Target, given: tuple[Array, float] | None) -> tuple[Array, float, float]:
+    """Coefficients, log_sigma and log_scale, from any `given` coefficients and sigma."""
     problem, scales = target.problem, target.scales
-    u = math.log(problem.unit if scales.free_sigma else problem.sigma)  # type: ignore[arg-type]
-    point = null_start(problem) if target.squares is None else target.penalty.loc
+    point, sigma = (
+        null_start(problem) if target.squares is None else target.penalty.loc,
+        problem.unit,
+    )
     tall = problem.n > 10 * target.size and not target.huge
     if given is not None:
-        point, u = given[0], math.log(given[1]) if scales.free_sigma else u
-    elif tall and scales.free_sigma and target.squares is None:
+        point, sigma = given
+    elif tall and target.additive and scales.free_sigma and target.squares is None:
         squares = problem.least_squares
         point = np.linalg.lstsq(squares.root, squares.target, rcond=1e-4)[0]
         misfit = squares.residual + np.square(squares.target - squares.root @ point).sum()
-        u = math.log(max(math.sqrt(misfit / problem.n), FINEST_SIGMA * problem.unit))
-    if scales.learned:
-        size = problem.unit if given is None else max(problem.unit, float(np.abs(point).max()))
-        w = math.log(size / np.linalg.norm(target.relative_sd))
-    else:
-        w = float(implied_scale(scales, u)[0])
-    return point, u, w
+        sigma = max(math.sqrt(misfit / problem.n), FINEST_SIGMA * problem.unit)
+    log_sigma = math.log(sigma if scales.free_sigma else target.known_sigma)
+    if not scales.learned:
+        return point, log_sigma, float(implied_scale(scales, log_sigma)[0])
+    size = problem.unit if given is None else max(problem.unit, float(np.abs(point).max()))
+    return point, log_sigma, math.log(size / np.linalg.norm(target.relative_sd))
 
 
-def _expand(target: Target, point: Array, u: float) -> tuple[float, LeastSquares | None]:
+def _expand(target: Target, point: Array, log_sigma: float) -> tuple[float, LeastSquares | None]:
     if target.huge:
-        return float(target.log_likelihood(point[None], np.array([u]))[0]), None
-    return expand(target, point[None], u)
+        return float(target.log_likelihood(point[None], np.array([log_sigma]))[0]), None
+    return expand(target, point[None], log_sigma)
 
 
-def prior_precision(target: Target, mean: Array, sd: Array | None, w: float) -> Array:
-    """That of the normal prior which pulls as hard as the real one, on average over the draws."""
-    penalty, rate = target.penalty, rate_at(target.scales, w)[0]
+def prior_precision(target: Target, mean: Array, sd: Array | None, log_scale: float) -> Array:
+    """That of the normal prior which pulls as hard as the real one, on average over the draws.
+
+    For normal draws, the mean of sign(b - loc) is erf((mean - loc) / (sqrt(2) sd)).
+    """
+    penalty, rate = target.penalty, rate_at(target.scales, log_scale)[0]
     kink = rate * penalty.l1
     if sd is None or target.mixture is not None:
         return rate * penalty.l2 + kink**2 / 2
@@ -131,34 +149,36 @@ def prior_precision(target: Target, mean: Array, sd: Array | None, w: float) -> 
 
 
 def _advance(
-    target: Target, point: Array, value: float, step: Array, precision: Array, u: float
+    target: Target, point: Array, value: float, step: Array, precision: Array, log_sigma: float
 ) -> tuple[Array, float, LeastSquares | None]:
     """Halve the step until it climbs."""
     if target.squares is not None:
-        return point + step, *_expand(target, point + step, u)
+        return point + step, *_expand(target, point + step, log_sigma)
     if target.scales.free_sigma:
-        value = float(target.log_likelihood(point[None], np.array([u]))[0])
+        value = float(target.log_likelihood(point[None], np.array([log_sigma]))[0])
     loc = target.penalty.loc
     floor = value - precision @ (point - loc) ** 2 / 2 - 1e-3
-    # Under heavy tails, the expected information understates the curvature of small residuals.
-    for share in (0.6 if target.family.has_sigma else 1.0) * 0.5 ** np.arange(40):
-        trial = point + share * step
+
+    def attempt(share: float) -> tuple[bool, tuple[Array, float, LeastSquares | None]]:
+        trial = point + share * target.newton_share * step
         with np.errstate(over="ignore", invalid="ignore"):
-            value, squares = _expand(target, trial, u)
-        if value - precision @ (trial - loc) ** 2 / 2 >= floor:
-            break
-    return trial, value, squares
+            reached, squares = _expand(target, trial, log_sigma)
+        return reached - precision @ (trial - loc) ** 2 / 2 >= floor, (trial, reached, squares)
+
+    return line_search(attempt)[1]
 
 
 def _expected_scales(target: Target, normal: Normal) -> tuple[float, float]:
     """One step of expectation-maximisation, for huge data."""
-    rows, scales, u, w = target.rows, target.scales, normal.u, normal.w
+    rows, scales, family, log_sigma = target.rows, target.scales, target.family, normal.log_sigma
     if scales.free_sigma:
-        sigma = target.family.fit_sigma(rows.y - rows.eta(normal.centre)[0], rows.weights)[0]
+        eta, old = family.predictors(rows.eta(normal.centre)), math.exp(log_sigma)
+        sigma = likeliest_sigma(family, rows.y, eta, rows.weights, old)
+        # The coefficients' own spread adds to that of the residuals at their centre.
         fitted = min(normal.data.sum() / normal.n, 0.7)
-        u = math.log(sigma**2 + fitted * math.exp(2 * u)) / 2
+        log_sigma = math.log(sigma**2 + fitted * old**2) / 2
     if not scales.learned:
-        return u, float(implied_scale(scales, u)[0])
+        return log_sigma, float(implied_scale(scales, log_sigma)[0])
     shrunk = normal.prior > 0
     size = normal.pull[shrunk] ** 2 / normal.prior[shrunk] + normal.prior[shrunk]
-    return u, w + math.log(size.mean()) / 2
+    return log_sigma, normal.log_scale + math.log(size.mean()) / 2

@@ -12,7 +12,7 @@ import numpy as np
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError
 from bayesreg.machine import in_threads
-from bayesreg.sample.target import Draws, Target
+from bayesreg.sample.target import States, Target
 
 Progress = Callable[[int], object]  # is told of each number of iterations that all chains have made
 Span = tuple[int, int, int, bool]  # first and last iteration, thinning, and whether to tune
@@ -26,7 +26,7 @@ SMALL_CELLS, PASSES, PASSES_FOR_A_DRAW = 1000, 400_000, 400
 class Output(NamedTuple):
     """(chain, draw, ...) draws, and the sampler's statistics under ArviZ's names."""
 
-    draws: Draws
+    draws: States
     stats: dict[str, Array]
 
 
@@ -44,6 +44,7 @@ class Engine(ABC):
     """
 
     name: str
+    target: Target
     chains: int
     first_thinning = 1
     most_thinning: int
@@ -56,30 +57,35 @@ class Engine(ABC):
     def retune(self, output: Output, progress: Progress) -> None:  # noqa: B027
         """Learn from draws that mixed badly."""
 
+    def unfilled(self, count: int) -> States:
+        shape = (self.chains, count)
+        return States(np.empty((*shape, self.target.size)), np.empty(shape), np.empty(shape))
+
 
 class Chains(Engine):
     """Groups of Markov chains, each with its own generator, so that threads change no draw."""
 
-    STATS: ClassVar[tuple[str, ...]]
-    target: Target
+    STATS: ClassVar[np.dtype]
     groups: list[slice]
     _pace = 0.0  # seconds for each iteration, once that is known
     _spent, passes = 0.0, 1.0  # so far, and in each iteration
 
     @abstractmethod
-    def _advance(self, span: Span, out: Array, group: int) -> None:
-        """Advance a group. `out` is (all chains, draw, coefficients + u + w + `STATS`)."""
+    def _advance(self, span: Span, out: States, stats: Array, group: int) -> None:
+        """Advance a group, and fill in its (chain, draw) states and `STATS` records."""
 
     def draw(self, count: int, thin: int, progress: Progress, tune: bool = False) -> Output:
-        size = self.target.size
         self._spend(count, thin)
-        out = np.empty((self.chains, count, size + 2 + len(self.STATS)))
+        out, stats = self.unfilled(count), np.empty((self.chains, count), self.STATS)
+
+        def advance(span: Span, group: int) -> None:
+            own = self.groups[group]
+            self._advance(span, out.take(own), stats[own], group)
+
         for first, last in self._segments(count * thin):
-            advance = partial(self._advance, (first, last, thin, tune), out)
-            list(in_threads(advance, range(len(self.groups))))
+            list(in_threads(partial(advance, (first, last, thin, tune)), range(len(self.groups))))
             progress(last - first)
-        u, w, *stats = np.moveaxis(out[..., size:], -1, 0).copy()
-        return Output(Draws(out[..., :size], u, w), dict(zip(self.STATS, stats, strict=True)))
+        return Output(out, {name: stats[name].copy() for name in self.STATS.names or ()})
 
     def _spend(self, count: int, thin: int) -> None:
         """Let a small problem go on until it converges, or refuse it once that looks hopeless."""
@@ -103,13 +109,3 @@ class Chains(Engine):
             yield first, last
             self._pace = (time.perf_counter() - start) / (last - first)
             first = last
-
-
-def pooled(draws: Draws) -> Draws:
-    """All chains as one."""
-    return Draws(draws.coef.reshape(draws.u.size, -1), draws.u.ravel(), draws.w.ravel())
-
-
-def latest(draws: Draws, share: float) -> Draws:
-    """The last share of each chain."""
-    return Draws(*(part[:, -math.ceil(share * part.shape[1]) :] for part in draws))

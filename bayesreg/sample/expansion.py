@@ -1,4 +1,8 @@
-"""Any likelihood near a point, as a least-squares problem."""
+"""Any likelihood near a point, as a least-squares problem: its surrogate.
+
+With gradient g and information R'R at the point c, Taylor's expansion of the log-likelihood is
+-|R (b - c) - R'^-1 g|^2 / 2 and a constant.
+"""
 
 import math
 
@@ -8,35 +12,34 @@ import scipy.linalg
 from bayesreg.arrays import Array
 from bayesreg.machine import require_memory
 from bayesreg.problem import LeastSquares
+from bayesreg.problem.likelihood import row_derivatives
 from bayesreg.sample.target import Target
 
 MOST_POINTS = 32  # over which the curvature is averaged
 
 
-def expand(target: Target, points: Array, u: float) -> tuple[float, LeastSquares]:
-    """The likelihood's stand-in near (points, size) coefficients, and its value at the first.
+def expand(target: Target, points: Array, log_sigma: float) -> tuple[float, LeastSquares]:
+    """The likelihood's surrogate near (points, size) coefficients, and its value at the first.
 
     Several points, which need the rows in memory, give the mean of their curvatures.
     """
     if target.squares is not None:
         return math.nan, target.squares
-    sigma, centre = math.exp(u), points.mean(axis=0)
+    sigma, centre = math.exp(log_sigma), points.mean(axis=0)
     wide = target.row_count * target.family.outputs < target.size
     if len(points) == 1 and not wide:
         value, gradient, information = target.problem.curvature(centre, sigma)
     else:
-        value = float(target.log_likelihood(points[:1], np.array([u]))[0])
+        value = float(target.log_likelihood(points[:1], np.array([log_sigma]))[0])
         score, curvature = mean_derivatives(target, points, sigma)
         if wide:
             root, step = _row_roots(target, score, curvature)
-            squares = LeastSquares(
-                sigma * root, sigma * (root @ centre + step), 0, target.problem.n
-            )
-            return value, squares
+            aim = sigma * (root @ centre + step)
+            return value, LeastSquares(sigma * root, aim, 0, target.problem.n)
         gradient, information = target.rows.cross(score), target.rows.gram(curvature)
     root = triangle(information)
     step = scipy.linalg.solve_triangular(root, gradient, trans="T", check_finite=False)
-    n, misfit = _match_sigma(target, centre, u)
+    n, misfit = _match_sigma(target, centre, log_sigma)
     residual = sigma**2 * max(misfit - step @ step, misfit / 100)
     return value, LeastSquares(sigma * root, sigma * (root @ centre + step), residual, n)
 
@@ -46,8 +49,7 @@ def mean_derivatives(target: Target, points: Array, sigma: float) -> tuple[Array
     rows, chosen = target.rows, points[:: math.ceil(len(points) / MOST_POINTS)]
     score, curvature = np.zeros(()), np.zeros(())
     for point in chosen:
-        eta = rows.eta(point)
-        slope, bend = target.family.derivatives(rows.y, eta if len(eta) > 1 else eta[0], sigma)
+        slope, bend = row_derivatives(target.family, rows, point, sigma)
         score, curvature = score + slope, curvature + bend
     return score / len(chosen), curvature / len(chosen)
 
@@ -73,12 +75,17 @@ def triangle(information: Array) -> Array:
     return root
 
 
-def _match_sigma(target: Target, point: Array, u: float) -> tuple[float, float]:
-    """The n and RSS / sigma^2 with which normal errors would say the same about sigma."""
+def _match_sigma(target: Target, point: Array, log_sigma: float) -> tuple[float, float]:
+    """The n and RSS / sigma^2 with which normal errors would say the same about sigma.
+
+    In log(sigma), their log-likelihood has slope RSS / sigma^2 - n and curvature 2 RSS / sigma^2.
+    """
     n, h = target.problem.n, 0.01
     if not target.scales.free_sigma:
         return n, n
-    below, at, above = target.log_likelihood(np.tile(point, (3, 1)), u + h * np.arange(-1, 2))
+    below, at, above = target.log_likelihood(
+        np.tile(point, (3, 1)), log_sigma + h * np.arange(-1, 2)
+    )
     slope, bend = (above - below) / (2 * h), (2 * at - above - below) / h**2
     n = min(max(bend / 2 - slope, n / 4), n)
     return n, max(n + slope, n / 1000)

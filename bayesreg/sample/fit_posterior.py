@@ -77,7 +77,7 @@ def proper_target(problem: Problem) -> Target:
     """The problem's posterior, or a refusal if it has none."""
     if not problem.size:
         raise InputError("the model has no coefficient to sample. Add an intercept or a term.")
-    free = ~problem.penalty.shrunk & (problem.penalty.fixed == 0)
+    free = problem.penalty.flat
     if (repeats := aliased(problem, free)).any():
         raise InputError(
             "there is no posterior: these terms have a flat prior and only repeat earlier ones: "
@@ -94,7 +94,8 @@ def proper_target(problem: Problem) -> Target:
 
 
 def _notes(problem: Problem, result: Run) -> Iterator[str]:
-    if "sigma" in result.named and result.named["sigma"].max() < 100 * FINEST_SIGMA * problem.unit:
+    widest = np.exp(result.output.draws.log_sigma.max())
+    if problem.fits_sigma and widest < 100 * FINEST_SIGMA * problem.unit:
         yield "The predictors fit the outcome exactly, so sigma and the intervals are next to zero."
     if result.shortfall:
         note = (

@@ -1,7 +1,7 @@
-"""The prior of the two scales: u = log(sigma), and w = the log of the slopes' prior scale.
+"""The prior of the two scales, in logs: sigma, and the scale of the slopes' prior.
 
-A penalty's rate t and its scale are tied by exp(-2 w) = (t l1)^2 / 2 + t l2, so exp(w) is the sd of
-a Gaussian or Laplace prior, and near that of an elastic net. Each function here works on arrays
+A penalty's rate t and its scale are tied by scale^-2 = (t l1)^2 / 2 + t l2, so the scale is the sd
+of a Gaussian or Laplace prior, and near that of an elastic net. Each function here works on arrays
 in Python and on numbers in a kernel.
 """
 
@@ -73,29 +73,29 @@ def _compiled_erfcx(x: Any) -> Any:
 
 
 @shared
-def rate_at(scales: Scales, w: Any) -> tuple[Any, Any]:
-    """t, and the derivative of log(t) in w."""
-    precision = np.exp(-2 * w)
+def rate_at(scales: Scales, log_scale: Any) -> tuple[Any, Any]:
+    """t, and the derivative of log(t) in log_scale."""
+    precision = np.exp(-2 * log_scale)
     root = np.sqrt(scales.l2**2 + 2 * scales.l1**2 * precision)
     return 2 * precision / (scales.l2 + root), -1 - scales.l2 / root
 
 
 @shared
-def implied_scale(scales: Scales, u: Any) -> tuple[Any, Any]:
-    """w where it is not learned, and its derivative in u."""
-    rate = scales.rate * np.exp(-scales.sigma_power * u)
+def implied_scale(scales: Scales, log_sigma: Any) -> tuple[Any, Any]:
+    """log_scale where it is not learned, and its derivative in log_sigma."""
+    rate = scales.rate * np.exp(-scales.sigma_power * log_sigma)
     kinked, smooth = (rate * scales.l1) ** 2 / 2, rate * scales.l2
     slope = scales.sigma_power * (kinked + smooth / 2) / (kinked + smooth)
     return -0.5 * np.log(kinked + smooth), slope
 
 
 @shared
-def log_hyperprior(scales: Scales, u: Any, w: Any) -> tuple[Any, Any, Any]:
-    """The log density of the unknown ones of u and w, and its derivatives in each."""
-    of_sigma, by_u = _log_folded(scales.sigma_prior, u)
-    of_scale, by_w = _log_folded(scales.scale_prior, w - scales.relative * u)
-    by_w = scales.learned * by_w
-    return of_sigma + scales.learned * of_scale, by_u - scales.relative * by_w, by_w
+def log_hyperprior(scales: Scales, log_sigma: Any, log_scale: Any) -> tuple[Any, Any, Any]:
+    """The log density of the unknown ones of the two logs, and its derivatives in each."""
+    of_sigma, by_sigma = _log_folded(scales.sigma_prior, log_sigma)
+    of_scale, by_scale = _log_folded(scales.scale_prior, log_scale - scales.relative * log_sigma)
+    by_scale = scales.learned * by_scale
+    return of_sigma + scales.learned * of_scale, by_sigma - scales.relative * by_scale, by_scale
 
 
 @shared
@@ -106,7 +106,11 @@ def _log_folded(prior: Folded, log_value: Any) -> tuple[Any, Any]:
 
 @shared
 def log_normaliser(scales: Scales, rate: Any) -> tuple[Any, Any]:
-    """The log of the constant that makes the penalty a density, and its derivative in log(t)."""
+    """The log of the constant that makes the penalty a density, and its derivative in log(t).
+
+    The integral of exp(-t (l1 |b| + l2 b^2 / 2)) is proportional to 1 / t if l2 = 0, and otherwise,
+    by completing the square, to erfcx(l1 sqrt(t / 2 l2)) / sqrt(t).
+    """
     value, slope, power = 0 * rate, 0 * rate, 0.5 if scales.l2 > 0 else 1.0
     for k in range(scales.counts.size):
         value = value + scales.counts[k] * power * np.log(rate)

@@ -1,7 +1,9 @@
 """Independence Metropolis: every proposal is made beforehand, so one pass scores them all.
 
-Where the coefficients are normal given the scales, the proposals are the posterior itself, and
-the accept step only removes the error of tabulating the scales.
+If proposals have the density q whatever the state, the Metropolis-Hastings ratio is that of the
+weights posterior / q, the proposal's over the state's. Chains stick where the weight is large, so
+q must have the heavier tails. Where the coefficients are normal given the scales, q is the
+posterior itself, and the accept step only removes the error of tabulating the scales.
 """
 
 import math
@@ -12,21 +14,26 @@ from scipy.special import softmax
 
 from bayesreg.arrays import Array
 from bayesreg.machine import in_threads
-from bayesreg.sample.approximation import Approximation
+from bayesreg.sample.approximation import Approximation, fixed_misfit
 from bayesreg.sample.engine import Engine, Output, Progress
-from bayesreg.sample.target import Draws, Target
+from bayesreg.sample.target import States, Target
 
 # Gives draws, and for each the log of the posterior over its density, but for the likelihood.
-Proposer = Callable[[np.random.Generator, int], tuple[Draws, Array]]
+Proposer = Callable[[np.random.Generator, int], tuple[States, Array]]
 
 PILOT = 200
 PROBE_DISTANCE = 4.0  # in posterior standard deviations
-# In log density, where HMC can take over and where it cannot.
+# How far a probe's log weight may exceed the usual one, if HMC can take over and if not.
 MOST_TAIL_EXCESS, LAST_RESORT_EXCESS = 1.0, 3.0
+MOST_FIXED_MISFIT = 0.05  # for each row; with more, sigma's tabulated marginal is not exact enough
 
 
 class Independence(Engine):
-    """Chains that take or leave proposals which do not depend on their state."""
+    """Chains that take or leave proposals which do not depend on their state.
+
+    A pilot sets `acceptance`, the share of proposals that will be taken, and `covers_tails`,
+    whether no probe has much more than the usual weight. Exact proposals come without probes.
+    """
 
     most_thinning = 8
 
@@ -34,16 +41,17 @@ class Independence(Engine):
         self,
         target: Target,
         propose: Proposer,
-        probes: tuple[Draws, Array] | None,
+        probes: tuple[States, Array] | None,
         chains: int,
         rng: np.random.Generator,
     ) -> None:
-        self.name = "independent draws" if target.conjugate else "independence Metropolis"
+        self.exact = target.conjugate and probes is None
+        self.name = "independent draws" if self.exact else "independence Metropolis"
         self.target, self.propose, self.chains, self.rng = target, propose, chains, rng
-        self.replaceable = target.in_memory and not target.conjugate
+        self.replaceable = target.in_memory and not self.exact
         draws, base = propose(rng, PILOT)
         if probes is not None:
-            draws, base = joined([draws, probes[0]]), np.r_[base, probes[1]]
+            draws, base = States.joined([draws, probes[0]]), np.r_[base, probes[1]]
         weights = self._weigh(draws, base)
         pilot, self.acceptance, self.covers_tails = weights[:PILOT], 0.0, False
         if np.isfinite(pilot.max()):
@@ -51,37 +59,30 @@ class Independence(Engine):
             self.acceptance = float(np.minimum.outer(shares, shares).sum() / PILOT)
             excess = MOST_TAIL_EXCESS if self.replaceable else LAST_RESORT_EXCESS
             self.covers_tails = bool((weights[PILOT:] < shares @ pilot.clip(-1e300) + excess).all())
-            if target.conjugate and self.acceptance < 0.7:  # so few rows that sigma's prior counts
+            if self.exact and self.acceptance < 0.7:  # so few rows that sigma's prior counts
                 self.first_thinning, self.most_thinning = math.ceil(2 / self.acceptance), 32
             first = rng.choice(PILOT, chains, p=shares)
-            self.state, self.weights = Draws(*(part[first] for part in draws)), pilot[first]
+            self.state, self.weights = draws.take(first), pilot[first]
 
-    def _weigh(self, draws: Draws, base: Array) -> Array:
-        weights = base + self.target.log_likelihood(draws.coef, draws.u)
+    def _weigh(self, draws: States, base: Array) -> Array:
+        weights = base + self.target.log_likelihood(draws.coef, draws.log_sigma)
         return np.where(np.isnan(weights), -np.inf, weights)
 
     def draw(self, count: int, thin: int, progress: Progress) -> Output:
-        shape = (self.chains, count)
-        out = Draws(np.empty((*shape, self.target.size)), np.empty(shape), np.empty(shape))
-        chances = np.empty(shape)
+        out, chances = self.unfilled(count), np.empty((self.chains, count))
         batch = math.ceil(2e6 / (self.chains * thin * (self.target.size + 1)))
         for first in range(0, count, batch):
             length = min(batch, count - first) * thin
             draws, base = self.propose(self.rng, self.chains * length)
             weights = np.r_[self.weights, self._weigh(draws, base)]
             held, chance = _accept(weights, self.chains, self.rng)
-            held, draws = held[:, thin - 1 :: thin], joined([self.state, draws])
+            held, draws = held[:, thin - 1 :: thin], States.joined([self.state, draws])
             for whole, part in zip(out, draws, strict=True):
                 whole[:, first : first + batch] = part[held]
             chances[:, first : first + batch] = chance[:, thin - 1 :: thin]
-            self.state = Draws(*(part[held[:, -1]] for part in draws))
-            self.weights = weights[held[:, -1]]
+            self.state, self.weights = draws.take(held[:, -1]), weights[held[:, -1]]
             progress(length)
         return Output(out, {"acceptance_rate": chances})
-
-
-def joined(parts: list[Draws], axis: int = 0) -> Draws:
-    return Draws(*(np.concatenate(arrays, axis=axis) for arrays in zip(*parts, strict=True)))
 
 
 def _accept(weights: Array, chains: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -99,46 +100,54 @@ def _accept(weights: Array, chains: int, rng: np.random.Generator) -> tuple[Arra
     return before[:, 1:], np.exp(np.minimum(weights[offers] - weights[before[:, :-1]], 0))
 
 
+def is_exact(target: Target, approximation: Approximation) -> bool:
+    """Whether the approximation is the posterior, but for errors that need no heavier tails."""
+    misfit = fixed_misfit(target, approximation.normal)
+    return target.conjugate and misfit < MOST_FIXED_MISFIT * target.problem.n
+
+
 def normal_proposer(
     target: Target, approximation: Approximation
-) -> tuple[Proposer, tuple[Draws, Array] | None]:
+) -> tuple[Proposer, tuple[States, Array] | None]:
     """Proposals from the approximation, with the tails of a t distribution unless it is exact."""
     normal, marginal, _ = approximation
     assert marginal is not None
-    exact, freedom = target.conjugate, 5.0 * target.size + 10
+    exact, freedom = is_exact(target, approximation), 5.0 * target.size + 10
 
-    def place(z: Array, u: Array, w: Array, density: Array) -> tuple[Draws, Array]:
-        coef, volume = normal.coefficients(z, u, w)
-        squares, draws = np.einsum("ij,ij->i", z, z), Draws(coef, u, w)
+    def place(z: Array, log_sigma: Array, log_scale: Array, density: Array) -> tuple[States, Array]:
+        coef, volume = normal.coefficients(z, log_sigma, log_scale)
+        squares, draws = np.einsum("ij,ij->i", z, z), States(coef, log_sigma, log_scale)
         fall = squares if exact else (freedom + target.size) * np.log1p(squares / freedom)
         return draws, target.log_prior(draws) + volume + fall / 2 - density
 
-    def propose_some(job: tuple[np.random.Generator, int]) -> tuple[Draws, Array]:
+    def propose_some(job: tuple[np.random.Generator, int]) -> tuple[States, Array]:
         rng, count = job
         z = normal.noise(rng, count)
         if not exact:
             z *= np.sqrt(freedom / rng.chisquare(freedom, (count, 1)))
         return place(z, *marginal.draw(rng, count, heavy=not exact))
 
-    def propose(rng: np.random.Generator, count: int) -> tuple[Draws, Array]:
+    def propose(rng: np.random.Generator, count: int) -> tuple[States, Array]:
         if count * target.size < 100_000:
             return propose_some((rng, count))
         counts = np.diff(np.linspace(0, count, 5).astype(int)).tolist()
-        parts = list(in_threads(propose_some, zip(rng.spawn(4), counts, strict=True)))
-        return joined([draws for draws, _ in parts]), np.concatenate([base for _, base in parts])
+        parts = in_threads(propose_some, zip(rng.spawn(4), counts, strict=True))
+        draws, bases = zip(*parts, strict=True)
+        return States.joined(list(draws)), np.concatenate(bases)
 
-    if exact:
-        return propose, None
-    z = probe_coordinates(approximation)
-    u, w, density = (np.full(len(z), part) for part in marginal.middle(heavy=True))
-    return propose, place(z, u, w, density)
+    return propose, None if exact else place(*probe_points(approximation))
 
 
-def probe_coordinates(approximation: Approximation) -> Array:
-    """The likeliest points at which one coefficient is far out, on either side.
+def probe_points(approximation: Approximation) -> tuple[Array, Array, Array, Array]:
+    """The likeliest points at which one coefficient, or sigma, is far out on either side.
 
-    A few thousand proposals cannot show that the posterior has a heavier tail there.
+    A few thousand proposals cannot show that the posterior has a heavier tail there. Returns their
+    coordinates, log_sigma, log_scale, and the log density with which those two are proposed.
     """
-    normal = approximation.normal
-    z = PROBE_DISTANCE * (normal.basis / normal.sd).T
-    return np.vstack([z, -z])
+    normal, marginal, _ = approximation
+    assert marginal is not None
+    directions = np.zeros((len(normal.centre) + marginal.scales.free_sigma, len(normal.basis) + 1))
+    directions[: len(normal.centre), :-1] = (normal.basis / normal.sd).T
+    directions[len(normal.centre) :, -1] = 1
+    sds = PROBE_DISTANCE * np.vstack([directions, -directions])
+    return sds[:, :-1], *marginal.probes(sds[:, -1])

@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy.special import ndtr
 
 from bayesreg.arrays import Array
 from bayesreg.sample.hyperprior import Scales, implied_scale, log_hyperprior
@@ -13,10 +14,12 @@ from bayesreg.sample.normal import Normal
 POINTS, CELLS = 161, 2000
 DEPTH = 16  # how far below its top the log density is followed
 
+ScalesWithDensity = tuple[Array, Array, Array]  # log_sigma, log_scale and their log density
+
 
 @dataclass(frozen=True, eq=False)
 class Marginal:
-    """The line runs along w - u if the slopes' scale is learned, and along u if not.
+    """The line runs along log(scale / sigma) if the slopes' scale is learned, else log(sigma).
 
     Where both are unknown, sigma^2 is nearly inverse chi-squared at each place on it.
     """
@@ -29,14 +32,14 @@ class Marginal:
     @classmethod
     def of(cls, scales: Scales, normal: Normal) -> Self:
         if not (scales.free_sigma or scales.learned):
-            return cls(scales, normal, np.array([normal.u, normal.u + 1]), np.ones(1))
-        start = normal.w - normal.u if scales.learned else normal.u
+            return cls(scales, normal, normal.log_sigma + np.arange(2), np.ones(1))
+        start = normal.log_scale - normal.log_sigma if scales.learned else normal.log_sigma
         low, high = start - 30, start + 30
         sharpest = normal.misfit.size if scales.learned else normal.n
         while True:
             grid = np.linspace(low, high, POINTS)
-            u, w = _along(scales, normal, grid)
-            density = normal.log_marginal(u, w) + log_hyperprior(scales, u, w)[0]
+            logs = _along(scales, normal, grid)
+            density = normal.log_marginal(*logs) + log_hyperprior(scales, *logs)[0]
             # A narrow peak between two points can be higher than either by this much.
             hidden = min(sharpest * (grid[1] - grid[0]) ** 2, 1000)
             inside = np.flatnonzero(density >= density.max() - DEPTH - hidden)
@@ -48,29 +51,41 @@ class Marginal:
         heights = np.exp(np.interp((edges[1:] + edges[:-1]) / 2, grid, density - density.max()))
         return cls(scales, normal, edges, heights / heights.sum())
 
-    def middle(self, heavy: bool = False) -> tuple[float, float, float]:
-        """What `draw` gives at the median."""
-        cell = np.searchsorted(self.probabilities.cumsum(), 0.5)
-        u, w = _along(self.scales, self.normal, self.edges[cell : cell + 1])
-        return float(u[0]), float(w[0]), self._power(heavy) * math.log(self.probabilities[cell])
+    def middle(self) -> tuple[float, float]:
+        """log_sigma and log_scale at the median."""
+        log_sigma, log_scale = _along(self.scales, self.normal, self.edges[self._cells([0.5])])
+        return float(log_sigma[0]), float(log_scale[0])
 
-    def draw(
-        self, rng: np.random.Generator, count: int, heavy: bool = False
-    ) -> tuple[Array, Array, Array]:
-        """u, w and their log density. `heavy` widens the tails."""
+    def draw(self, rng: np.random.Generator, count: int, heavy: bool = False) -> ScalesWithDensity:
+        """`heavy` widens the tails."""
         chances = self.probabilities ** self._power(heavy)
         cells = rng.choice(chances.size, count, p=chances / chances.sum())
-        place = self.edges[cells] + rng.random(count) * (self.edges[1] - self.edges[0])
-        (u, w), density = _along(self.scales, self.normal, place), np.log(chances[cells])
+        return self._at(cells, rng.random(count), heavy, lambda df: rng.chisquare(df, count) / df)
+
+    def probes(self, sds: Array) -> ScalesWithDensity:
+        """What a heavy `draw` gives where sigma lies so many sds from its median."""
+        cells = self._cells(ndtr(sds * (not self.scales.learned)))
+        return self._at(
+            cells, 0.0, True, lambda _: np.exp(-sds * (2 / _freedom(self.normal)) ** 0.5)
+        )
+
+    def _cells(self, shares: Any) -> Array:
+        return np.searchsorted(self.probabilities.cumsum(), shares)
+
+    def _at(self, cells: Array, within: Any, heavy: bool, precision: Any) -> ScalesWithDensity:
+        """`precision(df)` gives the multiples of 1 / sigma^2, which are chi-squared over df."""
+        place = self.edges[cells] + within * (self.edges[1] - self.edges[0])
+        log_sigma, log_scale = _along(self.scales, self.normal, place)
+        density, shift = self._power(heavy) * np.log(self.probabilities[cells]), 0.0
         if self.scales.free_sigma and self.scales.learned:
             freedom = (0.8 if heavy else 1.0) * _freedom(self.normal)
-            ratio = rng.chisquare(freedom, count) / freedom
-            u, w = u - np.log(ratio) / 2, w - np.log(ratio) / 2
+            ratio = precision(freedom)
+            shift = np.log(ratio) / 2
             density += freedom / 2 * (np.log(ratio) - ratio + 1)
-        return u, w, density
+        return log_sigma - shift, log_scale - shift, density
 
     def _power(self, heavy: bool) -> float:
-        # Laplace slopes tell half as much about their scale as the normal ones that stand in.
+        # Laplace slopes tell half as much about their scale as normal ones do.
         return 1.0 if not heavy else 0.45 if self.scales.learned and self.scales.l1 else 0.75
 
 
@@ -79,10 +94,10 @@ def _freedom(normal: Normal) -> float:
 
 
 def _along(scales: Scales, normal: Normal, place: Array) -> tuple[Array, Array]:
-    u = np.full(place.shape, normal.u)
+    log_sigma = np.full(place.shape, normal.log_sigma)
     if not scales.learned:
-        u = place if scales.free_sigma else u
-        return u, implied_scale(scales, u)[0]
+        log_sigma = place if scales.free_sigma else log_sigma
+        return log_sigma, implied_scale(scales, log_sigma)[0]
     if scales.free_sigma:
-        u += (np.log(normal.total_misfit(place)) - math.log(_freedom(normal))) / 2
-    return u, u + place
+        log_sigma += (np.log(normal.total_misfit(place)) - math.log(_freedom(normal))) / 2
+    return log_sigma, log_sigma + place

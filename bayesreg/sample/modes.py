@@ -2,6 +2,7 @@
 
 Chains do not cross from one mode to another. So each mode is approximated on its own, importance
 sampling weighs them, and where more than one counts, Metropolis proposals come from them all.
+A mode's share sums a pilot's weights, each times the chance that this mode proposed the draw.
 """
 
 from dataclasses import dataclass
@@ -13,8 +14,7 @@ from scipy.special import logsumexp, softmax
 from bayesreg.arrays import Array
 from bayesreg.mle.robust_starts import other_starts
 from bayesreg.sample.approximation import Approximation, approximate
-from bayesreg.sample.hyperprior import implied_scale
-from bayesreg.sample.target import Draws, Target
+from bayesreg.sample.target import States, Target
 
 PILOT = 2000
 NEGLIGIBLE = 5e-4  # of the posterior's mass
@@ -52,35 +52,32 @@ class ModeMixture:
         components = []
         for normal, marginal, _ in found:
             assert marginal is not None
-            u, w, _ = marginal.draw(rng, PILOT)
-            states = np.c_[normal.coefficients(normal.noise(rng, PILOT), u, w)[0], u, w]
-            states = states[:, _unknown(target)] / _units(target)
-            components.append(multivariate_t(states.mean(axis=0), np.cov(states.T), 8, True))
+            points = _points(target, normal.draw(rng, *marginal.draw(rng, PILOT)[:2]))
+            mean, spread = points.mean(axis=0), np.cov(points.T)
+            components.append(multivariate_t(mean, spread, df=8, allow_singular=True))
         even = cls(target, components, np.full(len(found), 1 / len(found)))
         draws, base = even.propose(rng, PILOT * len(found))
-        weights = softmax(base + target.log_likelihood(draws.coef, draws.u))
+        weights = softmax(base + target.log_likelihood(draws.coef, draws.log_sigma))
         return cls(target, components, softmax(even._log_densities(draws), axis=0) @ weights)
 
-    def propose(self, rng: np.random.Generator, count: int) -> tuple[Draws, Array]:
+    def propose(self, rng: np.random.Generator, count: int) -> tuple[States, Array]:
         """As a `Proposer`. Under a scale mixture, the slopes' prior is left out."""
         target, counts = self.target, rng.multinomial(count, self.shares)
         each = zip(self.components, counts, strict=True)
         drawn = np.vstack([t.rvs(k, rng).reshape(k, -1) for t, k in each if k])
         states = np.zeros((count, target.size + 2))
         states[:, _unknown(target)] = rng.permutation(drawn) * _units(target)
-        u = (
-            states[:, -2]
-            if target.scales.free_sigma
-            else np.full(count, np.log(target.problem.sigma))
-        )  # type: ignore[arg-type]
-        w = states[:, -1] if target.scales.learned else implied_scale(target.scales, u)[0]
-        draws = Draws(states[:, :-2], u, w)
+        draws = target.completed(states[:, :-2], *states[:, -2:].T)
         prior = target.log_prior(draws, slopes=target.mixture is None)
         return draws, prior - logsumexp(self._log_densities(draws), axis=0, b=self.shares[:, None])
 
-    def _log_densities(self, draws: Draws) -> Array:
-        states = np.c_[draws][:, _unknown(self.target)] / _units(self.target)
-        return np.array([t.logpdf(states) for t in self.components])
+    def _log_densities(self, draws: States) -> Array:
+        return np.array([t.logpdf(_points(self.target, draws)) for t in self.components])
+
+
+def _points(target: Target, draws: States) -> Array:
+    """The unknown parts of each state, in units in which they are of like size."""
+    return np.c_[draws][:, _unknown(target)] / _units(target)
 
 
 def _unknown(target: Target) -> Array:

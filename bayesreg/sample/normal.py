@@ -5,7 +5,8 @@ precision by a factor a, and the slopes' scale changes the prior's by c, then al
 
     precision = a * data + c * prior,    mean = pull * (a - c) / precision,
 
-with data + prior = 1 and the mean measured from `centre`.
+with data + prior = 1 and the mean measured from `centre`. Priors that are complete in themselves
+count as rows of data, although sigma does not really change their precision.
 """
 
 import math
@@ -18,7 +19,7 @@ import scipy.sparse.linalg
 from bayesreg.arrays import Array
 from bayesreg.problem import LeastSquares
 from bayesreg.sample.expansion import mean_derivatives
-from bayesreg.sample.target import Target
+from bayesreg.sample.target import States, Target
 
 
 class Normal(NamedTuple):
@@ -37,7 +38,7 @@ class Normal(NamedTuple):
     data, prior, pull : (r + rest,)
     misfit : (r,), residual, n
         What the marginal likelihood of the scales needs.
-    u, w
+    log_sigma, log_scale
         The scales at which a = c = 1.
     """
 
@@ -52,8 +53,13 @@ class Normal(NamedTuple):
     misfit: Array
     residual: float
     n: float
-    u: float
-    w: float
+    log_sigma: float
+    log_scale: float
+
+    # TEMPORARY
+    @property
+    def u(self) -> float:
+        return self.log_sigma
 
     @property
     def sd(self) -> Array:
@@ -62,9 +68,10 @@ class Normal(NamedTuple):
             variance += self.rest**2 * np.maximum(1 - np.square(self.overlap).sum(axis=0), 0)
         return np.sqrt(variance)
 
-    def moments(self, u: Array, w: Array) -> tuple[Array, Array]:
+    def moments(self, log_sigma: Array, log_scale: Array) -> tuple[Array, Array]:
         """The mean and sd of q for each pair of scales."""
-        a, c = np.exp(-2 * (u[:, None] - self.u)), np.exp(-2 * (w[:, None] - self.w))
+        a = np.exp(-2 * (log_sigma[:, None] - self.log_sigma))
+        c = np.exp(-2 * (log_scale[:, None] - self.log_scale))
         variance = 1 / (a * self.data + c * self.prior)
         return self.pull * (a - c) * variance, np.sqrt(variance)
 
@@ -76,41 +83,51 @@ class Normal(NamedTuple):
             rest -= rest @ self.overlap.T @ self.overlap
         return z
 
-    def coefficients(self, z: Array, u: Array, w: Array) -> tuple[Array, Array]:
+    def coefficients(self, z: Array, log_sigma: Array, log_scale: Array) -> tuple[Array, Array]:
         """The coefficients at standardised coordinates z, and the log of that map's Jacobian."""
-        (mean, sd), r = self.moments(u, w), len(self.basis)
+        (mean, sd), r = self.moments(log_sigma, log_scale), len(self.basis)
         q = mean + sd * z
         coef = self.centre + q[:, :r] @ self.basis
         if self.rest.size:
             coef += q[:, r:] * self.rest
-        return coef, np.log(sd).sum(axis=1) - len(self.overlap) * (w - self.w)
+        return coef, np.log(sd).sum(axis=1) - len(self.overlap) * (log_scale - self.log_scale)
 
-    def coordinates(self, coef: Array, u: Array, w: Array) -> Array:
+    def draw(self, rng: np.random.Generator, log_sigma: Array, log_scale: Array) -> States:
+        """One vector of coefficients for each pair of scales."""
+        coef, _ = self.coefficients(self.noise(rng, len(log_sigma)), log_sigma, log_scale)
+        return States(coef, log_sigma, log_scale)
+
+    def coordinates(self, coef: Array, log_sigma: Array, log_scale: Array) -> Array:
         """The inverse of `coefficients`."""
         gap = coef - self.centre
         q = gap @ self.dual.T
         if self.rest.size:
             q = np.c_[q, (gap - q @ self.basis) / np.where(self.rest > 0, self.rest, np.inf)]
-        mean, sd = self.moments(u, w)
+        mean, sd = self.moments(log_sigma, log_scale)
         return (q - mean) / sd
 
     def total_misfit(self, ratio: Array) -> Array:
-        """The penalised RSS over exp(self.u)^2, for each ratio = w - u."""
-        r, balance = self.misfit.size, np.exp(2 * (ratio[:, None] - self.w + self.u))
+        """The penalised RSS over this normal's sigma^2, for each ratio = log(scale / sigma)."""
+        r, balance = (
+            self.misfit.size,
+            np.exp(2 * (ratio[:, None] - self.log_scale + self.log_sigma)),
+        )
         return self.residual + (1 / (self.prior[:r] + balance * self.data[:r])) @ self.misfit
 
-    def log_marginal(self, u: Array, w: Array) -> Array:
+    def log_marginal(self, log_sigma: Array, log_scale: Array) -> Array:
         """The log-likelihood of the scales, with the coefficients integrated out."""
-        r, balance = self.misfit.size, np.exp(2 * (w - u - self.w + self.u))
+        r, ratio = self.misfit.size, log_scale - log_sigma
+        balance = np.exp(2 * (ratio - self.log_scale + self.log_sigma))
         shrunk = self.prior[:r] > 0
         volume = np.log(self.prior[:r][shrunk] + balance[:, None] * self.data[:r][shrunk])
-        misfit = self.total_misfit(w - u) * np.exp(-2 * (u - self.u))
-        return -(self.n - r + shrunk.sum()) * u - (volume.sum(axis=1) + misfit) / 2
+        misfit = self.total_misfit(ratio) * np.exp(-2 * (log_sigma - self.log_sigma))
+        return -(self.n - r + shrunk.sum()) * log_sigma - (volume.sum(axis=1) + misfit) / 2
 
-    def moved_to(self, u: float, w: float) -> "Normal":
+    def moved_to(self, log_sigma: float, log_scale: float) -> "Normal":
         """The same approximation, described from other scales."""
-        (mean,), (sd,) = self.moments(np.array([u]), np.array([w]))
-        a, c, r = math.exp(-2 * (u - self.u)), math.exp(-2 * (w - self.w)), len(self.basis)
+        (mean,), (sd,) = self.moments(np.array([log_sigma]), np.array([log_scale]))
+        a, r = math.exp(-2 * (log_sigma - self.log_sigma)), len(self.basis)
+        c = math.exp(-2 * (log_scale - self.log_scale))
         shift = mean[:r] @ self.basis + (mean[r:] * self.rest if self.rest.size else 0)
         return self._replace(
             centre=self.centre + shift,
@@ -122,16 +139,19 @@ class Normal(NamedTuple):
             pull=self.pull * a * c * sd**3,
             misfit=self.misfit * a * c * sd[:r] ** 2,
             residual=self.residual * a,
-            u=u,
-            w=w,
+            log_sigma=log_sigma,
+            log_scale=log_scale,
         )
 
 
 def decomposed(
-    target: Target, squares: LeastSquares, precision: Array, u: float, w: float
+    target: Target, squares: LeastSquares, precision: Array, log_sigma: float, log_scale: float
 ) -> Normal:
-    """From one SVD, for a normal prior with this precision on each shrunk coefficient."""
-    penalty, size, sigma = target.penalty, target.size, math.exp(u)
+    """From one SVD, for a normal prior with this precision on each shrunk coefficient.
+
+    In units of their prior sds, the shrunk slopes have the precision I + V diag(values^2) V'.
+    """
+    penalty, size, sigma = target.penalty, target.size, math.exp(log_sigma)
     shrunk, anchored = penalty.shrunk, np.flatnonzero(penalty.fixed)
     anchors = (anchored[:, None] == np.arange(size)) * np.sqrt(penalty.fixed)
     root = np.vstack([squares.root / sigma, anchors])
@@ -171,15 +191,17 @@ def decomposed(
         misfit=np.r_[none, prior * projected**2],
         residual=squares.residual / sigma**2 + float(np.square(y - left @ projected).sum()),
         n=squares.n,
-        u=u,
-        w=w,
+        log_sigma=log_sigma,
+        log_scale=log_scale,
     )
 
 
-def uncorrelated(target: Target, points: Array, precision: Array, u: float, w: float) -> Normal:
+def uncorrelated(
+    target: Target, points: Array, precision: Array, log_sigma: float, log_scale: float
+) -> Normal:
     """For huge data: independent coefficients around a Newton step from the points' mean."""
     rows, penalty, point = target.rows, target.penalty, points.mean(axis=0)
-    score, curvature = mean_derivatives(target, points, math.exp(u))
+    score, curvature = mean_derivatives(target, points, math.exp(log_sigma))
     curvature = curvature.reshape(rows.outputs, rows.outputs, -1)
     weights = np.einsum("kki->ki", curvature) * rows.weights
     data = _column_squares(rows.Z, weights).ravel() + penalty.fixed
@@ -198,7 +220,8 @@ def uncorrelated(target: Target, points: Array, precision: Array, u: float, w: f
     )
     centre, none, sd = point + step, np.zeros((0, point.size)), total**-0.5
     shares = data / total, precision / total, precision * sd * (centre - penalty.loc)
-    return Normal(centre, none, none, sd, none, *shares, np.zeros(0), 1.0, target.problem.n, u, w)
+    misfit, n = np.zeros(0), target.problem.n
+    return Normal(centre, none, none, sd, none, *shares, misfit, 1.0, n, log_sigma, log_scale)
 
 
 def _column_squares(Z: Any, weights: Array) -> Array:

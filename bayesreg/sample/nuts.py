@@ -3,16 +3,14 @@
 import warnings
 from typing import Any
 
-import numpy as np
 import nutpie
 
 from bayesreg.machine import cores
 from bayesreg.results.convergence import within_reach
 from bayesreg.sample.engine import Output
-from bayesreg.sample.hyperprior import implied_scale
 from bayesreg.sample.pymc_model import pymc_model
 from bayesreg.sample.run_chains import Run, checked, default_draws
-from bayesreg.sample.target import Draws, Target
+from bayesreg.sample.target import Target
 
 # nutpie's names for its statistics, and ArviZ's.
 STATS = {
@@ -51,12 +49,5 @@ def run_nuts(target: Target, draws: int | None, chains: int | None, seed: int) -
 
 def _output(target: Target, trace: Any, thin: int) -> Output:
     found = {name: values.values[:, ::thin] for name, values in trace.posterior.data_vars.items()}
-    coef, scales = found["standard_coef"], target.scales
-    sigma = found["sigma"] if scales.free_sigma else np.full(coef.shape[:2], target.problem.sigma)
-    u = np.log(sigma)
-    if scales.learned:
-        w = np.log(found["tau" if target.mixture else "scale"])
-    else:
-        w = implied_scale(scales, u)[0]
     stats = {ours: trace.sample_stats[theirs].values[:, ::thin] for theirs, ours in STATS.items()}
-    return Output(Draws(coef, u, w), stats)
+    return Output(target.states(found["standard_coef"], found), stats)

@@ -10,8 +10,7 @@ from bayesreg.arrays import Array
 from bayesreg.machine import require_memory
 from bayesreg.problem import Problem
 from bayesreg.problem.weak_prior import as_penalty
-from bayesreg.sample.hyperprior import implied_scale
-from bayesreg.sample.target import Draws, Target
+from bayesreg.sample.target import Target
 
 
 def log_prior(problem: Problem, draws: Mapping[str, Array]) -> Array:
@@ -20,30 +19,30 @@ def log_prior(problem: Problem, draws: Mapping[str, Array]) -> Array:
     Where the slopes' scale is learned, the top level is its prior, not that of the slopes.
     """
     target = Target(as_penalty(problem))
-    scales, coef = target.scales, _coefficients(target, draws["coef"])
-    u = np.log(draws.get("sigma", np.ones(coef.shape[:2])))
-    if "tau" in draws:
-        w = np.log(draws["tau"])
-    elif "lam" in draws:
-        w = implied_scale(scales._replace(rate=problem.n * draws["lam"], sigma_power=2.0), u)[0]
-    else:
-        w = implied_scale(scales, u)[0]
+    states, learned = (
+        target.states(_coefficients(target, draws["coef"]), draws),
+        target.scales.learned,
+    )
     # The engines' density is that of log(sigma) and of the log of a learned scale.
-    jacobian = u + scales.learned * w
-    return target.log_prior(Draws(coef, u, w), slopes=not scales.learned) - jacobian
+    jacobian = states.log_sigma + learned * states.log_scale
+    return target.log_prior(states, slopes=not learned) - jacobian
 
 
 def _coefficients(target: Target, original: Array) -> Array:
     """Of all the engines' coefficients that give these original ones, the likeliest a priori."""
-    scaling = target.problem.scaling
+    scaling, penalty = target.problem.scaling, target.problem.penalty
     coef = replace(scaling, basis=None).to_standard(original)
-    coef = coef.reshape(*original.shape[:2], scaling.outputs, -1)
-    if target.problem.family.symmetric:
-        coef -= coef.mean(axis=2, keepdims=True)
+    coef = target.problem.family.identified(coef.reshape(*original.shape[:2], scaling.outputs, -1))
     if scaling.basis is not None:
         require_memory(40.0 * scaling.width**2, "Prior sensitivity", "Use fewer terms.")
-        sds = np.where(target.penalty.shrunk[: scaling.width], 1.0, 1e4)
-        coef = coef @ np.linalg.pinv(scipy.sparse.coo_array(scaling.basis).toarray() * sds).T * sds
+        basis, first = scipy.sparse.coo_array(scaling.basis).toarray(), slice(scaling.width)
+        # The shortest solution, in units of the prior's sds and measured from its centre.
+        precision, loc = (
+            (penalty.l2 + penalty.fixed / target.scales.rate)[first],
+            penalty.loc[first],
+        )
+        sds = precision.clip(1e-8, 1e8) ** -0.5
+        coef = loc + (coef - basis @ loc) @ np.linalg.pinv(basis * sds).T * sds
     coef = coef.reshape(*original.shape[:2], -1)
     # A first class that is anchored for the sampler is no part of the prior.
     coef[..., target.unanchored] = 0

@@ -10,7 +10,7 @@ from bayesreg.priors import Flat
 from bayesreg.problem import Problem
 from bayesreg.problem.weak_prior import as_penalty
 from bayesreg.sample.hyperprior import implied_scale, rate_at
-from bayesreg.sample.target import Draws, Target
+from bayesreg.sample.target import States, Target
 
 WEAK = 2.5  # the sd that stands in for a flat prior, in units of sd(y) or of the link
 
@@ -19,43 +19,40 @@ def draw_prior(
     problem: Problem, count: int, rng: np.random.Generator
 ) -> tuple[dict[str, Array], tuple[str, ...]]:
     """One chain of independent draws, named as a posterior's, and notes on what was replaced."""
-    names, problem = _flat_names(problem), as_penalty(problem)
+    names, problem = listing(np.array(problem.labels)[problem.penalty.flat]), as_penalty(problem)
     target, penalty, sigma = Target(problem), problem.penalty, problem.sigma
     if isinstance(sigma, Flat):
         raise InputError("a flat prior on sigma cannot be drawn from. Leave sigma= out.")
-    u = np.log(np.full(count, sigma) if isinstance(sigma, float) else sigma.draw(rng, count))
+    log_sigma = np.log(
+        np.full(count, sigma) if isinstance(sigma, float) else sigma.draw(rng, count)
+    )
     if target.scales.learned:
         prior, relative = target.scale_prior
-        w = np.log(prior.draw(rng, count)) + relative * u
+        log_scale = np.log(prior.draw(rng, count)) + relative * log_sigma
     else:
-        w = implied_scale(target.scales, u)[0]
+        log_scale = implied_scale(target.scales, log_sigma)[0]
 
-    flat, weak = ~penalty.shrunk & (penalty.fixed == 0), WEAK * problem.unit
-    coef = rng.standard_normal((count, problem.size)) / np.sqrt(
-        penalty.fixed + ~penalty.fixed.astype(bool) / weak**2
-    )
+    weak = WEAK * problem.unit
+    precision = np.where(penalty.fixed > 0, penalty.fixed, weak**-2)
+    coef = rng.standard_normal((count, problem.size)) / np.sqrt(precision)
     if penalty.shrunk.any():
-        coef[:, penalty.shrunk] = _slopes(target, w[:, None], rng)
-    coef += np.where(flat, null_start(problem), penalty.loc)
+        coef[:, penalty.shrunk] = _slopes(target, log_scale[:, None], rng)
+    coef += np.where(penalty.flat, null_start(problem), penalty.loc)
     note = (
         f"A normal prior with sd {weak:.3g}, on the standardised scale and around a model without "
         f"predictors, stands in for the flat one of: {names or 'the common level'}."
     )
-    return target.reported(Draws(coef[None], u[None], w[None])), (note,) * bool(flat.any())
+    named = target.reported(States(coef, log_sigma, log_scale).take(np.newaxis))
+    return named, (note,) if penalty.flat.any() else ()
 
 
-def _flat_names(problem: Problem) -> str:
-    return listing(np.array(problem.labels)[~problem.penalty.shrunk & (problem.penalty.fixed == 0)])
-
-
-def _slopes(target: Target, w: Array, rng: np.random.Generator) -> Array:
-    shape, penalty = (len(w), target.relative_sd.size), target.penalty
+def _slopes(target: Target, log_scale: Array, rng: np.random.Generator) -> Array:
+    shape, penalty = (len(log_scale), target.relative_sd.size), target.penalty
     if target.mixture is not None:
-        scale = np.exp(w) * target.mixture.local_scale.draw(rng, shape)
-        return (
-            target.relative_sd * rng.standard_normal(shape) / np.hypot(1 / scale, 1 / target.slab)
-        )
-    rate = rate_at(target.scales, w)[0]
+        scale = np.exp(log_scale) * target.mixture.local_scale.draw(rng, shape)
+        sd = target.relative_sd / np.hypot(1 / scale, 1 / target.slab)
+        return sd * rng.standard_normal(shape)
+    rate = rate_at(target.scales, log_scale)[0]
     l1, l2 = rate * penalty.l1[penalty.shrunk], rate * penalty.l2[penalty.shrunk]
     exponential = rng.standard_exponential(shape)
     if not target.scales.l2:

@@ -17,12 +17,11 @@ from bayesreg.sample.target import Target
 def pymc_model(target: Target) -> Any:
     """`standard_coef` is on the standardised scale, and `coef` in the units of the data."""
     problem = target.problem
+    shape = problem.family.outputs, problem.scaling.width
     with pm.Model(coords={"term": problem.design.encoder.labels}) as model:
         sigma = _sigma(target)
         coef = pm.Deterministic("standard_coef", _coefficients(target, sigma))
-        coef = coef.reshape((problem.family.outputs, problem.scaling.width))
-        if problem.family.symmetric:
-            coef = coef - coef.mean(axis=0)
+        coef = problem.family.identified(coef.reshape(shape))
         _observe(target, coef, sigma)
         pm.Deterministic("coef", _in_original_units(target, coef), dims="term")
     return model
@@ -33,19 +32,26 @@ def _folded(name: str, prior: ScalePrior, unit: Any = 1.0) -> Any:
 
 
 def _sigma(target: Target) -> Any:
-    sigma = target.problem.sigma
-    if isinstance(sigma, ScalePrior):
-        return _folded("sigma", sigma)
-    return sigma if isinstance(sigma, float) else pm.HalfFlat("sigma", initval=target.problem.unit)
+    """The prior is on sigma, and the family's own parameter follows from it."""
+    problem, prior = target.problem, target.problem.sigma
+    if isinstance(prior, float):
+        return prior
+    if isinstance(prior, ScalePrior):
+        sigma = _folded("sigma", prior)
+    else:
+        sigma = pm.HalfFlat("sigma", initval=problem.unit)
+    for name, value in problem.family.named(sigma).items():
+        if name != "sigma":
+            pm.Deterministic(name, value)
+    return sigma
 
 
 def _coefficients(target: Target, sigma: Any) -> Any:
     penalty, coef = target.penalty, pt.zeros(target.size)
-    held, flat = penalty.fixed > 0, ~penalty.shrunk & (penalty.fixed == 0)
+    held, flat = penalty.fixed > 0, penalty.flat
     if flat.any():
-        coef = pt.set_subtensor(
-            coef[np.flatnonzero(flat)], pm.Flat("unshrunk", shape=int(flat.sum()))
-        )
+        values = pm.Flat("unshrunk", shape=int(flat.sum()))
+        coef = pt.set_subtensor(coef[np.flatnonzero(flat)], values)
     if held.any():
         values = pm.Normal("anchored", penalty.loc[held], tau=penalty.fixed[held])
         coef = pt.set_subtensor(coef[np.flatnonzero(held)], values)
@@ -75,7 +81,8 @@ def _penalised(target: Target, sigma: Any) -> Any:
     l1, l2 = penalty.l1[penalty.shrunk], penalty.l2[penalty.shrunk]
     if not scales.learned:
         return _slopes("slopes", scales.rate / sigma**scales.sigma_power, l1, l2)
-    scale = _learned_scale("scale", target, sigma)
+    taken = "scale" in target.problem.family.named(1.0)
+    scale = _learned_scale("slope_scale" if taken else "scale", target, sigma)
     rate = 2 / scale**2 / (scales.l2 + pt.sqrt(scales.l2**2 + 2 * (scales.l1 / scale) ** 2))
     pm.Deterministic("lam", rate * sigma**2 / target.problem.n)
     # In units of their scale, the slopes form no funnel with it.
@@ -101,11 +108,9 @@ def _observe(target: Target, coef: Any, sigma: Any) -> None:
         matrix = pytensor.sparse.as_sparse_variable(scipy.sparse.csc_matrix(rows.Z.matrix))
         eta = pytensor.sparse.structured_dot(matrix, coef.T).T - (coef @ rows.Z.centre)[:, None]
     else:
-        eta = (rows.Z @ coef[0])[None] if family.outputs == 1 else coef @ rows.Z.T
+        eta = pt.stack([rows.Z @ coef[k] for k in range(family.outputs)])
     eta = eta + problem.scaling.y_centre + (0.0 if block.offset is None else block.offset)
-    at = Parameters(
-        eta[0] if family.outputs == 1 else eta, sigma, 1.0 if block.trials is None else block.trials
-    )
+    at = Parameters(family.predictors(eta), sigma, 1.0 if block.trials is None else block.trials)
     (kind, arguments), y = family.pymc_distribution(pm, at), family.observed(block.y)
     if (block.weights == 1).all():
         kind("y", **arguments, observed=y)

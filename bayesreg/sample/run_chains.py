@@ -10,20 +10,20 @@ from bayesreg.arrays import Array
 from bayesreg.errors import InputError
 from bayesreg.results.convergence import Mixing, diagnose, within_reach
 from bayesreg.sample.approximation import Approximation
-from bayesreg.sample.engine import Engine, Output, Progress, pooled
+from bayesreg.sample.engine import Engine, Output, Progress
 from bayesreg.sample.independence import (
     Independence,
     Proposer,
-    joined,
+    is_exact,
     normal_proposer,
-    probe_coordinates,
+    probe_points,
 )
 from bayesreg.sample.modes import NEGLIGIBLE, ModeMixture, modes
 from bayesreg.sample.survey import stretched
-from bayesreg.sample.target import Draws, Target
+from bayesreg.sample.target import States, Target
 
 DEFAULT_DRAWS = 4000
-# From so many cells on, HMC on the rows costs more than sampling their stand-in. Gibbs does sooner.
+# From so many cells on, HMC on the rows is slower than sampling their surrogate; Gibbs sooner.
 MANY_CELLS, MANY_FOR_GIBBS = 1e6, 1e4
 
 
@@ -70,14 +70,15 @@ def run(
 
 def checked(target: Target, output: Output, engine: str, thin: int = 1) -> Run:
     """Name the draws and check them."""
-    survey = target.problem.settings.sampling_weights and target.stand_in is None
+    survey = target.problem.settings.sampling_weights and target.surrogate is None
     named = target.reported(stretched(target, output.draws) if survey else output.draws)
     scales = [name for name in named if name != "coef"]
     parts = [diagnose(named["coef"])]
     if scales:
         parts.append(diagnose(np.stack([named[name] for name in scales], axis=-1)))
     figures = Mixing(*map(np.concatenate, zip(*parts, strict=True)))
-    shortfall = figures.shortfall([*target.problem.design.encoder.labels, *scales])
+    labels = target.problem.design.encoder.labels
+    shortfall = figures.shortfall([*labels, *scales], coefficients=len(labels))
     return Run(output, named, engine, float(figures.ess.min()), shortfall, thin)
 
 
@@ -92,16 +93,16 @@ def engines(
         if mixture.shares.max() < 1 - NEGLIGIBLE:
             yield _between_modes(mixture, chains or 4, rng)
             return
-    normal = approximation.normal
-    least = 0.1 if target.conjugate else 0.7 if target.in_memory else 0.25
+    normal, exact = approximation.normal, is_exact(target, approximation)
+    least = 0.1 if exact else 0.7 if target.in_memory else 0.25
     many = MANY_CELLS if target.mixture is None else MANY_FOR_GIBBS
     proposers = []
-    if approximation.marginal is not None and (target.conjugate or not normal.rest.size):
+    if approximation.marginal is not None and (exact or not normal.rest.size):
         if target.mixture is None:
             proposers.append(lambda: normal_proposer(target, approximation))
         tall = target.row_count > max(many / target.size, 20 * target.size)
         if tall and target.squares is None and target.penalty.l1.any():
-            proposers.append(lambda: stand_in_proposer(target, approximation, rng))
+            proposers.append(lambda: surrogate_proposer(target, approximation, rng))
     for proposer in proposers:
         engine = Independence(target, *proposer(), chains or 4, rng)
         if engine.acceptance > least and engine.covers_tails:
@@ -145,31 +146,33 @@ def _converge(target: Target, engine: Engine, count: int, progress: Progress) ->
         else:
             kept = np.s_[:, count % 2 + 1 :: 2]
             new = engine.draw(count - count // 2, thin, progress)
-            draws = joined([Draws(*(part[kept] for part in old.draws)), new.draws], axis=1)
+            draws = States.joined([old.draws.take(kept), new.draws], axis=1)
             stats = {k: np.hstack([v[kept], new.stats[k]]) for k, v in old.stats.items()}
             output = Output(draws, stats)
         result = checked(target, output, engine.name, thin)
     return result
 
 
-def stand_in_proposer(
+def surrogate_proposer(
     target: Target, approximation: Approximation, rng: np.random.Generator
-) -> tuple[Proposer, tuple[Draws, Array]]:
-    """Propose from the posterior under the real prior and the likelihood's normal stand-in."""
-    stand_in = Target(target.problem, approximation.squares)
-    *_, engine = engines(stand_in, None, rng, lambda _: None)
-    pilot = _converge(stand_in, engine, DEFAULT_DRAWS // engine.chains, lambda _: None)
+) -> tuple[Proposer, tuple[States, Array]]:
+    """Propose from the posterior under the real prior and the likelihood's normal surrogate.
+
+    The prior cancels from the weights, which are the likelihood over its surrogate.
+    """
+    surrogate = Target(target.problem, approximation.squares)
+    *_, engine = engines(surrogate, None, rng, lambda _: None)
+    pilot = _converge(surrogate, engine, DEFAULT_DRAWS // engine.chains, lambda _: None)
     apart = max(round(pilot.thin * DEFAULT_DRAWS / pilot.least_ess), 1)
 
-    def weighed(draws: Draws) -> tuple[Draws, Array]:
-        return draws, -stand_in.log_likelihood(draws.coef, draws.u)
+    def weighed(draws: States) -> tuple[States, Array]:
+        return draws, -surrogate.log_likelihood(draws.coef, draws.log_sigma)
 
-    def propose(rng: np.random.Generator, count: int) -> tuple[Draws, Array]:
+    def propose(rng: np.random.Generator, count: int) -> tuple[States, Array]:
         # Taken far enough apart, and shuffled, the chains' states are independent proposals.
-        pool = pooled(engine.draw(math.ceil(count / engine.chains), apart, lambda _: None).draws)
-        order = rng.permutation(pool.u.size)[:count]
-        return weighed(Draws(*(part[order] for part in pool)))
+        pool = engine.draw(math.ceil(count / engine.chains), apart, lambda _: None).draws.pooled()
+        return weighed(pool.take(rng.permutation(len(pool.coef))[:count]))
 
-    normal, z = approximation.normal, probe_coordinates(approximation)
-    u, w = np.full(len(z), normal.u), np.full(len(z), normal.w)
-    return propose, weighed(Draws(normal.coefficients(z, u, w)[0], u, w))
+    z, log_sigma, log_scale, _ = probe_points(approximation)
+    coef, _ = approximation.normal.coefficients(z, log_sigma, log_scale)
+    return propose, weighed(States(coef, log_sigma, log_scale))

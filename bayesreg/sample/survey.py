@@ -13,25 +13,25 @@ import scipy.linalg
 
 from bayesreg.problem.sandwich import design_effect, score_covariance, symmetric_root
 from bayesreg.sample.approximation import prior_precision
-from bayesreg.sample.engine import pooled
 from bayesreg.sample.expansion import MOST_POINTS, triangle
-from bayesreg.sample.target import Draws, Target
+from bayesreg.sample.target import States, Target
 
 
-def stretched(target: Target, draws: Draws) -> Draws:
+def stretched(target: Target, draws: States) -> States:
     """The weighted likelihood's (chain, draw) draws, with the sandwich's spread."""
-    problem, (coef, u, w) = target.problem, pooled(draws)
-    mean, some = coef.mean(axis=0), slice(None, None, math.ceil(len(u) / MOST_POINTS))
+    problem, (coef, log_sigma, log_scale) = target.problem, draws.pooled()
+    mean, some = coef.mean(axis=0), slice(None, None, math.ceil(len(log_sigma) / MOST_POINTS))
     if target.mixture is None:
-        precision = prior_precision(target, mean, coef.std(axis=0), float(np.median(w)))
+        precision = prior_precision(target, mean, coef.std(axis=0), float(np.median(log_scale)))
     else:
         precision = target.penalty.shrunk / np.square(coef).mean(axis=0)
     prior = np.diag(precision + target.penalty.fixed)
     # Residuals at the mean alone would be too small, and zero for a row that has its own slope.
-    scores = score_covariance(problem, coef[some], np.exp(u[some]))
-    root = triangle(problem.curvature(mean, math.exp(u.mean())).information + prior)
+    scores = score_covariance(problem, coef[some], np.exp(log_sigma[some]))
+    root = triangle(problem.curvature(mean, math.exp(log_sigma.mean())).information + prior)
     inverse = scipy.linalg.solve_triangular(root, np.eye(len(root)))
     stretch = inverse @ symmetric_root(inverse.T @ (scores + prior) @ inverse) @ root
     spread = math.sqrt(design_effect(problem))
-    change = (spread - 1) * (draws.u - u.mean())
-    return Draws(mean + (draws.coef - mean) @ stretch.T, draws.u + change, draws.w)
+    change = (spread - 1) * (draws.log_sigma - log_sigma.mean())
+    coef = mean + (draws.coef - mean) @ stretch.T
+    return States(coef, draws.log_sigma + change, draws.log_scale)

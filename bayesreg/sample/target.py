@@ -1,9 +1,13 @@
-"""The posterior that the engines draw from, on the standardised scale."""
+"""The posterior that the engines draw from, on the standardised scale.
+
+No other file of the samplers asks what kind of family it has.
+"""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -15,7 +19,14 @@ from bayesreg.machine import in_threads
 from bayesreg.priors import HalfCauchy, HalfNormal, MixturePrior, ScalePrior
 from bayesreg.problem import LeastSquares, Penalty, Problem, StandardRows
 from bayesreg.problem.likelihood import log_likelihoods
-from bayesreg.sample.hyperprior import Folded, Scales, log_hyperprior, log_normaliser, rate_at
+from bayesreg.sample.hyperprior import (
+    Folded,
+    Scales,
+    implied_scale,
+    log_hyperprior,
+    log_normaliser,
+    rate_at,
+)
 
 # A learned scale's prior, stated for the spread that the slopes give to the linear predictor.
 SIGNAL_TO_NOISE = HalfCauchy(1.0)
@@ -25,20 +36,35 @@ LARGEST_DECOMPOSITION = 2000  # rows or columns, whichever are fewer
 FINEST_SIGMA = 1e-9  # as a share of sd(y); it keeps the posterior of an exact fit proper
 
 
-class Draws(NamedTuple):
+class States(NamedTuple):
     """States of the sampler: (..., size) coefficients, log(sigma) and the slopes' log scale."""
 
     coef: Array
-    u: Array
-    w: Array
+    log_sigma: Array
+    log_scale: Array
+
+    def take(self, index: Any) -> "States":
+        return States(*(part[index] for part in self))
+
+    def pooled(self) -> "States":
+        """All chains as one."""
+        return States(*(part.reshape(-1, *part.shape[2:]) for part in self))
+
+    def latest(self, share: float) -> "States":
+        """The last share of each chain."""
+        return self.take(np.s_[:, -math.ceil(share * self.coef.shape[1]) :])
+
+    @staticmethod
+    def joined(parts: "list[States]", axis: int = 0) -> "States":
+        return States(*(np.concatenate(arrays, axis=axis) for arrays in zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """A problem's posterior or, with `stand_in`, its posterior under a normal likelihood."""
+    """A problem's posterior or, with `surrogate`, its posterior under a normal likelihood."""
 
     problem: Problem
-    stand_in: LeastSquares | None = None
+    surrogate: LeastSquares | None = None
 
     @property
     def size(self) -> int:
@@ -60,12 +86,17 @@ class Target:
         cells = self.row_count * self.problem.family.outputs
         return min(cells, self.size) > LARGEST_DECOMPOSITION and cells < math.inf
 
+    @property
+    def quadratic(self) -> bool:
+        """Whether the log-likelihood is -RSS / (2 sigma^2) - n log(sigma)."""
+        return self.surrogate is not None or self.problem.sums_squares
+
     @cached_property
     def squares(self) -> LeastSquares | None:
         """The sum of the rows, if the likelihood allows one."""
         problem = self.problem
-        if self.stand_in is not None or not problem.family.quadratic:
-            return self.stand_in
+        if self.surrogate is not None or not self.quadratic:
+            return self.surrogate
         if self.huge and scipy.sparse.issparse(problem.design.rows.collect().X):
             return None
         squares, floor = problem.least_squares, problem.n * (FINEST_SIGMA * problem.unit) ** 2
@@ -73,7 +104,23 @@ class Target:
 
     @property
     def family(self) -> Family:
-        return self.problem.family if self.squares is None else Linear()
+        return Linear() if self.quadratic else self.problem.family
+
+    @property
+    def additive(self) -> bool:
+        """Whether y is eta plus noise, so that the likelihood needs only their difference."""
+        return self.family.location
+
+    @property
+    def sigma_is_noise(self) -> bool:
+        """Whether the information about the coefficients is proportional to 1 / sigma^2."""
+        family = self.problem.family
+        return bool(family.extras) and (family.location or not family.sigma_moves_mode)
+
+    @property
+    def newton_share(self) -> float:
+        """Under heavy tails, the expected information understates small residuals' curvature."""
+        return 1.0 if self.family.concave else 0.6
 
     @cached_property
     def rows(self) -> StandardRows:
@@ -91,9 +138,9 @@ class Target:
     @cached_property
     def unanchored(self) -> Array:
         """The columns whose coefficients could all shift alike, unseen by data and prior."""
-        problem = self.problem
-        free = ~problem.penalty.shrunk & (problem.penalty.fixed == 0)
-        return np.flatnonzero(free[: problem.scaling.width] & problem.family.symmetric)
+        family = self.problem.family
+        flat = self.problem.penalty.flat.reshape(family.outputs, -1)
+        return np.flatnonzero(flat.all(axis=0) & family.symmetric)
 
     @cached_property
     def penalty(self) -> Penalty:
@@ -110,14 +157,18 @@ class Target:
     @cached_property
     def scale_prior(self) -> tuple[ScalePrior, bool]:
         """The prior of a learned or global scale, and whether it is in units of sigma."""
-        problem, slopes = self.problem, self.relative_sd.size // self.problem.family.outputs
+        problem, family, noise = self.problem, self.problem.family, self.sigma_is_noise
+        slopes = math.ceil(self.relative_sd.size / family.outputs)
         prior, typical = problem.prior, float(np.median(self.relative_sd))
         if not isinstance(prior, MixturePrior):
-            signal = SIGNAL_TO_NOISE if problem.family.has_sigma else SIGNAL_ON_LINK_SCALE
+            signal = SIGNAL_TO_NOISE if noise else SIGNAL_ON_LINK_SCALE
             scale = signal.scale / (typical * math.sqrt(slopes))
-            return replace(signal, scale=scale), problem.family.has_sigma
-        spread, relative = prior.global_scale(slopes, problem.n * _row_information(problem))
-        return (replace(spread, scale=spread.scale / typical) if relative else spread), relative
+            return replace(signal, scale=scale), noise
+        information = problem.n * family.null_information(problem.moments[1].mean)
+        spread, relative = prior.global_scale(slopes, information)
+        return (
+            (replace(spread, scale=spread.scale / typical), noise) if relative else (spread, False)
+        )
 
     @property
     def hyperprior(self) -> str:
@@ -130,7 +181,7 @@ class Target:
                 f"normal with mean 0 and sd {scale:#.3g} for one sd of a predictor" if scale else ""
             )
         prior, relative = self.scale_prior
-        per = " / sigma" if relative and self.problem.family.has_sigma else ""
+        per = " / sigma" if relative else ""
         if self.mixture is not None:
             slab = f", slab sd {self.slab:.3g}" if math.isfinite(self.slab) else ""
             return (
@@ -148,7 +199,7 @@ class Target:
     @cached_property
     def scales(self) -> Scales:
         problem, penalty, prior = self.problem, self.penalty, self.problem.prior
-        shrunk, free_sigma = penalty.shrunk, not isinstance(problem.sigma, float)
+        shrunk = penalty.shrunk
         learned = bool(shrunk.any()) and (self.mixture is not None or prior.learned)
         scale_prior, relative = self.scale_prior if learned else (None, False)
         l1, l2 = problem.mix if shrunk.any() else (0.0, 1.0)
@@ -159,7 +210,7 @@ class Target:
         kinks = penalty.l1[shrunk] / np.sqrt(2 * penalty.l2[shrunk]) if l2 else penalty.l2[shrunk]
         kinks, counts = np.unique(kinks.astype(np.float32), return_counts=True)
         return Scales(
-            free_sigma=free_sigma,
+            free_sigma=problem.fits_sigma,
             sigma_prior=Folded.of(problem.sigma),
             learned=learned,
             relative=relative,
@@ -177,52 +228,71 @@ class Target:
         """Whether the coefficients are normal, given the two scales."""
         return self.squares is not None and not self.penalty.l1.any()
 
-    def log_likelihood(self, coef: Array, u: Array) -> Array:
+    def completed(self, coef: Array, log_sigma: Any = None, log_scale: Any = None) -> States:
+        """States in which the scales that are not sampled have the values that they must have."""
+        if not self.scales.free_sigma:
+            log_sigma = np.full(coef.shape[:-1], math.log(self.known_sigma))
+        if not self.scales.learned:
+            log_scale = implied_scale(self.scales, log_sigma)[0]
+        return States(coef, log_sigma, log_scale)
+
+    @property
+    def known_sigma(self) -> float:
+        sigma = self.problem.sigma
+        assert isinstance(sigma, float)
+        return sigma
+
+    def log_likelihood(self, coef: Array, log_sigma: Array) -> Array:
         """Of (vectors, size) coefficients, less its constants."""
         if (squares := self.squares) is not None:
             misfit = np.square(coef @ squares.root.T - squares.target).sum(axis=1)
-            return -squares.n * u - (squares.residual + misfit) * np.exp(-2 * u) / 2
+            return -squares.n * log_sigma - (squares.residual + misfit) * np.exp(-2 * log_sigma) / 2
         if self.row_count > 5000:
-            return self.problem.log_likelihood(coef, np.exp(u))
+            return self.problem.log_likelihood(coef, np.exp(log_sigma))
         # Few rows make a single block, so it is the vectors that are shared among the threads.
         score = partial(log_likelihoods, self.family, self.rows)
         parts = [slice(start, start + 500) for start in range(0, len(coef), 500)]
-        return np.concatenate(list(in_threads(lambda k: score(coef[k], np.exp(u[k])), parts)))
+        return np.concatenate(
+            list(in_threads(lambda k: score(coef[k], np.exp(log_sigma[k])), parts))
+        )
 
-    def log_prior(self, draws: Draws, slopes: bool = True) -> Array:
+    def log_prior(self, draws: States, slopes: bool = True) -> Array:
         """Under a penalty prior, less its constants; without `slopes`, of all else."""
         penalty, gap = self.penalty, draws.coef - self.penalty.loc
         squared = np.square(gap)
-        value = log_hyperprior(self.scales, draws.u, draws.w)[0] - squared @ penalty.fixed / 2
+        value = (
+            log_hyperprior(self.scales, draws.log_sigma, draws.log_scale)[0]
+            - squared @ penalty.fixed / 2
+        )
         if not slopes:
             return value
-        rate = rate_at(self.scales, draws.w)[0]
+        rate = rate_at(self.scales, draws.log_scale)[0]
         size = squared @ penalty.l2 / 2 + (np.abs(gap) @ penalty.l1 if self.scales.l1 else 0)
         return value + log_normaliser(self.scales, rate)[0] - rate * size
 
-    def reported(self, draws: Draws) -> dict[str, Array]:
+    def reported(self, draws: States) -> dict[str, Array]:
         """Draws as users get them: in the units of the data, and under their public names."""
-        problem, coef = self.problem, draws.coef
-        if problem.family.symmetric:  # the data say nothing about a shift of all classes
-            coef = coef.reshape(*draws.u.shape, problem.family.outputs, -1)
-            coef = coef - coef.mean(axis=-2, keepdims=True)
-        named = {"coef": problem.scaling.to_original(coef.reshape(draws.coef.shape))}
-        if problem.family.has_sigma:
-            known = np.full(draws.u.shape, problem.sigma) if not self.scales.free_sigma else None
-            named["sigma"] = np.exp(draws.u) if known is None else known
+        problem, family, (coef, log_sigma, log_scale) = self.problem, self.problem.family, draws
+        seen = family.identified(coef.reshape(*log_sigma.shape, family.outputs, -1))
+        free = self.scales.free_sigma
+        sigma = np.exp(log_sigma) if free else np.full(log_sigma.shape, self.known_sigma)
+        named = {"coef": problem.scaling.to_original(seen.reshape(coef.shape))} | family.named(
+            sigma
+        )
         if self.mixture is not None:
-            named["tau"] = np.exp(draws.w)
+            named["tau"] = np.exp(log_scale)
         elif self.scales.learned:
-            named["lam"] = rate_at(self.scales, draws.w)[0] * np.exp(2 * draws.u) / problem.n
+            named["lam"] = rate_at(self.scales, log_scale)[0] * sigma**2 / problem.n
         return named
 
-
-def _row_information(problem: Problem) -> float:
-    """What one row tells about the linear predictor if no predictor matters, at sigma = 1."""
-    family = problem.family
-    eta = (
-        np.zeros((family.outputs, 1))
-        if family.outputs > 1
-        else family.link(problem.moments[1].mean)
-    )
-    return float(family.derivatives(problem.moments[1].mean, eta)[1].flat[0])
+    def states(self, coef: Array, named: Mapping[str, Array]) -> States:
+        """Standardised coefficients, with the scales that `reported` would name so."""
+        problem, scales = self.problem, self.scales
+        sigma = problem.family.sigma_in(named) if scales.free_sigma else self.known_sigma
+        log_sigma, log_scale = np.log(sigma), None
+        if self.mixture is not None:
+            log_scale = np.log(named["tau"])
+        elif scales.learned:
+            given = scales._replace(rate=problem.n * named["lam"], sigma_power=2.0)
+            log_scale = implied_scale(given, log_sigma)[0]
+        return self.completed(coef, log_sigma, log_scale)

@@ -14,7 +14,7 @@ ERRORS = np.random.default_rng(1).standard_t(4, 100)
 def test_the_robust_familys_sigma_is_found_however_strong_the_signal(noise, outlier):
     y = X @ [1, -1, 2, 0] + noise * ERRORS + outlier * (np.arange(100) == 7)
     found = approximate(Target(br.Model.from_arrays(X, y, "robust").problem))
-    assert abs(found.normal.u - np.log(noise)) < 0.5
+    assert abs(found.normal.log_sigma - np.log(noise)) < 0.5
 
 
 def test_an_exact_fit_under_heavy_tails_is_refused():
@@ -28,5 +28,5 @@ def test_a_rare_class_that_the_other_levels_rule_out_keeps_a_finite_scale(prior)
     level = rng.choice(12, 2000, p=np.r_[0.03, np.full(11, 0.97 / 11)])
     columns = np.c_[level[:, None] == np.arange(1, 12), rng.standard_normal((2000, 20))]
     model = br.Model.from_arrays(columns, level > 0, prior=prior)
-    assert abs(approximate(Target(model.problem)).normal.w) < 2
+    assert abs(approximate(Target(model.problem)).normal.log_scale) < 2
     assert model.sample(seed=1).converged

@@ -50,15 +50,15 @@ def test_one_stuck_chain_among_thousands_of_parameters_is_named(fault):
     names = [f"x{j}" for j in range(1200)]
     chain = draws[3, :, 77]
     chain[:] = {"shifted": chain + 1.5, "narrow": chain / 10, "frozen": chain[0] * 0 + 2}[fault]
-    assert "'x77'" in diagnose(draws).shortfall(names)
+    assert "'x77'" in diagnose(draws).shortfall(names, coefficients=1200)
 
 
 def test_chance_may_take_a_few_of_thousands_past_the_bound_but_no_scale():
     r_hat, plenty = np.r_[np.full(1998, 1.003), 1.012, 1.012], np.full(2000, 2000.0)
     figures, names = Mixing(r_hat, plenty, plenty, plenty), [f"x{j}" for j in range(2000)]
-    assert figures.shortfall(names) is None
-    assert "R-hat" in figures.shortfall([*names[:-1], "sigma"])
-    assert "R-hat" in Mixing(*(part[-50:] for part in figures)).shortfall(names[-50:])
+    assert figures.shortfall(names, coefficients=2000) is None
+    assert "R-hat" in figures.shortfall([*names[:-1], "shape"], coefficients=1999)
+    assert "R-hat" in Mixing(*(part[-50:] for part in figures)).shortfall(names[-50:], 50)
 
 
 def test_three_draws_cannot_pass():

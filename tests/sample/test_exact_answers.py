@@ -14,7 +14,7 @@ from bayesreg.sample.approximation import approximate
 from bayesreg.sample.hmc.lockstep_hmc import LockstepHMC
 from bayesreg.sample.horseshoe.gibbs import Gibbs
 from bayesreg.sample.independence import Independence, normal_proposer
-from bayesreg.sample.run_chains import stand_in_proposer
+from bayesreg.sample.run_chains import surrogate_proposer
 from bayesreg.sample.target import Target
 
 
@@ -23,8 +23,8 @@ def draws_by(engine, model, total=16_000):
     approximation = approximate(target)
     if engine == "normal":
         made = Independence(target, *normal_proposer(target, approximation), 4, rng)
-    elif engine == "stand-in":
-        made = Independence(target, *stand_in_proposer(target, approximation, rng), 4, rng)
+    elif engine == "surrogate":
+        made = Independence(target, *surrogate_proposer(target, approximation, rng), 4, rng)
     else:
         kind = Gibbs if engine == "gibbs" else LockstepHMC
         made = kind(target, approximation, 8, rng, lambda _: None)
@@ -116,7 +116,7 @@ OUTCOMES = {
         *(f"{family} laplace {engine}" for family in OUTCOMES for engine in ("normal", "hmc")),
         *(f"{family} horseshoe gibbs" for family in OUTCOMES),
         *(f"logistic {prior} {e}" for prior in ("gaussian", "elastic") for e in ("normal", "hmc")),
-        *("logistic learned hmc", "poisson laplace stand-in", "poisson horseshoe stand-in"),
+        *("logistic learned hmc", "poisson laplace surrogate", "poisson horseshoe surrogate"),
     ],
 )
 def test_two_coefficients_match_numerical_integration(case):

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize
 
 from bayesreg.sample.hyperprior import implied_scale
-from bayesreg.sample.target import Draws, Target
+from bayesreg.sample.target import States, Target
 from tests.validation.against_pymc import FAMILIES, MOST_ERRORS, largest_gap, model
 
 
@@ -29,7 +29,7 @@ def test_pymc_has_the_density_and_the_coefficients_that_the_engines_have(family)
     for _ in range(3):
         point = {k: v + rng.normal(0, 0.3, v.shape) for k, v in pymc.initial_point().items()}
         (density, coef, original), u = evaluate(point), np.ravel(point.get("sigma_log__", 0.0))
-        draws = Draws(coef[None], u, implied_scale(target.scales, u)[0])
+        draws = States(coef[None], u, implied_scale(target.scales, u)[0])
         gaps.append(density - target.log_likelihood(draws.coef, u) - target.log_prior(draws))
         assert np.allclose(original, target.reported(draws)["coef"][0])
     assert np.ptp(gaps) < 1e-6

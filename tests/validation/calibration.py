@@ -18,7 +18,7 @@ from bayesreg.families import Parameters
 from bayesreg.sample.approximation import approximate
 from bayesreg.sample.hmc.lockstep_hmc import LockstepHMC
 from bayesreg.sample.independence import Independence
-from bayesreg.sample.run_chains import engines, stand_in_proposer
+from bayesreg.sample.run_chains import engines, surrogate_proposer
 from bayesreg.sample.target import Target
 
 FAMILIES = ("linear", "logistic", "binomial", "poisson", "robust", "multinomial")
@@ -26,8 +26,8 @@ PRIORS = (
     *("gaussian-scale", "gaussian-lam", "gaussian", "laplace-scale", "laplace-lam", "laplace"),
     *("elastic-lam", "elastic", "horseshoe", "horseshoe-plain"),
 )
-# Rows and columns. "auto" takes what `sample()` would, "hmc" and "stand-in" force an engine.
-ROUTES = {"auto": (150, 3), "auto-wide": (9, 12), "hmc": (20, 3), "stand-in": (300, 2)}
+# Rows and columns. "auto" takes what `sample()` would, "hmc" and "surrogate" force an engine.
+ROUTES = {"auto": (150, 3), "auto-wide": (9, 12), "hmc": (20, 3), "surrogate": (300, 2)}
 LEVEL = 1e-4
 
 
@@ -42,7 +42,7 @@ def pairings():
         family, prior, route = pairing
         if route == "hmc" and "horseshoe" in prior:
             continue
-        if route == "stand-in" and (family == "linear" or prior not in ("laplace", "horseshoe")):
+        if route == "surrogate" and (family == "linear" or prior not in ("laplace", "horseshoe")):
             continue
         # Without a slab, counts overflow.
         if (family, prior) != ("poisson", "horseshoe-plain"):
@@ -117,8 +117,8 @@ def native(problem, rng, route):
     target, quiet = Target(problem), lambda _: None
     if route == "hmc":
         engine = LockstepHMC(target, approximate(target), 16, rng, quiet)
-    elif route == "stand-in":
-        engine = Independence(target, *stand_in_proposer(target, approximate(target), rng), 4, rng)
+    elif route == "surrogate":
+        engine = Independence(target, *surrogate_proposer(target, approximate(target), rng), 4, rng)
         if engine.acceptance < 0.5 or not engine.covers_tails:
             return None
     else:

@@ -9,13 +9,13 @@ from bayesreg.arrays import Array
 from bayesreg.errors import InputError
 from bayesreg.machine import require_memory
 from bayesreg.sample.approximation import Approximation, refit
-from bayesreg.sample.engine import Chains, Output, Progress, Span, latest, pooled
+from bayesreg.sample.engine import Chains, Output, Progress, Span
 from bayesreg.sample.hmc import leapfrog
-from bayesreg.sample.hmc.leapfrog import Arrays, Chart
+from bayesreg.sample.hmc.leapfrog import Chart, Operands
 from bayesreg.sample.hmc.products import compressed, tiled
 from bayesreg.sample.hyperprior import implied_scale, rate_at
 from bayesreg.sample.normal import Normal
-from bayesreg.sample.target import Draws, Target
+from bayesreg.sample.target import States, Target
 
 GROUP = 8  # chains that share a matrix product
 MOST_WINDOWS = 6
@@ -47,116 +47,118 @@ class LockstepHMC(Chains):
         edges = np.linspace(0, chains, count + 1).astype(int)
         self.groups = [slice(*ends) for ends in pairwise(edges)]
         self.generators = rng.spawn(count)
-        self.plug_ins = target.family.compiled_log_likelihood(), target.family.compiled_force()
+        self.plug_ins = target.family.compiled("log_likelihood"), target.family.compiled("force")
         self.sparse = compressed(target.rows.Z) if target.rows.sparse else None
         first_step = math.log(min(1.0, 1.5 * (target.size + 1) ** -0.25))
-        self.tuning = np.tile([first_step, first_step, math.pi / 2], (count, 1))
+        self.tuning = np.array([(first_step, first_step, math.pi / 2)] * count, leapfrog.TUNING)
 
-        normal, (u, w) = (
-            approximation.normal,
-            _first_scales(target, approximation, rng, max(chains, 1000)),
-        )
-        self._chart(normal, u, w, None)
-        z = normal.noise(rng, chains)
-        self._locate(
-            Draws(normal.coefficients(z, u[:chains], w[:chains])[0], u[:chains], w[:chains])
-        )
+        log_sigma, log_scale = _first_scales(target, approximation, rng, max(chains, 1000))
+        self._chart(approximation.normal, log_sigma, log_scale, None)
+        self._locate(approximation.normal.draw(rng, log_sigma[:chains], log_scale[:chains]))
         self._warm_up(math.ceil(250 / chains), progress)
         # Short steps come from kinks or walls, with which a single round seldom passes the check.
-        self.first_thinning = 1 if math.exp(self.tuning[0, 0]) > 0.8 else 2
+        self.first_thinning = 1 if self.step_size > 0.8 else 2
+
+    @property
+    def step_size(self) -> float:
+        return math.exp(self.tuning["log_step"][0])
 
     def draw(self, count: int, thin: int, progress: Progress, tune: bool = False) -> Output:
         draws, stats = super().draw(count, thin, progress, tune)
         self.passes = stats["n_steps"].mean() + 2
-        self.pulls = np.stack([stats.pop("pull_u"), stats.pop("pull_w")], axis=-1)
-        counted = {"diverging": stats["diverging"] > 0, "n_steps": stats["n_steps"].astype(int)}
-        return Output(draws, stats | counted)
+        self.forces = np.stack([stats.pop("sigma_force"), stats.pop("scale_force")], axis=-1)
+        return Output(draws, stats)
 
     def retune(self, output: Output, progress: Progress) -> None:
-        self._adapt(latest(output.draws, 1 / 2))
+        self._adapt(output.draws.latest(1 / 2))
         self._tune_step(50, progress)
 
     def _warm_up(self, length: int, progress: Progress) -> None:
         for window in range(MOST_WINDOWS):
             draws = self._tune_step(max(length, 16) * 2**window, progress)
-            if self._adapt(latest(draws, 2 / 3)):
+            if self._adapt(draws.latest(2 / 3)):
                 break
         self._tune_step(max(length, 16), progress)
 
-    def _tune_step(self, length: int, progress: Progress) -> Draws:
+    def _tune_step(self, length: int, progress: Progress) -> States:
         draws = self.draw(length, 1, progress, tune=True).draws
-        self.tuning[:, :2] = self.tuning[:, 1].mean()
+        self.tuning["log_step"] = self.tuning["mean_log_step"] = self.tuning["mean_log_step"].mean()
         return draws
 
-    def _adapt(self, draws: Draws) -> bool:
+    def _adapt(self, draws: States) -> bool:
         """Fit the coordinates to (chain, draw) draws, and say whether they were close already."""
-        old, flat = self.chart, pooled(draws)
-        recent = Draws(*(part[:: math.ceil(len(part) / 400)] for part in flat))
+        old, flat = self.chart, draws.pooled()
+        recent = flat.take(np.s_[:: math.ceil(len(flat.coef) / 400)])
         position = self._position(recent)
         drift, reach = np.abs(position.mean(axis=0)), _reach(position, old.normal)
         # Near separation no coordinates fit, and it must do that the trajectories are long enough.
-        covered = reach < max(2.5, 1.25 * self.tuning[0, 2] / (math.pi / 2))
+        covered = reach < max(2.5, 1.25 * self.tuning["length"][0] / (math.pi / 2))
         close = drift[-2:].max() < 1 and np.square(drift).mean() < 0.3 and covered
-        pulls = self.pulls[:, -draws.u.shape[1] :].std(axis=(0, 1))
-        if close and math.exp(self.tuning[0, 0]) > 0.5:
-            normal = old.normal
-        else:
-            normal = refit(self.target, recent)
-        self._chart(normal, flat.u, flat.w, old.spread / np.maximum(pulls, 1e-3))
-        self._locate(Draws(*(part[:, -1] for part in draws)))
-        self.tuning[:, 2] = math.pi / 2 * _reach(self._position(recent), normal)
+        normal = old.normal if close and self.step_size > 0.5 else refit(self.target, recent)
+        # Along a normal coordinate, the force's sd is one over the coordinate's with all else held.
+        forces = self.forces[:, -draws.coef.shape[1] :].std(axis=(0, 1))
+        self._chart(normal, flat.log_sigma, flat.log_scale, old.spread / np.maximum(forces, 1e-3))
+        self._locate(draws.take(np.s_[:, -1]))
+        self.tuning["length"] = math.pi / 2 * _reach(self._position(recent), normal)
         return bool(close)
 
-    def _chart(self, normal: Normal, u: Array, w: Array, stiffness: Array | None) -> None:
+    def _chart(
+        self, normal: Normal, log_sigma: Array, log_scale: Array, stiffness: Array | None
+    ) -> None:
         """Lay out the coordinates. `stiffness` is the scales' spread with all else held."""
         target, scales = self.target, self.target.scales
-        places = _straightened(target, normal, u, w)
+        places = _straightened(target, normal, log_sigma, log_scale)
         spread = np.maximum(places.std(axis=0), 0.1 / math.sqrt(normal.n + target.size))
         if stiffness is not None:
             spread = np.sqrt(spread * np.minimum(stiffness, spread))
         spread *= scales.free_sigma, scales.learned
         if getattr(self, "chart", None) is None or normal is not self.chart.normal:
-            self.exact, self.rough = _arrays(target, normal, False), _arrays(target, normal, True)
+            self.exact, self.rough = (_operands(target, normal, rough) for rough in (False, True))
         self.chart = Chart(scales, normal, np.median(places, axis=0), spread)
 
-    def _position(self, draws: Draws) -> Array:
+    def _position(self, draws: States) -> Array:
         chart = self.chart
-        places = _straightened(self.target, chart.normal, draws.u, draws.w) - chart.origin
+        places = (
+            _straightened(self.target, chart.normal, draws.log_sigma, draws.log_scale)
+            - chart.origin
+        )
         places /= np.where(chart.spread > 0, chart.spread, np.inf)
         return np.c_[chart.normal.coordinates(*draws), places]
 
-    def _locate(self, draws: Draws) -> None:
+    def _locate(self, draws: States) -> None:
         self.position = np.ascontiguousarray(self._position(draws), np.float32)
 
-    def _advance(self, span: Span, out: Array, group: int) -> None:
+    def _advance(self, span: Span, out: States, stats: Array, group: int) -> None:
         leapfrog.iterate(
-            *self.plug_ins,
-            *(self.chart, self.exact, self.rough, self.sparse),
-            *(self.position[self.groups[group]], self.tuning[group], self.generators[group]),
-            *(span, out[self.groups[group]]),
+            *(*self.plug_ins, self.chart, self.exact, self.rough, self.sparse),
+            *(self.position[self.groups[group]], self.tuning, group, self.generators[group]),
+            *(span, out, stats),
         )
 
 
 def _first_scales(
     target: Target, approximation: Approximation, rng: np.random.Generator, count: int
 ) -> tuple[Array, Array]:
-    """Overdispersed draws of u and w."""
+    """Overdispersed draws of log_sigma and log_scale."""
     normal, scales = approximation.normal, target.scales
     if approximation.marginal is not None:
-        u, w, _ = approximation.marginal.draw(rng, count, heavy=True)
-        # Near separation, a stand-in can be sure of a scale at which it does not hold.
-        if target.squares is not None or not scales.learned or abs(np.median(w) - normal.w) < 0.5:
-            return u, w
-    u = normal.u + scales.free_sigma * rng.standard_normal(count) / math.sqrt(2 * normal.n)
+        log_sigma, log_scale, _ = approximation.marginal.draw(rng, count, heavy=True)
+        # Near separation, a surrogate can be sure of a scale at which it does not hold.
+        near = abs(np.median(log_scale) - normal.log_scale) < 0.5
+        if near or target.squares is not None or not scales.learned:
+            return log_sigma, log_scale
+    noise = scales.free_sigma * rng.standard_normal(count)
+    log_sigma = normal.log_sigma + noise / math.sqrt(2 * normal.n)
     if scales.learned:
-        return u, normal.w + rng.standard_normal(count) / math.sqrt(2 * target.size)
-    return u, implied_scale(scales, u)[0]
+        return log_sigma, normal.log_scale + rng.standard_normal(count) / math.sqrt(2 * target.size)
+    return log_sigma, implied_scale(scales, log_sigma)[0]
 
 
-def _straightened(target: Target, normal: Normal, u: Array, w: Array) -> Array:
-    """The (count, 2) values of a `Chart`'s v and x."""
+def _straightened(target: Target, normal: Normal, log_sigma: Array, log_scale: Array) -> Array:
+    """The (count, 2) values of a `Chart`'s level and ratio."""
     both = target.scales.free_sigma and target.scales.learned
-    return np.c_[u - np.log(normal.total_misfit(w - u)) / 2 if both else u, w - u]
+    ratio = log_scale - log_sigma
+    return np.c_[log_sigma - np.log(normal.total_misfit(ratio)) / 2 if both else log_sigma, ratio]
 
 
 def _reach(position: Array, normal: Normal) -> float:
@@ -175,24 +177,26 @@ def _reach(position: Array, normal: Normal) -> float:
     return float(max(1, (unseen @ direction).std(), single, z[:, -2:].std(axis=0).max()))
 
 
-def _arrays(target: Target, normal: Normal, rough: bool) -> Arrays:
+def _operands(target: Target, normal: Normal, rough: bool) -> Operands:
     """For the rough force, or for the exact density, which needs each product one way only."""
     rows, penalty, eta = target.rows, target.penalty, target.rows.eta(normal.centre)
     dtype, none = np.float32 if rough else np.float64, np.zeros((0, 0))
     matrix = none if rows.sparse else rows.Z
     require_memory(16 * matrix.size + 400 * eta.size, "Sampling", "Use fewer rows or chains.")
     # Multiplied out beforehand, nearly collinear columns do not cancel in single precision.
-    if direct := rough and rows.outputs == 1 and normal.basis.size > 0 and not rows.sparse:
+    if direct := rough and normal.basis.size > 0 and matrix.shape[1] == target.size:
         matrix = matrix @ normal.basis.T
     # Residuals keep their digits there too, where y and eta would not.
-    y, eta = (rows.y - eta[0], 0 * eta) if target.family.has_sigma else (rows.y, eta)
+    y, eta = (rows.y - eta[0], 0 * eta) if target.additive else (rows.y, eta)
+    # A positive y stays positive and finite, since a family may take its log.
+    y = np.sign(y) * np.abs(y).clip(np.finfo(dtype).tiny, np.finfo(dtype).max)
     pairs = [(normal.basis, normal.basis.T), (normal.overlap, normal.overlap.T), (matrix, matrix.T)]
     if not rough:
         pairs = [(normal.basis, none), (none, none), (none, matrix.T)]
     vectors = [normal.rest, normal.data, normal.prior, normal.pull, normal.centre - penalty.loc]
-    sharpness = 1 / (normal.sd * rate_at(target.scales, normal.w)[0])
+    sharpness = 1 / (normal.sd * rate_at(target.scales, normal.log_scale)[0])
     vectors += (penalty.l1, penalty.l2, penalty.fixed, sharpness, eta, y, rows.weights)
-    return Arrays._make(
+    return Operands._make(
         [
             *((tiled(forth, dtype), tiled(back, dtype)) for forth, back in pairs),
             direct,

@@ -1,6 +1,16 @@
 """Gibbs moves of one local scale together with its slope, along a line through the coefficients.
 
 A parabola is the log posterior's (slope, curvature) along that line, without this slope's prior.
+A move offers a scale s' from a density g, and then the slope b' from the normal q that the parabola
+and the prior N(0, v(s')) give. With L the rest of the posterior and p the local scales' density,
+its Metropolis-Hastings ratio is
+
+    L(b') N(b'; 0, v(s')) p(s' / tau)     g(s) q(b | s)
+    ---------------------------------  *  ----------------,
+    L(b)  N(b;  0, v(s))  p(s / tau)      g(s') q(b' | s')
+
+where the way back uses the parabola at b'. `_offer` gives the factors with a prime, and `_odds` the
+others. If L is normal, the slopes cancel. A coefficient that is not shrunk keeps its v.
 """
 
 import math
@@ -8,10 +18,16 @@ from typing import Any
 
 from bayesreg.arrays import Array, inline_step, step
 from bayesreg.sample.horseshoe.mixture_state import (
+    CURVATURE,
+    ETA,
+    SCORE,
+    SIGMA,
+    TAU,
     Chain,
-    Setting,
+    MixturePosterior,
     copy_fit,
-    is_seen,
+    copy_rows,
+    is_informed,
     measure,
     parabola,
     prior_precision,
@@ -28,7 +44,7 @@ Offer = tuple[float, float, float, float, bool]
 
 
 @step
-def _guess(at: Setting, j: int, pull: float, bend: float) -> Pair:
+def _guess(at: MixturePosterior, j: int, pull: float, bend: float) -> Pair:
     """The scale at which the parabola puts a slope, and a rough chance that it is that large."""
     z2 = pull * pull / (bend + 1e-200)
     return math.sqrt(at.weight[j] * (1 + z2) / (bend + 1e-200)), 0.95 - 0.92 / (1 + z2 * z2 / 80)
@@ -42,14 +58,17 @@ def _offer_density(scale: float, tau: float, guess: Pair) -> float:
 
 
 @inline_step
-def _offer(at: Setting, j: int, old: float, gap: float, tau: float, here: Pair, rng: Any) -> Offer:
+def _offer(
+    at: MixturePosterior, j: int, old: float, gap: float, tau: float, here: Pair, rng: Any
+) -> Offer:
     """A scale, a slope, their factor and log factor in the odds, and whether it was guessed."""
-    pull, bend, shrunk = here[1] * gap + here[0], here[1], at.weight[j] > 0
+    (slope, bend), shrunk = here, at.weight[j] > 0
+    pull = bend * gap + slope  # the parabola's slope where the prior has its centre
     new, odds, guessed = old, 1.0, shrunk and (at.quadratic or rng.random() < GUESSED)
     if guessed:
-        guess, share = _guess(at, j, pull, bend), rng.random()
-        new = (guess[0] if rng.random() < guess[1] else tau) * share / (1 - share)
-        odds /= _offer_density(new, tau, guess)
+        (size, chance), share = _guess(at, j, pull, bend), rng.random()
+        new = (size if rng.random() < chance else tau) * share / (1 - share)
+        odds /= _offer_density(new, tau, (size, chance))
     elif shrunk:
         new *= math.exp(2.5 * rng.standard_normal())
         odds *= new / old
@@ -63,7 +82,7 @@ def _offer(at: Setting, j: int, old: float, gap: float, tau: float, here: Pair, 
 @inline_step
 def _odds(
     local_density: Any,
-    at: Setting,
+    at: MixturePosterior,
     j: int,
     old: float,
     gap: float,
@@ -74,8 +93,8 @@ def _odds(
 ) -> float:
     """The Metropolis ratio of an offer that adds `gain` to the rest of the log posterior."""
     new, coef, odds, log_odds, guessed = offer
-    pull, bend, precision = there[1] * coef + there[0], there[1], prior_precision(at, j, old)
-    back = bend + precision
+    (slope, bend), precision = there, prior_precision(at, j, old)
+    pull, back = bend * coef + slope, bend + precision
     if at.weight[j] > 0:
         odds *= local_density(new / tau) / (local_density(old / tau) * math.sqrt(precision))
     if guessed:
@@ -86,25 +105,26 @@ def _odds(
 
 @step
 def sweep(
-    derivatives: Any, local_density: Any, at: Setting, chain: Chain, value: float, rng: Any
+    derivatives: Any, local_density: Any, at: MixturePosterior, chain: Chain, value: float, rng: Any
 ) -> tuple[float, int]:
     """Move each in turn, holding the other slopes. Returns the value, and which fit is current."""
-    u, tau, now = chain.top[0], math.exp(chain.top[1]), 0
+    log_sigma, tau, now = chain.logs[SIGMA], math.exp(chain.logs[TAU]), 0
     for j in range(chain.coef.size):
         fit, trial = chain.fits[now], chain.fits[1 - now]
         old, gap = chain.scale[j], chain.coef[j] - at.loc[j]
         slope, bend = parabola(at, fit, j)
         offer = _offer(at, j, old, gap, tau, (slope, bend), rng)
-        change = offer[1] - gap
+        new, new_gap = offer[:2]
+        change = new_gap - gap
         if at.quadratic:
             gain, there = change * (slope - bend * change / 2), (slope - bend * change, bend)
         else:
-            copy_fit(fit, trial, 1)
-            shift(at, trial[0], j, change)
-            gain = measure(derivatives, at, trial, u) - value
+            copy_rows(fit[ETA], trial[ETA])
+            shift(at, trial[ETA], j, change)
+            gain = measure(derivatives, at, trial, log_sigma) - value
             there = parabola(at, trial, j)
         if rng.random() < _odds(local_density, at, j, old, gap, tau, offer, there, gain):
-            chain.scale[j], chain.coef[j], value = offer[0], offer[1] + at.loc[j], value + gain
+            chain.scale[j], chain.coef[j], value = new, new_gap + at.loc[j], value + gain
             if at.quadratic:
                 slide(at, fit, j, change)
             else:
@@ -116,7 +136,7 @@ def sweep(
 def _parabola_along(line: Array, fit: Array, slope: float, bend: float) -> Pair:
     """Add the likelihood's parabola along a line of eta to the given one."""
     for k in range(len(line)):
-        rise, score, curvature = line[k], fit[1, k], fit[2, k]
+        rise, score, curvature = line[k], fit[SCORE, k], fit[CURVATURE, k]
         for i in range(rise.size):
             slope += rise[i] * score[i]
             bend += rise[i] * rise[i] * curvature[i]
@@ -127,7 +147,7 @@ def _parabola_along(line: Array, fit: Array, slope: float, bend: float) -> Pair:
 def move_with_block(
     derivatives: Any,
     local_density: Any,
-    at: Setting,
+    at: MixturePosterior,
     chain: Chain,
     count: int,
     now: int,
@@ -137,10 +157,12 @@ def move_with_block(
     """Move the last member of the factored block, while the others make up for it.
 
     Among collinear columns, this alone lets a slope shrink to nothing or grow out of it quickly.
+    The line is the others' regression on it, -P[others, others]^-1 P[others, last] for the block's
+    precision P. That is free of the last member's scale, so the way back takes the same line.
     """
     last, members, lower, line = count - 1, chain.members, chain.lower, chain.line
     fit, trial, j = chain.fits[now], chain.fits[1 - now], members[last]
-    precision, share = chain.vectors[0], chain.vectors[1]
+    precision, share = chain.precision, chain.scratch[0]
     for a in range(count):
         share[a] = -lower[last, a] if a < last else 1.0
     for a in range(last - 1, -1, -1):
@@ -155,26 +177,23 @@ def move_with_block(
             slope -= share[a] * precision[a] * (chain.coef[members[a]] - at.loc[members[a]])
             bend += share[a] * precision[a] * share[a]
 
-    u, tau, old, gap = (
-        chain.top[0],
-        math.exp(chain.top[1]),
-        chain.scale[j],
-        chain.coef[j] - at.loc[j],
-    )
+    log_sigma, tau = chain.logs[SIGMA], math.exp(chain.logs[TAU])
+    old, gap = chain.scale[j], chain.coef[j] - at.loc[j]
     offer = _offer(at, j, old, gap, tau, _parabola_along(line, fit, slope, bend), rng)
-    if not is_seen(at, j, offer[0], math.exp(u)):
+    new, new_gap = offer[:2]
+    if not is_informed(at, j, new, math.exp(log_sigma)):
         return value  # from outside the block, this move could not come back
-    change = offer[1] - gap
+    change = new_gap - gap
     for k in range(len(line)):
         for i in range(line.shape[1]):
-            trial[0, k, i] = fit[0, k, i] + change * line[k, i]
-    offered = measure(derivatives, at, trial, u)
+            trial[ETA, k, i] = fit[ETA, k, i] + change * line[k, i]
+    offered = measure(derivatives, at, trial, log_sigma)
     gain = offered - value + change * (slope - bend * change / 2)
     there = _parabola_along(line, trial, slope - bend * change, bend)
     if rng.random() < _odds(local_density, at, j, old, gap, tau, offer, there, gain):
-        chain.scale[j] = offer[0]
+        chain.scale[j] = new
         for a in range(count):
             chain.coef[members[a]] += change * share[a]
-        copy_fit(trial, fit, 3)
+        copy_fit(trial, fit)
         return offered
     return value

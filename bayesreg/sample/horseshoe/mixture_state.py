@@ -10,8 +10,14 @@ from bayesreg.sample.hyperprior import Scales
 
 LARGEST_BLOCK = 250
 
+# Positions in the small arrays below. More arrays would each cost time in every call of a step.
+ETA, SCORE, CURVATURE = range(3)  # in a fit, which is (3, outputs, rows)
+OUTPUT, COLUMN = range(2)  # in `places`
+SIGMA, TAU = range(2)  # in `logs`
+BLOCK = -1  # in `log_steps`
 
-class Setting(NamedTuple):
+
+class MixturePosterior(NamedTuple):
     """What stays fixed while the chains run.
 
     Attributes
@@ -21,12 +27,12 @@ class Setting(NamedTuple):
         Each coefficient's output and column.
     root : (size, any)
         root @ root' is the information about the coefficients at sigma = 1.
-    noise : (size,)
+    errors : (size,)
         Each coefficient's standard error at sigma = 1, were the others known.
     weight, fixed, loc : (size,)
         A shrunk slope has the precision weight * (scale^-2 + slab^-2), any other `fixed`.
-    rivals : (any, 3)
-        Two slopes that can stand in for each other, and the sign with which they do.
+    pairs : (any, 3)
+        Two slopes that can replace each other, and the sign with which they do.
     """
 
     columns: Array
@@ -36,74 +42,87 @@ class Setting(NamedTuple):
     offset: Array
     constant: float
     root: Array
-    noise: Array
+    errors: Array
     weight: Array
     fixed: Array
     loc: Array
-    rivals: Array
+    pairs: Array
     quadratic: bool
     slab: float
     scales: Scales
 
 
 class Chain(NamedTuple):
-    """`scale` is each slope's global times local scale, and `top` holds u and w.
+    """One chain's state, and its room to work in.
 
-    `tuning` holds the logs of the block's step and of the global scale's three. The other arrays
-    are room to work in.
+    Attributes
+    ----------
+    scale : (size,)
+        Each slope's global scale tau times its local one.
+    logs, log_steps
+        Of sigma and tau; of the step sizes of tau's three moves and of the block's.
+    fits : (2, 3, outputs, rows)
+        The current fit and a trial one, in either order.
+    members, precision, lower
+        The block's coefficients, their prior precisions, and its posterior precision's Cholesky
+        factor.
+    line : (outputs, rows), scratch : (3, size)
+        Each move names what it keeps there.
     """
 
     coef: Array
     scale: Array
-    top: Array
-    tuning: Array
+    logs: Array
+    log_steps: Array
     fits: Array
-    line: Array
-    vectors: Array
     members: Array
+    precision: Array
     lower: Array
+    line: Array
+    scratch: Array
 
 
-def new_chain(coef: Array, scale: Array, u: float, w: float, eta_shape: tuple) -> Chain:
+def new_chain(coef: Array, scale: Array, logs: Array, eta_shape: tuple) -> Chain:
     """The block has room for a few more coefficients than the rows can determine."""
     most = min(coef.size, LARGEST_BLOCK, math.prod(eta_shape) + 20)
-    fits, vectors = np.empty((2, 3, *eta_shape)), np.empty((4, coef.size))
-    room = fits, np.empty(eta_shape), vectors, np.empty(most, np.int64), np.empty((most, most))
-    return Chain(coef, scale, np.array([u, w]), np.array([0.3, -1, -1, -1]), *room)
+    block = np.empty(most, np.int64), np.empty(most), np.empty((most, most))
+    log_steps, fits = np.array([-1, -1, -1, 0.3]), np.empty((2, 3, *eta_shape))
+    room = np.empty(eta_shape), np.empty((3, coef.size))
+    return Chain(coef, scale, logs, log_steps, fits, *block, *room)
 
 
 @step
-def prior_precision(at: Setting, j: int, scale: float) -> float:
+def prior_precision(at: MixturePosterior, j: int, scale: float) -> float:
     return at.weight[j] * (1 / (scale * scale) + 1 / (at.slab * at.slab)) + at.fixed[j]
 
 
 @step
-def is_seen(at: Setting, j: int, scale: float, sigma: float) -> bool:
+def is_informed(at: MixturePosterior, j: int, scale: float, sigma: float) -> bool:
     """Whether the data say more about a coefficient than its prior, were the others known."""
-    return at.weight[j] == 0 or scale > sigma * at.noise[j]
+    return at.weight[j] == 0 or scale > sigma * at.errors[j]
 
 
 @step
-def shift(at: Setting, eta: Array, j: int, change: float) -> None:
-    line, column = eta[at.places[j, 0]], at.columns[at.places[j, 1]]
+def shift(at: MixturePosterior, eta: Array, j: int, change: float) -> None:
+    line, column = eta[at.places[j, OUTPUT]], at.columns[at.places[j, COLUMN]]
     for i in range(line.size):
         line[i] += change * column[i]
 
 
 @step
-def slide(at: Setting, fit: Array, j: int, change: float) -> None:
+def slide(at: MixturePosterior, fit: Array, j: int, change: float) -> None:
     """Shift a quadratic likelihood's fit, whose curvature stays as it is."""
-    column, eta, score, curvature = at.columns[j], fit[0, 0], fit[1, 0], fit[2, 0]
+    column, eta, score, curvature = at.columns[j], fit[ETA, 0], fit[SCORE, 0], fit[CURVATURE, 0]
     for i in range(column.size):
         eta[i] += change * column[i]
         score[i] -= change * column[i] * curvature[i]
 
 
 @step
-def parabola(at: Setting, fit: Array, j: int) -> tuple[float, float]:
+def parabola(at: MixturePosterior, fit: Array, j: int) -> tuple[float, float]:
     """The log-likelihood's slope and curvature in one coefficient."""
-    k, column, slope, bend = at.places[j, 0], at.columns[at.places[j, 1]], 0.0, 0.0
-    score, curvature = fit[1, k], fit[2, k]
+    k, column = at.places[j, OUTPUT], at.columns[at.places[j, COLUMN]]
+    score, curvature, slope, bend = fit[SCORE, k], fit[CURVATURE, k], 0.0, 0.0
     for i in range(column.size):
         slope += column[i] * score[i]
         bend += column[i] * column[i] * curvature[i]
@@ -111,9 +130,10 @@ def parabola(at: Setting, fit: Array, j: int) -> tuple[float, float]:
 
 
 @step
-def measure(derivatives: Any, at: Setting, fit: Array, u: float) -> float:
-    """`fit` is (3, outputs, rows): from eta, fill in the score and the curvature."""
-    return derivatives(fit[0], at.y, at.weights, math.exp(u), at.constant, fit[1], fit[2])
+def measure(derivatives: Any, at: MixturePosterior, fit: Array, log_sigma: float) -> float:
+    """The log-likelihood at a fit's eta. This fills in its score and curvature."""
+    sigma = math.exp(log_sigma)
+    return derivatives(fit[ETA], at.y, at.weights, sigma, at.constant, fit[SCORE], fit[CURVATURE])
 
 
 @step
@@ -123,7 +143,12 @@ def copy(source: Array, into: Array) -> None:
 
 
 @step
-def copy_fit(source: Array, into: Array, parts: int) -> None:
-    for part in range(parts):
-        for k in range(source.shape[1]):
-            copy(source[part, k], into[part, k])
+def copy_rows(source: Array, into: Array) -> None:
+    for k in range(len(source)):
+        copy(source[k], into[k])
+
+
+@step
+def copy_fit(source: Array, into: Array) -> None:
+    for part in range(len(source)):
+        copy_rows(source[part], into[part])
