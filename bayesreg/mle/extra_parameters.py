@@ -8,14 +8,39 @@ and in kernels. With u = log(sigma) and h = `NUDGE`, central differences give
 
 import math
 
+import numpy as np
+
 from bayesreg.arrays import Array, shared
 from bayesreg.families import Family
+from bayesreg.problem import Problem, StandardRows
+from bayesreg.problem.likelihood import Curvature, curvature
 
 NUDGE = 3e-5  # balances the differences' bias against rounding, at about ten digits of sigma
 NARROWER, WIDER = math.exp(-NUDGE), math.exp(NUDGE)
 NEIGHBOURS = (NARROWER, 1.0, WIDER)  # the multiples of sigma at which L is needed
 LONGEST_STEP, SHORTEST_STEP = 1.0, 2e-10
 MOST_STEPS = 200
+
+
+def has_dispersion(family: Family) -> bool:
+    """Whether sigma^2 only divides the deviance, as in an exponential dispersion family."""
+    return bool(family.extras) and not family.sigma_moves_mode
+
+
+def sigma_joins_mle(problem: Problem) -> bool:
+    """Whether the likeliest coefficients depend on a sigma that must be found along with them."""
+    return problem.fits_sigma and problem.family.sigma_moves_mode
+
+
+def sigma_joins_mode(problem: Problem) -> bool:
+    """The same for the mode at a given lambda. A dispersion cancels from that objective, unless it
+    weighs the rows against a prior on the intercept."""
+    weighs = problem.settings.intercept.scale is not None
+    return problem.fits_sigma and (weighs or problem.family.sigma_moves_mode)
+
+
+def known_sigma(problem: Problem, otherwise: float) -> float:
+    return problem.sigma if isinstance(problem.sigma, float) else otherwise
 
 
 @shared
@@ -46,8 +71,35 @@ def likeliest_sigma(family: Family, y: Array, eta: Array, weights: Array, start:
     """
     sigma = start
     for _ in range(MOST_STEPS):
-        step = sigma_step(*(weights @ family.log_likelihood(y, eta, sigma * k) for k in NEIGHBOURS))
+        step = sigma_step(*_at_multiples(family, y, eta, weights, sigma, NEIGHBOURS))
         sigma *= math.exp(step)
         if abs(step) < 1e-5:  # the error that is left is about its square
             break
     return sigma
+
+
+def curvature_with_sigma(problem: Problem, point: Array) -> Curvature:
+    """The likelihood around some coefficients followed by log(sigma), in one pass.
+
+    The information between the two is taken as zero. It is so in expectation, for a mean and a
+    dispersion or a symmetric location and scale; elsewhere the step still leads uphill.
+    """
+    family, coef, sigma = problem.family, point[:-1], np.exp(point[-1])
+
+    def of_block(rows: StandardRows) -> tuple[Curvature, list[float]]:
+        eta = family.predictors(rows.eta(coef))
+        beside = _at_multiples(family, rows.y, eta, rows.weights, sigma, (NARROWER, WIDER))
+        return curvature(family, rows, coef, sigma), beside
+
+    parts, beside = zip(*problem.each_block(of_block), strict=True)
+    at, (narrower, wider) = Curvature.total(parts), np.sum(beside, axis=0)
+    information = np.zeros((point.size, point.size))
+    information[:-1, :-1] = at.information
+    score, information[-1, -1] = sigma_derivatives(narrower, at.value, wider)
+    return Curvature(at.value, np.append(at.gradient, score), information)
+
+
+def _at_multiples(
+    family: Family, y: Array, eta: Array, weights: Array, sigma: float, multiples: tuple[float, ...]
+) -> list[float]:
+    return [weights @ family.log_likelihood(y, eta, sigma * multiple) for multiple in multiples]

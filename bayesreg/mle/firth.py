@@ -39,7 +39,7 @@ def _adjustment(
     outputs, eta = rows.outputs, rows.eta(coef)
 
     def information(at: Array) -> Array:
-        values = family.derivatives(rows.y, at if outputs > 1 else at[0])[1]
+        values = family.derivatives(rows.y, family.predictors(at))[1]
         return values.reshape(outputs, outputs, -1)
 
     spread = np.array([rows.dense @ part.T for part in np.split(root, outputs, axis=1)])

@@ -23,12 +23,12 @@ REMEDY = "Use map() or sample() with a proper prior, or Firth's correction: mle(
 RIVAL = 5.0  # in log-likelihood
 
 
-class Solution(NamedTuple):
+class Maximum(NamedTuple):
     """The coefficients of the independent columns, with the rows of their covariance's root."""
 
     coef: Array
     root: Array
-    sigma: float | None = None
+    sigma: float = 1.0
     iterations: int | None = None
     notes: tuple[str, ...] = ()
 
@@ -42,54 +42,54 @@ def fit_mle(
 ) -> PointFit:
     """Maximise the likelihood. The priors play no part, but a known sigma is kept."""
     _check(problem, solver, firth, learning_rate, max_iter)
-    likelihood, family = Likelihood(problem, bool(firth)), problem.family
+    likelihood = Likelihood(problem, bool(firth))
     # Waking BLAS's threads takes longer than solving a small system.
     with single_threaded_blas() if len(problem.design.encoder.labels) < 300 else nullcontext():
-        solution = _least_squares(likelihood, solver) if family.quadratic else _newton(likelihood)
-    coef = solution.coef
-    details: dict[str, Any] = {"iterations": solution.iterations}
+        maximum = (
+            _least_squares(likelihood, solver) if problem.sums_squares else _newton(likelihood)
+        )
+    coef = maximum.coef
+    details: dict[str, Any] = {"iterations": maximum.iterations}
     if solver in GRADIENT_SOLVERS:
-        cost = objective(likelihood.kept, solution.sigma or 1.0)
+        cost = objective(likelihood.kept, maximum.sigma)
         coef, details = descend(likelihood.kept, cost, solver, learning_rate, max_iter, coef)
+    everything = np.full(problem.size, np.nan)
+    everything[np.tile(likelihood.columns.kept, problem.family.outputs)] = coef
     estimate = make_estimate(
         problem,
-        _spread_out(likelihood, coef, np.nan),
+        everything,
         method="Firth" if firth else "MLE",
         lam=0.0,
-        df=likelihood.columns.kept.sum() * (family.outputs - family.symmetric),
-        sigma=solution.sigma,
-        notes=solution.notes,
+        df=likelihood.columns.kept.sum() * problem.family.rank,
+        sigma=maximum.sigma,
+        notes=maximum.notes,
         **details,
     )
     if estimate.converged:
-        estimate = _with_covariance(estimate, likelihood, solution)
+        estimate = _with_covariance(estimate, likelihood, maximum)
     return _with_aliases(estimate, likelihood)
 
 
 def _check(problem: Problem, solver: str, firth: Any, learning_rate: Any, max_iter: Any) -> None:
     check_solver(solver, learning_rate, max_iter, "pinv")
-    name = problem.family.name
     if not isinstance(firth, bool | np.bool_):
         raise InputError(f"firth must be True or False, not {firth!r}.")
-    if firth and problem.family.has_sigma:
-        raise InputError(f"Firth's correction is for classes and counts, not the {name} family.")
+    if firth:
+        problem.family.require("firth")
     if firth and solver != "auto":
         raise InputError("Firth's correction has its own solver. Leave solver out.")
-    if solver == "pinv" and not problem.family.quadratic:
-        raise InputError(
-            f"the pseudo-inverse solves least squares, and the {name} family has no closed form. "
-            "Leave solver out."
-        )
+    if solver == "pinv":
+        problem.family.require("pinv")
 
 
-def _least_squares(likelihood: Likelihood, solver: str) -> Solution:
+def _least_squares(likelihood: Likelihood, solver: str) -> Maximum:
     coef, summed = likelihood.least_squares(), likelihood.problem.least_squares
     if solver == "pinv":
         coef = np.linalg.pinv(summed.root[:, likelihood.columns.kept], rtol=0) @ summed.target
-    return Solution(coef, likelihood.columns.inverse.T)
+    return Maximum(coef, likelihood.columns.inverse.T)
 
 
-def _newton(likelihood: Likelihood) -> Solution:
+def _newton(likelihood: Likelihood) -> Maximum:
     ascent, *lower = likelihood.tops()
     _refuse_no_top(likelihood, ascent)
     notes = [
@@ -99,7 +99,7 @@ def _newton(likelihood: Likelihood) -> Solution:
         if other.curvature.value > ascent.curvature.value - RIVAL
     ]
     coef, sigma = likelihood.coef(ascent.coef), likelihood.sigma(ascent.coef)
-    return Solution(
+    return Maximum(
         coef, likelihood.covariance_root(ascent) / sigma, sigma, ascent.iterations, tuple(notes)
     )
 
@@ -115,27 +115,20 @@ def _refuse_no_top(likelihood: Likelihood, ascent: Ascent) -> None:
         )
 
 
-def _spread_out(likelihood: Likelihood, coefs: Array, fill: float) -> Array:
-    """Put `fill` in the places of the aliased coefficients, along the last axis."""
-    problem = likelihood.problem
-    everything = np.full((*coefs.shape[:-1], problem.size), fill)
-    everything[..., np.tile(likelihood.columns.kept, problem.family.outputs)] = coefs
-    return everything
-
-
-def _with_covariance(estimate: PointFit, likelihood: Likelihood, solution: Solution) -> PointFit:
+def _with_covariance(estimate: PointFit, likelihood: Likelihood, maximum: Maximum) -> PointFit:
     """Scale the root, which is for sigma = 1, and turn it into the units of the data."""
-    if estimate.estimates_sigma and estimate.df_residual <= 0:
+    problem = likelihood.problem
+    if problem.fits_sigma and estimate.df_residual <= 0:
         note = "There are as many coefficients as rows: the fit is exact, and sigma is unknown."
         return replace(estimate, notes=(*estimate.notes, note))
     sigma = 1.0 if estimate.sigma is None else estimate.sigma
-    root, rows = sigma * solution.root, estimate.observations
-    correction = math.sqrt(rows / max(rows - estimate.df / estimate.family_rank, 1e-9))
+    root, rows = sigma * maximum.root, estimate.observations
+    correction = math.sqrt(rows / max(rows - estimate.df / problem.family.rank, 1e-9))
     if estimate.settings.sampling_weights and sigma > 0:
-        coef, working = likelihood.point(solution.coef), likelihood.point(root)
+        coef, working = likelihood.point(maximum.coef), likelihood.point(root)
         middle = score_covariance(likelihood.working, coef[None], np.array([sigma]))
         root = correction * symmetric_root(working @ middle @ working.T) @ root
-    elif estimate.estimates_sigma and not estimate.family.quadratic:
+    elif likelihood.fits_sigma:
         root = correction * root  # as least squares does
     original = likelihood.kept.scaling.to_original(root, shift=False)
     return replace(estimate, covariance_root=np.ascontiguousarray(original.T))
@@ -161,7 +154,7 @@ def _aliases(likelihood: Likelihood) -> dict[str, tuple[str, ...]]:
     problem, scaling, kept = likelihood.problem, likelihood.problem.scaling, likelihood.columns.kept
     columns, first = np.array(problem.design.encoder.columns, object), int(scaling.intercept)
     means = problem.moments[0].mean
-    found = {j: ("Intercept",) * bool(means[j]) for j in np.flatnonzero(~scaling.used)}
+    found = {j: ("Intercept",) if means[j] else () for j in np.flatnonzero(~scaling.used)}
     names = np.r_[["Intercept"] * first, columns[scaling.used]][kept]
     origins = np.r_[np.zeros(first), scaling.centre / scaling.scale]
     relations = likelihood.columns.relations.copy()

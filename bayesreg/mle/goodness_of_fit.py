@@ -1,4 +1,4 @@
-"""From standardised coefficients to an `Estimate`, with its measures of fit."""
+"""From standardised coefficients to a `PointFit`, with its measures of fit."""
 
 import math
 from functools import partial
@@ -9,6 +9,7 @@ import numpy as np
 from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
 from bayesreg.families import Parameters
+from bayesreg.mle.extra_parameters import has_dispersion, known_sigma
 from bayesreg.mle.newton import maximize, null_start
 from bayesreg.problem import Problem
 from bayesreg.problem.views import intercept_only
@@ -17,11 +18,12 @@ from bayesreg.results.point_fit import PointFit
 
 
 class Goodness(NamedTuple):
-    """How well some coefficients fit the training rows."""
+    """How well some coefficients fit the training rows. `pearson` serves a dispersion only."""
 
     deviance: float
     log_likelihood: float
     observations: float
+    pearson: float
 
 
 def make_estimate(
@@ -31,61 +33,83 @@ def make_estimate(
     method: str,
     lam: float,
     df: float,
-    sigma: float | None = None,
+    sigma: float = 1.0,
     notes: tuple[str, ...] = (),
     **details: Any,
 ) -> PointFit:
     """Measure standardised coefficients, with NaN for the aliased ones, against the rows.
 
-    `df` counts the intercept. `sigma` is needed only where least squares does not give it and
-    the model does not fix it. `details` are further fields of the result.
+    `df` counts the intercept. `sigma` is needed only where it was found along with the
+    coefficients. `details` are further fields of the result.
     """
     family, scaling, estimable = problem.family, problem.scaling, np.nan_to_num(coef)
-    known = problem.sigma if isinstance(problem.sigma, float) else None
-    sigma = known or sigma
+    sigma = known_sigma(problem, sigma)
     fit = goodness(problem, estimable, sigma)
-    if family.quadratic and known is None:
+    if problem.fits_sigma and has_dispersion(family):
         left = problem.n - df
-        sigma = math.sqrt(fit.deviance / left) if left > 1e-9 else math.nan
+        sigma = math.sqrt(fit.pearson / left) if left > 1e-9 else math.nan
     values = scaling.to_original(estimable)
     values[scaling.positions[np.isnan(coef)]] = np.nan
     if not details.get("converged", True):
         notes += ("Not converged: the solver reached max_iter, short of the optimum.",)
     return PointFit(
         **Fit.context(problem, *notes),
-        **fit._asdict(),
+        deviance=fit.deviance,
+        log_likelihood=fit.log_likelihood,
+        observations=fit.observations,
         **details,
         method=method,
         values=values,
         lam=float(lam),
         df=float(df),
-        sigma=sigma if family.has_sigma else None,
-        null_deviance=_null_deviance(problem, sigma or 1.0),
+        sigma=sigma if family.extras else None,
+        null_deviance=_null_deviance(problem, sigma if family.sigma_moves_mode else 1.0),
     )
 
 
 def goodness(problem: Problem, coef: Array, sigma: float | None = None) -> Goodness:
-    """Measure standardised coefficients in at most one pass."""
-    if problem.family.quadratic:
+    """Measure standardised coefficients. `sigma` counts only where it is no dispersion."""
+    if problem.sums_squares:
         return normal_goodness(problem, _squared_error(problem, coef))
-    work = partial(_block_goodness, problem, problem.scaling.to_original(coef), sigma or 1.0)
-    return Goodness(*np.sum(list(problem.design.rows.map(work)), axis=0).tolist())
+    fit = _summed_goodness(problem, coef, sigma or 1.0)
+    if has_dispersion(problem.family):
+        return fit._replace(log_likelihood=log_likelihood_of_deviance(problem, fit.deviance))
+    return fit
 
 
 def normal_goodness(problem: Problem, squares: float) -> Goodness:
     """The measures that follow from a residual sum of squares."""
-    n = problem.n
-    if isinstance(problem.sigma, float):
-        twice = n * math.log(2 * math.pi * problem.sigma**2) + squares / problem.sigma**2
+    return Goodness(squares, log_likelihood_of_deviance(problem, squares), problem.n, squares)
+
+
+def log_likelihood_of_deviance(problem: Problem, deviance: float) -> float:
+    """In an exponential dispersion family: that of a perfect fit, less deviance / 2 sigma^2.
+
+    An unknown sigma^2 is taken as deviance / n, as in R's glm.
+    """
+    family, sigma = problem.family, known_sigma(problem, math.sqrt(max(deviance, 0) / problem.n))
+    if not sigma:
+        return math.inf
+
+    def of_block(block: Block) -> float:
+        return block.weights @ family.log_density(block.y, Parameters(family.link(block.y), sigma))
+
+    if problem.sums_squares:
+        perfect = -problem.n * math.log(math.sqrt(2 * math.pi) * sigma)
     else:
-        twice = n * (math.log(2 * math.pi * squares / n) + 1) if squares else -math.inf
-    return Goodness(squares, -twice / 2, n)
+        perfect = float(sum(problem.design.rows.map(of_block)))
+    return perfect - deviance / sigma**2 / 2
 
 
 def _squared_error(problem: Problem, coef: Array) -> float:
     if (summed := vars(problem).get("least_squares")) is not None:
         return float(summed.residual + np.square(summed.target - summed.root @ coef).sum())
     return float(sum(problem.each_block(lambda r: r.weights @ (r.y - r.eta(coef)[0]) ** 2)))
+
+
+def _summed_goodness(problem: Problem, coef: Array, sigma: float) -> Goodness:
+    work = partial(_block_goodness, problem, problem.scaling.to_original(coef), sigma)
+    return Goodness(*np.sum(list(problem.design.rows.map(work)), axis=0).tolist())
 
 
 def _block_goodness(problem: Problem, original: Array, sigma: float, block: Block) -> Array:
@@ -98,18 +122,22 @@ def _block_goodness(problem: Problem, original: Array, sigma: float, block: Bloc
     if block.offset is not None:
         eta = eta + block.offset
     trials = 1.0 if block.trials is None else block.trials
-    at, weights = Parameters(eta if family.outputs > 1 else eta[0], sigma, trials), block.weights
-    deviance, density = family.unit_deviance(block.y, at), family.fitted_log_density(block.y, at)
-    return np.array([weights @ deviance, weights @ density, weights.sum()])
+    at, weights = Parameters(family.predictors(eta), sigma, trials), block.weights
+    deviance = weights @ family.unit_deviance(block.y, at)
+    if has_dispersion(family):
+        squares = (block.y - family.mean(at.eta)) ** 2 / family.variance(Parameters(at.eta))
+        return np.array([deviance, math.nan, weights.sum(), weights @ squares])
+    log_likelihood = weights @ family.fitted_log_density(block.y, at)
+    return np.array([deviance, log_likelihood, weights.sum(), math.nan])
 
 
 def _null_deviance(problem: Problem, sigma: float) -> float:
-    if problem.family.quadratic:
+    if problem.sums_squares:
         y = problem.moments[1]
         return float(y.squares[0] + y.weight * (y.mean[0] - problem.scaling.y_centre) ** 2)
     null = intercept_only(problem)
     coef, rows, family = null_start(null), problem.design.rows, problem.family
     no_offset = isinstance(rows, Block) and rows.offset is None
-    if not no_offset or family.has_sigma or family.outputs > 1:  # else the start is the answer
+    if not no_offset or family.sigma_moves_mode or family.outputs > 1:  # else the mean is the MLE
         coef = maximize(null, start=coef, sigma=sigma)[0]
-    return goodness(null, coef, sigma).deviance
+    return _summed_goodness(null, coef, sigma).deviance

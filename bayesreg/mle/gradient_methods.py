@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError
+from bayesreg.mle.line_search import line_search
 
 Cost = Callable[[Array], tuple[float, Array]]
 
@@ -31,13 +32,17 @@ def gradient_descent(cost: Cost, start: Array, rate: float | None, max_iter: int
     """Step against the gradient. Without a `rate`, start at 1 and halve it after an overshoot."""
     point, (value, gradient), size = start, cost(start), rate or 1.0
     costs = [value]
-    while len(costs) <= max_iter and np.abs(gradient).max(initial=0) > TOLERANCE:
+
+    def attempt(share: float) -> tuple[bool, tuple[float, Array]]:
         with np.errstate(over="ignore", invalid="ignore"):
-            value, slope = cost(point - size * gradient)
+            value, slope = cost(point - share * size * gradient)
+        falls = value <= costs[-1] + rounding and slope @ gradient >= 0
+        return falls or rate is not None, (value, slope)
+
+    while len(costs) <= max_iter and np.abs(gradient).max(initial=0) > TOLERANCE:
         rounding = 1e-12 * (abs(costs[-1]) + 1)
-        if rate is None and not (value <= costs[-1] + rounding and slope @ gradient >= 0):
-            size /= 2
-            continue
+        share, (value, slope) = line_search(attempt)
+        size *= share
         point, gradient = point - size * gradient, slope
         costs.append(value)
         if not value <= costs[0] + rounding:

@@ -2,28 +2,21 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import scipy.linalg
 
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError
-from bayesreg.families import Family
 from bayesreg.machine import require_memory
 from bayesreg.mle.aliasing import Independent, independent_columns
+from bayesreg.mle.extra_parameters import curvature_with_sigma, known_sigma, sigma_joins_mle
 from bayesreg.mle.firth import firth_curvature
-from bayesreg.mle.newton import (
-    Ascent,
-    ascend,
-    few_rows,
-    first_guess,
-    invertible,
-    shared_shifts,
-)
+from bayesreg.mle.newton import Ascent, ascend, few_rows, first_guess, invertible
 from bayesreg.mle.robust_starts import other_starts
-from bayesreg.problem import Problem, StandardRows
-from bayesreg.problem.likelihood import Curvature, curvature
+from bayesreg.problem import Problem
+from bayesreg.problem.likelihood import Curvature
 from bayesreg.problem.views import narrowed, rotated
 
 ILL_CONDITIONED = 1e3
@@ -33,7 +26,7 @@ ILL_CONDITIONED = 1e3
 class Likelihood:
     """A problem's likelihood, in coordinates where Newton's method is safe.
 
-    A point is the coefficients of `working`, followed by log(sigma) if that is unknown.
+    A point is the coefficients of `working`, followed by log(sigma) if they depend on it.
     """
 
     problem: Problem
@@ -75,9 +68,9 @@ class Likelihood:
     def working(self) -> Problem:
         return self.kept if self.basis is None else rotated(self.kept, self.basis)
 
-    @property
+    @cached_property
     def fits_sigma(self) -> bool:
-        return not isinstance(self.problem.sigma, float)
+        return sigma_joins_mle(self.problem)
 
     def coef(self, point: Array) -> Array:
         """The coefficients of `kept`, along the last axis."""
@@ -95,8 +88,7 @@ class Likelihood:
         return scipy.linalg.solve_triangular(self.basis, by_output.T).T.reshape(coef.shape)
 
     def sigma(self, point: Array) -> float:
-        known = self.problem.sigma
-        return known if isinstance(known, float) else float(np.exp(point[-1]))
+        return float(np.exp(point[-1])) if self.fits_sigma else known_sigma(self.problem, 1.0)
 
     def least_squares(self) -> Array:
         """The coefficients of `kept` with the least squared error."""
@@ -105,31 +97,32 @@ class Likelihood:
     def around(self, point: Array) -> Curvature:
         if self.firth:
             return firth_curvature(self.working, point)
-        if not self.fits_sigma:
-            return self.working.curvature(point, self.sigma(point))
-        return Curvature.total(
-            self.working.each_block(partial(_with_sigma, self.problem.family, point))
-        )
+        if self.fits_sigma:
+            return curvature_with_sigma(self.working, point)
+        return self.working.curvature(point, self.sigma(point))
 
     def start(self) -> Array:
-        """Least squares in a family with sigma, whose likelihood need not be concave."""
-        if not self.problem.family.has_sigma:
-            sample = self.sample if self.columns.kept.all() else few_rows(self.kept)
-            return first_guess(self.kept, sample if self.basis is None else None)
-        coef, summed = self.least_squares(), self.problem.least_squares
-        errors = summed.target - summed.root[:, self.columns.kept] @ coef
-        variance = (summed.residual + errors @ errors) / self.problem.n
-        point = self.point(coef)
+        """Least squares where y is the linear predictor plus noise, or else the `first_guess`."""
+        if self.problem.scaling.additive:
+            coef, summed = self.least_squares(), self.problem.least_squares
+            errors = summed.target - summed.root[:, self.columns.kept] @ coef
+            sigma = math.sqrt((summed.residual + errors @ errors) / self.problem.n)
+            return self._joined(self.point(coef), sigma)
+        sample = self.sample if self.columns.kept.all() else few_rows(self.kept)
+        guess = first_guess(self.kept, sample if self.basis is None else None)
+        return self._joined(guess, self.problem.unit)
+
+    def _joined(self, coef: Array, sigma: float) -> Array:
         if not self.fits_sigma:
-            return point
-        self._refuse_exact_fit(math.sqrt(variance))
-        return np.r_[point, math.log(variance) / 2]
+            return coef
+        self._refuse_exact_fit(sigma)
+        return np.append(coef, math.log(sigma))
 
     def tops(self) -> list[Ascent]:
         """The maxima that the usual start and the high-breakdown ones reach, the highest first."""
         found = [self.climb()]
         for coef, sigma in other_starts(self.working):
-            new = self.climb(np.r_[coef, [math.log(sigma)] * self.fits_sigma])
+            new = self.climb(self._joined(coef, sigma))
             gaps = (new.coef - old.coef for old in found)
             if new.converged and all(gap @ new.curvature.information @ gap > 1 for gap in gaps):
                 found.append(new)
@@ -138,8 +131,12 @@ class Likelihood:
     def climb(self, start: Array | None = None, within: Array | None = None) -> Ascent:
         """Newton's method, if asked only in the span of the columns of `within`."""
         start = self.start() if start is None else start
-        # Only the plain likelihood of a canonical link gets true Newton steps, and few of them.
-        steps = 1000 if self.firth or self.problem.family.has_sigma else 100
+        # Steps that ignore some curvature are many. A long plain ascent is a sign of separation.
+        steps = (
+            1000
+            if self.firth or self.fits_sigma or not self.problem.family.response.separated
+            else 100
+        )
         ascent = ascend(self.working, self.around, start, basis=within, max_steps=steps)
         if self.fits_sigma:
             self._refuse_exact_fit(self.sigma(ascent.coef))
@@ -157,9 +154,8 @@ class Likelihood:
                 "errors. Correct or transform extreme predictors, or use sample()."
             ) from None
         root = scipy.linalg.solve_triangular(lower, np.eye(size), lower=True)
-        if self.problem.family.symmetric:
-            root -= root @ shared_shifts(self.working)
-        return self.coef(root)
+        by_output = root.reshape(size, self.problem.family.outputs, self.kept.scaling.width)
+        return self.coef(self.problem.family.identified(by_output).reshape(size, size))
 
     def _refuse_exact_fit(self, sigma: float) -> None:
         if not sigma > 1e-13 * self.problem.unit:
@@ -167,13 +163,3 @@ class Likelihood:
                 "no maximum-likelihood estimate exists: so many rows can be fitted exactly that "
                 "sigma falls to zero. Use fewer terms, a known sigma= or a prior."
             )
-
-
-def _with_sigma(family: Family, point: Array, rows: StandardRows) -> Curvature:
-    """A block's likelihood in the coefficients and log(sigma), which are orthogonal."""
-    coef, sigma = point[:-1], np.exp(point[-1])
-    at, eta = curvature(family, rows, coef, sigma), rows.eta(coef)[0]
-    slope = rows.weights @ (family.derivatives(rows.y, eta, sigma)[0] * (rows.y - eta) - 1)
-    information = np.pad(at.information, (0, 1))
-    information[-1, -1] = family.fit_sigma(np.ones(1), rows.weights.sum(keepdims=True))[1]
-    return Curvature(at.value, np.r_[at.gradient, slope], information)

@@ -1,4 +1,8 @@
-"""Newton's method with step halving. Each step costs one pass over the rows."""
+"""Newton's method with step halving. Each step costs one pass over the rows.
+
+The step solves (information + the penalty's curvature) step = gradient. With the expected
+information that is Fisher scoring, which for a canonical link is Newton's method itself.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,6 +15,7 @@ import scipy.linalg
 from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
 from bayesreg.machine import require_memory
+from bayesreg.mle.line_search import line_search
 from bayesreg.mle.quick_gradient import quick_gradient
 from bayesreg.problem import Problem
 from bayesreg.problem.likelihood import Curvature, curvature
@@ -71,20 +76,21 @@ def ascend(
         at, pull = function(coef), precision * (coef - loc)
         return at, at.value - float(pull @ (coef - loc)) / 2, at.gradient - pull
 
+    def attempt(share: float) -> tuple[bool, tuple[Curvature, float, Array]]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            trial = _, reached, slope = measure(coef + share * step)
+        # Near the top, rounding hides a change of value, but the slope shows an overshoot.
+        slack = 1.0 if gain < 1 else 1e-11 * abs(value)
+        return reached >= value - slack and slope @ step >= -0.6 * gain, trial
+
     coef, (at, value, gradient) = start, measure(start)
     for iteration in range(1, max_steps + 1):
         step = _newton_step(at.information + added, gradient, basis)
         gain = gradient @ step  # the squared distance to the top, in standard errors
         if gain <= (tolerance or TOLERANCE * problem.n):
             return Ascent(coef + step, at, True, step, iteration)
-        for share in 0.5 ** np.arange(50):
-            with np.errstate(over="ignore", invalid="ignore"):
-                trial = measure(coef + share * step)
-            # Near the top, rounding hides a change of value, but the slope shows an overshoot.
-            slack = 1.0 if gain < 1 else 1e-11 * abs(value)
-            if trial[1] >= value - slack and trial[2] @ step >= -0.6 * gain:
-                break
-        else:
+        share, trial = line_search(attempt)
+        if not share:
             break
         coef, (at, value, gradient) = coef + share * step, trial
     return Ascent(coef, at, bool(gain < 1e3 * TOLERANCE * problem.n), step, iteration)
@@ -92,27 +98,19 @@ def ascend(
 
 def _added(problem: Problem, precision: Array | float, size: int) -> Array:
     """What joins the information: the penalty's curvature, and a pin for each blind direction."""
-    added = np.diag(np.broadcast_to(precision, size).astype(float))
-    if problem.family.symmetric:
-        added += problem.n * shared_shifts(problem, precision == 0)
-    return added
+    diagonal = np.zeros(size) + precision
+    return invertible(problem, np.diag(diagonal), diagonal[: size // problem.family.outputs] == 0)
 
 
-def shared_shifts(problem: Problem, free: Array | bool = True) -> Array:
-    """Project onto the moves that a symmetric family cannot see: all classes shifted alike.
+def invertible(problem: Problem, information: Array, free: Array | bool = True) -> Array:
+    """The information, with the family's blind directions pinned down in the `free` columns.
 
-    Added to the information, this makes it invertible and keeps each sum over classes fixed.
+    Adding the projection onto those directions keeps each column's sum over the classes fixed.
     """
-    outputs = problem.family.outputs
-    columns = np.broadcast_to(free, problem.size)[: problem.scaling.width]
-    return np.kron(np.full((outputs, outputs), 1 / outputs), np.diag(columns))
-
-
-def invertible(problem: Problem, information: Array) -> Array:
-    """The information, with the directions that a symmetric family cannot see pinned down."""
-    if not problem.family.symmetric:
-        return information
-    return information + problem.n * shared_shifts(problem)
+    family, pinned = problem.family, np.array(information, order="C")
+    blocks = pinned.reshape((family.outputs, len(pinned) // family.outputs) * 2)
+    np.einsum("kjmj->kmj", blocks)[:] += problem.n * family.blind[:, :, None] * free
+    return pinned
 
 
 def _newton_step(information: Array, gradient: Array, basis: Array | None) -> Array:
@@ -127,12 +125,11 @@ def _newton_step(information: Array, gradient: Array, basis: Array | None) -> Ar
 def null_start(problem: Problem) -> Array:
     """No slopes, and the intercepts that match the outcome's mean."""
     family, start = problem.family, np.zeros((problem.family.outputs, problem.scaling.width))
-    if problem.scaling.intercept and not family.has_sigma and family.outputs == 1:
+    # Where y is eta plus noise, the scaling has already taken its mean and the offset from it.
+    if problem.scaling.intercept and not problem.scaling.additive:
         rows = problem.design.rows
         totals = [_total_offset(rows)] if isinstance(rows, Block) else rows.map(_total_offset)
-        offset = sum(totals) / problem.n
-        with np.errstate(divide="ignore"):
-            start[0, 0] = np.clip(family.link(problem.moments[1].mean)[0], -30, 300) - offset
+        start[:, 0] = family.null_eta(problem.moments[1].mean) - sum(totals) / problem.n
     return start.ravel()
 
 
@@ -143,7 +140,7 @@ def _total_offset(block: Block) -> float:
 def few_rows(problem: Problem) -> Problem | None:
     """A random tenth or so of many rows, weighted to stand for all, where that saves time."""
     rows = problem.design.rows
-    if problem.family.has_sigma or not isinstance(rows, Block):
+    if problem.scaling.additive or not isinstance(rows, Block):  # least squares is the start
         return None
     if len(rows) < 5 * max(ROWS_FOR_A_START * problem.size, 3000):
         return None

@@ -1,4 +1,4 @@
-"""The likelihood's gradient from rows that are not standardised, in a family without sigma.
+"""The likelihood's gradient from rows that are not standardised, at sigma = 1.
 
 That saves a copy of the rows, but costs digits if a column is far from zero: it is for starts.
 """
@@ -12,7 +12,8 @@ from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
 from bayesreg.families import Family
 from bayesreg.machine import in_threads
-from bayesreg.problem import Problem
+from bayesreg.problem import Problem, StandardRows
+from bayesreg.problem.likelihood import row_derivatives
 
 
 def quick_gradient(problem: Problem) -> Callable[[Array], Array]:
@@ -34,10 +35,8 @@ def quick_gradient(problem: Problem) -> Callable[[Array], Array]:
 
 
 def _sums(family: Family, constant: Array, slopes: Array, block: Block) -> tuple[Array, Array]:
-    eta = (block.X @ slopes.T).T + constant[:, None]
-    if block.offset is not None:
-        eta += block.offset
-    score = family.derivatives(block.response, eta if len(eta) > 1 else eta[0])[0]
-    score = np.atleast_2d(score * block.exposure)
+    offset = constant[:, None] if block.offset is None else constant[:, None] + block.offset
+    rows = StandardRows(block.X, block.response, block.exposure, offset, family.outputs)
+    score = np.atleast_2d(row_derivatives(family, rows, slopes.ravel())[0] * rows.weights)
     # For so short a result, `@` would hold the GIL.
     return score.sum(axis=1, keepdims=True), block.X.T.dot(score.T).T

@@ -22,11 +22,7 @@ APART = 3.0  # residual scales, by which two fits differ in some row
 def other_starts(problem: Problem) -> list[tuple[Array, float]]:
     """Coefficients and sigmas that may climb to another maximum than least squares does."""
     family, width = problem.family, problem.scaling.width
-    if (
-        not family.has_sigma
-        or family.quadratic
-        or not 1 < width <= min(MOST_COLUMNS, problem.n / 4)
-    ):
+    if family.concave or not family.location or not 1 < width <= min(MOST_COLUMNS, problem.n / 4):
         return []
     Z, y = _some_rows(problem)
     summed = problem.least_squares

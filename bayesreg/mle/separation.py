@@ -30,7 +30,7 @@ class SeparationError(InputError):
 def refuse_separation(problem: Problem, free: Array) -> None:
     """Refuse a problem whose flat or unpenalised coefficients, the mask `free`, separate y."""
     family, width = problem.family, problem.scaling.width
-    if family.has_sigma or not free.any():
+    if not family.response.separated or not free.any():
         return
     only_intercept = problem.scaling.intercept and not free[1:width].any()
     if only_intercept and family.outputs == 1 and not problem.moments[1].constant[0]:
@@ -42,9 +42,19 @@ def refuse_separation(problem: Problem, free: Array) -> None:
         raise SeparationError(f"{found} {FREE_REMEDY}")
 
 
+def refuse_unidentified(problem: Problem, free: Array) -> None:
+    """Refuse unpenalised coefficients, the mask `free`, that have no single best value."""
+    slopes = free[int(problem.scaling.intercept) : problem.scaling.width].any()
+    if slopes and (tied := aliased(problem, free)).any():
+        names = listing(np.array(problem.labels)[tied])
+        raise InputError(f"other unpenalised columns add up to {names}. {FREE_REMEDY}")
+    if slopes or problem.family.outputs == 1:  # every class occurs, so its intercept is finite
+        refuse_separation(problem, free)
+
+
 def has_maximum(problem: Problem, ascent: Ascent) -> bool:
     """Whether the last step of an unpenalised ascent proves that the MLE exists."""
-    if problem.family.has_sigma or not problem.size:
+    if not problem.family.response.separated or not problem.size:
         return True
     # The step cannot be trusted once some direction has next to no information left.
     information = invertible(problem, ascent.curvature.information)
@@ -54,7 +64,9 @@ def has_maximum(problem: Problem, ascent: Ascent) -> bool:
     # A standardised value is at most sqrt(n / its weight), so a step this short needs no pass.
     if np.abs(ascent.step).sum() < 0.01 / np.sqrt(max(problem.n, 1e4)):
         return True
-    moves = problem.each_block(lambda rows: np.abs(_change(rows, ascent.step)).max())
+    moves = problem.each_block(
+        lambda rows: np.abs(_change(rows, ascent.step[: problem.size])).max()
+    )
     return bool(max(moves) < 0.25)
 
 
@@ -96,7 +108,7 @@ def _describe(problem: Problem, involved: Array, complete: bool) -> str:
     names = [columns[j] for j in at]
     detail = "" if names == terms else f" (in {listing(names, 6)})"
     extent = "every row" if complete else "some rows"
-    what = "a zero count" if problem.family.outcome == "count" else "the outcome"
+    what = problem.family.response.separated
     return (
         f"no maximum-likelihood estimate exists, because of {'' if complete else 'quasi-'}complete "
         f"separation: {listing(terms)}{detail} can predict {what} in {extent} without error, "
@@ -120,8 +132,7 @@ def _margins(family: Family, rows: StandardRows, direction: Array) -> tuple[Arra
         other, row = np.nonzero(np.arange(rows.outputs)[:, None] != own)
         signs = unit[own[row]] - unit[other]
     else:
-        far = np.full((rows.outputs, len(rows.y)), 100.0)
-        far = far if rows.outputs > 1 else far[0]
+        far = family.predictors(np.full((rows.outputs, len(rows.y)), 100.0))
         may_not_fall = family.derivatives(rows.y, -far)[0] > 1e-30
         may_not_rise = family.derivatives(rows.y, far)[0] < -1e-30
         limits = np.vstack([may_not_fall, may_not_rise])

@@ -1,6 +1,5 @@
 """The MLE or ridge by gradient descent, BFGS or conjugate gradients."""
 
-import math
 import warnings
 from functools import partial
 from typing import Any
@@ -12,16 +11,10 @@ from bayesreg.data.rows import Block
 from bayesreg.errors import ConvergenceWarning, InputError, count, positive, unknown
 from bayesreg.families import Family
 from bayesreg.machine import require_memory
-from bayesreg.mle.gradient_methods import (
-    Cost,
-    Descent,
-    DivergenceError,
-    gradient_descent,
-    scipy_descent,
-)
+from bayesreg.mle.gradient_methods import Cost, DivergenceError, gradient_descent, scipy_descent
 from bayesreg.mle.newton import null_start
 from bayesreg.problem import Problem, StandardRows
-from bayesreg.problem.likelihood import log_likelihoods
+from bayesreg.problem.likelihood import gradient, log_likelihoods
 
 GRADIENT_SOLVERS = {"gd": 100_000, "bfgs": 5_000, "cg": 5_000}  # with the default `max_iter`
 
@@ -41,19 +34,17 @@ def fit_ridge(
     problem: Problem,
     lam: float,
     solver: str,
-    learning_rate: float | None = None,
-    max_iter: int | None = None,
-    sigma: float | None = None,
+    learning_rate: float | None,
+    max_iter: int | None,
+    sigma: float,
 ) -> tuple[Array, dict[str, Any]]:
     """The standardised ridge coefficients, and the fields that the solver adds to the result."""
-    check_solver(solver, learning_rate, max_iter)
     penalty = problem.penalty
     if penalty.l1.any():
         raise InputError(
             f"solver={solver!r} needs a smooth objective, and the {problem.prior.estimator} has "
             "a kink at zero. Leave solver out."
         )
-    sigma = sigma or (problem.sigma if isinstance(problem.sigma, float) else problem.unit)
     ridge = lam * penalty.l2 + penalty.fixed * sigma**2 / problem.n
     cost = objective(problem, sigma, ridge, penalty.loc)
     return descend(problem, cost, solver, learning_rate, max_iter)
@@ -62,10 +53,10 @@ def fit_ridge(
 def objective(
     problem: Problem, sigma: float, ridge: Array | float = 0.0, loc: Array | float = 0.0
 ) -> Cost:
-    """The mean loss plus the penalty, with slopes in units of sd(y) where there is a sigma."""
+    """The mean loss plus the penalty, with coefficients in multiples of `problem.unit`."""
     family, unit = problem.family, problem.unit
     in_memory = None
-    if family.quadratic:
+    if problem.sums_squares:
         in_memory = problem.least_squares.as_rows()
     elif isinstance(problem.design.rows, Block):
         in_memory = problem.rows
@@ -83,11 +74,9 @@ def objective(
 
 def _loss(family: Family, coef: Array, sigma: float, rows: StandardRows) -> Array:
     """A block's loss, followed by its gradient. Linear: half the squared error."""
-    eta = rows.eta(coef)
-    score = family.derivatives(rows.y, eta if rows.outputs > 1 else eta[0], sigma)[0]
     value = log_likelihoods(family, rows, coef[None], np.array([sigma]))
-    value += rows.weights.sum() * math.log(sigma)
-    return -(sigma**2) * np.concatenate([value, rows.cross(score)])
+    value -= rows.weights.sum() * family.normaliser(sigma, family.constant)
+    return -(sigma**2) * np.concatenate([value, gradient(family, rows, coef, sigma)])
 
 
 def descend(
@@ -99,8 +88,8 @@ def descend(
     exact: Array | None = None,
 ) -> tuple[Array, dict[str, Any]]:
     """Minimise an `objective`. The `exact` solution, if known, exposes a flat valley."""
-    start, steps, unit = null_start(problem), max_iter or GRADIENT_SOLVERS[solver], problem.unit
-    found: Descent
+    steps, unit = max_iter or GRADIENT_SOLVERS[solver], problem.unit
+    start = null_start(problem) / unit
     if solver == "gd":
         try:
             found = gradient_descent(cost, start, learning_rate, steps)
@@ -108,7 +97,8 @@ def descend(
             error.cost_history *= unit**2
             raise
     else:
-        require_memory(40 * start.size**2 * (solver == "bfgs"), "BFGS", "Use solver='cg'.")
+        if solver == "bfgs":
+            require_memory(40 * start.size**2, "BFGS", "Use solver='cg'.")
         found = scipy_descent(solver.upper(), cost, start, steps)
     details: dict[str, Any] = {
         "iterations": len(found.costs) - 1,

@@ -82,6 +82,14 @@ def enter(active: Any, member: int, diagonal: float) -> None:
 
 
 @step
+def clear(active: Any) -> None:
+    """Let all members go, so that they enter a new factor."""
+    for j in active.members[: active.filled[0]]:
+        active.inside[j] = False
+    active.filled[0] = 0
+
+
+@step
 def _leave(active: Any, position: int) -> None:
     """Delete a column of the factor, and rotate neighbouring rows to make it a triangle again."""
     last, factor, members, one = active.filled[0] - 1, active.factor, active.members, index(1)

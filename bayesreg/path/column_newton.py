@@ -1,6 +1,9 @@
 """A penalised path on a few dense columns: Newton steps on the active set, in one kernel.
 
-The Hessian is that of an earlier point, for as long as extra steps cost less than a new one.
+For members A with signs s, the optimality conditions are gradient_A = lam (l1 s + l2 (b - loc)).
+Each step solves their linearisation, stops a coefficient that would change sign at zero, and admits
+those whose gradient is past its bound. The Hessian is that of an earlier point, for as long as
+extra steps cost less than a new one.
 """
 
 import math
@@ -8,15 +11,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesreg.arrays import Array, lean_kernel, step
-from bayesreg.path.active_set import descend, enter, index, measure, wants_in
+from bayesreg.arrays import Array, lean_kernel, shared, step
+from bayesreg.mle.extra_parameters import NARROWER, WIDER, sigma_step
+from bayesreg.mle.line_search import highest_accepted, line_search
+from bayesreg.path.active_set import ActiveSet, clear, descend, enter, index, measure, wants_in
+from bayesreg.path.solution import Accuracy, Stretch, sigma_settled
 from bayesreg.problem import Penalty
 
 MOST_STEPS = 300  # for one lambda
 RENEWAL = 0.3  # what a new Hessian costs for each member, in steps
 
 
-class Sample(NamedTuple):
+class Workspace(NamedTuple):
     """The training rows, and the solver's work on them.
 
     Attributes
@@ -27,14 +33,13 @@ class Sample(NamedTuple):
         Each coefficient's column and linear predictor.
     y, weights, offset : (rows,)
         The weights sum to sigma^2, which puts the likelihood on the scale of the penalty.
-    eta, score, curvature, scratch : (outputs, rows)
+    eta, score, curvature, scratch, unused : (outputs, rows)
     information : (outputs, outputs, rows)
         The weights in the Hessian that the active set has factored.
     coef, before, gradient, earlier, spare : (coefficients,)
         `before` is from before the step under way; `earlier` is the previous lambda's gradient.
     state : (5,)
-        Sigma; the factor by which the old Hessian's steps fall short; the steps lost to it; the
-        log-likelihood; and the last change in log(sigma).
+        Numbers that change, at the positions named below.
     """
 
     columns: Array
@@ -47,6 +52,7 @@ class Sample(NamedTuple):
     score: Array
     curvature: Array
     scratch: Array
+    unused: Array
     information: Array
     coef: Array
     before: Array
@@ -56,13 +62,27 @@ class Sample(NamedTuple):
     state: Array
 
 
-SIGMA, GAIN, LOST, VALUE, DRIFT = range(5)
+SIGMA = 0
+SIGMA_STEP = 1  # the next step in log(sigma)
+VALUE = 2  # of the log-likelihood, under the `weights`
+GAIN = 3  # the factor by which the old Hessian's steps fall short
+LOST = 4  # the steps that the old Hessian has cost; infinite if it must go
+
+
+class Task(NamedTuple):
+    """What stays the same along a path. `constant` is the family's, and `n` the rows' weight."""
+
+    penalty: Penalty
+    accuracy: Accuracy
+    constant: float
+    n: float
+    moves_sigma: bool
 
 
 @step
-def _products(sample: Sample, ids: Array, count: int, vectors: Array, out: Array) -> None:
+def _products(work: Workspace, ids: Array, count: int, vectors: Array, out: Array) -> None:
     """out[j] = column j times its output's vector, four at a time to keep the processor busy."""
-    columns, slot, output, last = sample.columns, sample.slot, sample.output, count - 1
+    columns, slot, output, last = work.columns, work.slot, work.output, count - 1
     for i in range(0, count, 4):
         a, b, c, d = ids[i], ids[min(i + 1, last)], ids[min(i + 2, last)], ids[min(i + 3, last)]
         slot_a, slot_b, slot_c, slot_d = slot[a], slot[b], slot[c], slot[d]
@@ -77,16 +97,16 @@ def _products(sample: Sample, ids: Array, count: int, vectors: Array, out: Array
 
 
 @step
-def _predict(sample: Sample, candidates: Array, chosen: Array) -> None:
+def _predict(work: Workspace, candidates: Array, chosen: Array) -> None:
     """Compute eta, adding four columns at a time."""
-    columns, slot, eta, coef = sample.columns, sample.slot, sample.eta, sample.coef
+    columns, slot, eta, coef = work.columns, work.slot, work.eta, work.coef
     for k in range(index(len(eta))):
         count = 0
         for j in candidates:
             chosen[count] = j
-            count += (coef[j] != 0) & (sample.output[j] == k)
+            count += (coef[j] != 0) & (work.output[j] == k)
         for row in range(index(eta.shape[1])):
-            eta[k, row] = sample.offset[row]
+            eta[k, row] = work.offset[row]
         last = count - 1
         for i in range(0, count, 4):
             a, b = chosen[i], chosen[min(i + 1, last)]
@@ -100,27 +120,36 @@ def _predict(sample: Sample, candidates: Array, chosen: Array) -> None:
 
 
 @step
-def _derive(compiled: Any, s: Sample, constant: float, score: Array) -> float:
-    return compiled(s.eta, s.y, s.weights, s.state[SIGMA], constant, score, s.curvature)
+def _derive(compiled: Any, work: Workspace, constant: float, score: Array) -> float:
+    sigma = work.state[SIGMA]
+    return compiled(work.eta, work.y, work.weights, sigma, constant, score, work.curvature)
 
 
 @step
-def _measure_information(compiled: Any, sample: Sample, constant: float) -> None:
+def _measure_sigma_step(compiled: Any, work: Workspace, constant: float) -> None:
+    eta, y, weights, sigma = work.eta, work.y, work.weights, work.state[SIGMA]
+    narrower = compiled(eta, y, weights, sigma * NARROWER, constant, work.scratch, work.unused)
+    wider = compiled(eta, y, weights, sigma * WIDER, constant, work.scratch, work.unused)
+    work.state[SIGMA_STEP] = sigma_step(narrower, work.state[VALUE], wider)
+
+
+@step
+def _measure_information(compiled: Any, work: Workspace, constant: float) -> None:
     """A family gives the diagonal. What one output does to the others' scores is measured."""
-    information, eta, nudge = sample.information, sample.eta, 1e-6
+    information, eta, nudge = work.information, work.eta, 1e-6
     outputs, rows = eta.shape
     for k in range(outputs):
         for row in range(rows):
-            information[k, k, row] = sample.curvature[k, row]
+            information[k, k, row] = work.curvature[k, row]
     for k in range(1, outputs):
         for row in range(rows):
             eta[k, row] += nudge
-        _derive(compiled, sample, constant, sample.scratch)
+        _derive(compiled, work, constant, work.scratch)
         for row in range(rows):
             eta[k, row] -= nudge
         for m in range(k):
             for row in range(rows):
-                slope = (sample.score[m, row] - sample.scratch[m, row]) / nudge
+                slope = (work.score[m, row] - work.scratch[m, row]) / nudge
                 information[k, m, row] = information[m, k, row] = slope
                 # This outweighs the error of measuring, so the Hessian stays positive.
                 information[k, k, row] += 2 * nudge * abs(slope)
@@ -128,16 +157,16 @@ def _measure_information(compiled: Any, sample: Sample, constant: float) -> None
 
 
 @step
-def _admit(sample: Sample, active: Any, j: int, ridge: float) -> None:
-    count, slot, output = active.filled[0], sample.slot[j], sample.output[j]
-    for k in range(index(len(sample.eta))):
-        for row in range(index(sample.y.size)):
-            sample.scratch[k, row] = sample.information[output, k, row] * sample.columns[slot, row]
+def _admit(work: Workspace, active: Any, j: int, ridge: float) -> None:
+    count, slot, output = active.filled[0], work.slot[j], work.output[j]
+    for k in range(index(len(work.eta))):
+        for row in range(index(work.y.size)):
+            work.scratch[k, row] = work.information[output, k, row] * work.columns[slot, row]
     active.members[count] = j
-    _products(sample, active.members, count + 1, sample.scratch, sample.spare)
+    _products(work, active.members, count + 1, work.scratch, work.spare)
     for i in range(count):
-        active.column[i] = sample.spare[active.members[i]]
-    enter(active, j, sample.spare[j] + ridge)
+        active.column[i] = work.spare[active.members[i]]
+    enter(active, j, work.spare[j] + ridge)
 
 
 @step
@@ -150,27 +179,11 @@ def _penalty(penalty: Penalty, ids: Array, coef: Array, lam: float, hold: float)
 
 
 @step
-def _move_sigma(sample: Sample, rate: float) -> float:
-    """Step towards the likeliest sigma for these residuals. Returns the change in its log."""
-    spread = 0.0
-    for row in range(sample.y.size):
-        spread += sample.score[0, row] * (sample.y[row] - sample.eta[0, row])
-    drift = rate * math.log(max(spread / sample.state[SIGMA] ** 2, 1e-4))
-    factor = math.exp(drift)
-    sample.state[SIGMA] *= factor
-    for row in range(sample.y.size):
-        sample.weights[row] *= factor * factor
-    return drift
-
-
-class Task(NamedTuple):
-    """The family's constant, the sum of the weights, `sigma_rate`, and the `Accuracy`."""
-
-    constant: float
-    n: float
-    sigma_rate: float
-    tolerance: float
-    floor: float
+def _set_sigma(work: Workspace, sigma: float) -> None:
+    factor = (sigma / work.state[SIGMA]) ** 2
+    work.state[SIGMA] = sigma
+    for row in range(work.y.size):
+        work.weights[row] *= factor
 
 
 @step
@@ -183,74 +196,89 @@ def _outsiders(active: Any, candidates: Array, chosen: Array) -> int:
 
 
 @step
-def _adapt_gain(sample: Sample, active: Any, penalty: Penalty, lam: float) -> None:
+def _adapt_gain(work: Workspace, active: Any, penalty: Penalty, lam: float) -> None:
     """Take the members' new gradient from `spare`, and compare the curvature that the step met
     with the one that it assumed (Barzilai and Borwein)."""
     assumed = met = 0.0
     for j in active.members[: active.filled[0]]:
-        move = sample.coef[j] - sample.before[j]
+        move = work.coef[j] - work.before[j]
         assumed += move * active.residual[j]
-        met += move * (sample.gradient[j] - sample.spare[j] + lam * penalty.l2[j] * move)
-        sample.gradient[j] = sample.spare[j]
+        met += move * (work.gradient[j] - work.spare[j] + lam * penalty.l2[j] * move)
+        work.gradient[j] = work.spare[j]
     if 0 < 0.5 * met < assumed < 2 * met:
-        sample.state[GAIN] = min(max(sample.state[GAIN] * assumed / met, 0.5), 3.0)
+        work.state[GAIN] = min(max(work.state[GAIN] * assumed / met, 0.5), 3.0)
+
+
+@shared
+def _attempt(
+    share: float, work: Workspace, compiled: Any, task: Task, ids: Any, origin: Any
+) -> tuple[bool, float]:
+    """Go to a share of the step, from twice that share if this is not the first attempt."""
+    (candidates, chosen), (lam, sigma, bar) = ids, origin
+    coef, state = work.coef, work.state
+    if share < 1:
+        state[LOST] = np.inf
+        for j in candidates:
+            coef[j] = (work.before[j] + coef[j]) / 2
+    if state[SIGMA_STEP]:
+        _set_sigma(work, sigma * math.exp(share * state[SIGMA_STEP]))
+    _predict(work, candidates, chosen)
+    value = _derive(compiled, work, task.constant, work.score)
+    penalty = _penalty(task.penalty, candidates, coef, lam, sigma**2 / task.n)
+    return penalty - value * (sigma / state[SIGMA]) ** 2 <= bar, value
 
 
 @step
-def _advance(compiled: Any, work: Any, candidates: Array, chosen: Array, lam: float) -> None:
-    """One step, halved until the objective falls."""
-    sample, active, penalty, task = work
-    coef, before, state = sample.coef, sample.before, sample.state
-    hold = state[SIGMA] ** 2 / task.n
-    bar = _penalty(penalty, candidates, coef, lam, hold) - state[VALUE]
-    bar += 1e-12 * (abs(bar) + abs(state[VALUE]))
+def _advance(
+    compiled: Any, work: Workspace, active: ActiveSet, task: Task, ids: Any, lam: float
+) -> None:
+    """One step of the members and of sigma, halved until the objective falls."""
+    (candidates, _), coef, state = ids, work.coef, work.state
+    penalty = _penalty(task.penalty, candidates, coef, lam, state[SIGMA] ** 2 / task.n)
+    origin = lam, state[SIGMA], highest_accepted(penalty, state[VALUE])
     for j in candidates:
-        before[j] = coef[j]
+        work.before[j] = coef[j]
     descend(active, coef, state[GAIN])
-    for _ in range(60):
-        _predict(sample, candidates, chosen)
-        state[VALUE] = _derive(compiled, sample, task.constant, sample.score)
-        if _penalty(penalty, candidates, coef, lam, hold) - state[VALUE] <= bar:
-            break
-        state[LOST] = np.inf
-        for j in candidates:
-            coef[j] = (before[j] + coef[j]) / 2
-    if task.sigma_rate:
-        state[DRIFT] = _move_sigma(sample, task.sigma_rate)
-        state[VALUE] = _derive(compiled, sample, task.constant, sample.score)
-    _products(sample, active.members, active.filled[0], sample.score, sample.spare)
-    _adapt_gain(sample, active, penalty, lam)
+    # Numba warns of a tuple of arguments that starts with a function.
+    _, state[VALUE] = line_search(_attempt, work, compiled, task, ids, origin)
+    if task.moves_sigma:
+        _measure_sigma_step(compiled, work, task.constant)
+    _products(work, active.members, active.filled[0], work.score, work.spare)
+    _adapt_gain(work, active, task.penalty, lam)
 
 
 @step
 def _solve(
-    compiled: Any, work: Any, candidates: Array, chosen: Array, lam: float, ahead: float
+    compiled: Any,
+    work: Workspace,
+    active: ActiveSet,
+    task: Task,
+    ids: Any,
+    lam: float,
+    ahead: float,
 ) -> bool:
     """Move to the solution at lambda, whose step is `ahead` times the one before, or 0 at first."""
-    sample, active, penalty, task = work
-    coef, gradient, state, previous = sample.coef, sample.gradient, sample.state, np.inf
+    (candidates, chosen), penalty, accuracy = ids, task.penalty, task.accuracy
+    coef, gradient, state, previous = work.coef, work.gradient, work.state, np.inf
     for attempt in range(MOST_STEPS):
         hold, members = state[SIGMA] ** 2 / task.n, active.members[: active.filled[0]]
         worst, strongest = measure(active, members, gradient, coef, penalty, lam, hold)
-        limit = task.tolerance * strongest + task.floor
-        still = abs(state[DRIFT]) <= task.tolerance or state[SIGMA] < task.floor
-        settled = worst <= limit and still
+        limit = accuracy.tolerance * strongest + accuracy.floor
+        settled = worst <= limit and sigma_settled(state[SIGMA], state[SIGMA_STEP], accuracy)
         if attempt > 1 and worst > limit:
             state[LOST] += np.inf if worst > 0.7 * previous else 1.0
-        worn = (
-            attempt > 0 and not settled and state[LOST] > RENEWAL * members.size / len(sample.eta)
-        )
+        price = RENEWAL * members.size / len(work.eta)
+        worn = attempt > 0 and not settled and state[LOST] > price
         renew = worn or members.size == 0 or state[LOST] == np.inf
         if renew:
-            _measure_information(compiled, sample, task.constant)
-            for j in members:
-                active.inside[j] = False
-            active.filled[0], state[LOST], state[GAIN] = 0, 0.0, 1.0
+            _measure_information(compiled, work, task.constant)
+            clear(active)
+            state[LOST], state[GAIN] = 0.0, 1.0
         previous, outside = worst, chosen[:0]
         if settled or renew or attempt < 2:
             outside = chosen[: _outsiders(active, candidates, chosen)]
             if attempt > 0:
-                _products(sample, outside, outside.size, sample.score, gradient)
+                _products(work, outside, outside.size, work.score, gradient)
             excess = measure(active, outside, gradient, coef, penalty, lam, hold)[0]
             if settled and excess <= limit:
                 return True
@@ -258,50 +286,51 @@ def _solve(
             bar = limit
             if attempt == 0 and not settled:
                 # At a new lambda, only those enter whose gradient is heading past its bound.
-                turn = (gradient[j] - sample.earlier[j]) * active.sign[j]
+                turn = (gradient[j] - work.earlier[j]) * active.sign[j]
                 bar = max(limit, -ahead * turn) if ahead else np.inf
             if wants_in(active, j, coef, bar):
                 if active.filled[0] == active.members.size:
                     return False
-                _admit(sample, active, j, lam * penalty.l2[j] + hold * penalty.fixed[j])
+                _admit(work, active, j, lam * penalty.l2[j] + hold * penalty.fixed[j])
                 previous = np.inf
         if attempt == 0:
             for j in candidates:
-                sample.earlier[j] = gradient[j]
-        _advance(compiled, work, candidates, chosen, lam)
+                work.earlier[j] = gradient[j]
+        _advance(compiled, work, active, task, ids, lam)
     return False
 
 
 @lean_kernel
 def follow(
     compiled: Any,
-    work: tuple[Sample, Any, Penalty, Task],
-    candidates: Array,
-    chosen: Array,
+    work: Workspace,
+    active: ActiveSet,
+    task: Task,
+    ids: tuple[Array, Array],
     lams: Array,
-    coefs: Array,
+    part: Stretch,
     scores: Array,
-    sigmas: Array,
 ) -> int:
     """Solve each lambda in turn, with all but the candidates held at zero.
 
-    Fills coefs (lams, candidates), sigmas, and scores (lams or 0, outputs, rows). `chosen` is
-    scratch space, one longer than `candidates`. Returns how many lambdas are solved: fewer than
-    all if the active set fills up or the steps run out.
+    `ids` holds the candidates, and scratch space that is one longer. Fills `part`, and scores
+    (lams or 0, outputs, rows). Returns how many lambdas are solved: fewer than all if the active
+    set fills up or the steps run out.
     """
-    sample, task = work[0], work[3]
-    _predict(sample, candidates, chosen)
-    sample.state[VALUE] = _derive(compiled, sample, task.constant, sample.score)
-    sample.state[DRIFT] = task.sigma_rate
-    _products(sample, candidates, candidates.size, sample.score, sample.gradient)
+    candidates, chosen = ids
+    _predict(work, candidates, chosen)
+    work.state[VALUE] = _derive(compiled, work, task.constant, work.score)
+    if task.moves_sigma:
+        _measure_sigma_step(compiled, work, task.constant)
+    _products(work, candidates, candidates.size, work.score, work.gradient)
     for k in range(lams.size):
         ahead = (lams[k] - lams[k - 1]) / (lams[k - 1] - lams[k - 2]) if k > 1 else 0.0
-        if not _solve(compiled, work, candidates, chosen, lams[k], ahead):
+        if not _solve(compiled, work, active, task, ids, lams[k], ahead):
             return k
         for i in range(candidates.size):
-            coefs[k, i] = sample.coef[candidates[i]]
-        sigmas[k] = sample.state[SIGMA]
-        for m in range(len(sample.score) if len(scores) else 0):
-            for row in range(sample.y.size):
-                scores[k, m, row] = sample.score[m, row]
+            part.coefs[k, i] = work.coef[candidates[i]]
+        part.sigmas[k] = work.state[SIGMA]
+        for m in range(len(work.score) if len(scores) else 0):
+            for row in range(work.y.size):
+                scores[k, m, row] = work.score[m, row]
     return lams.size

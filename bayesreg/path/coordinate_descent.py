@@ -1,6 +1,7 @@
 """A penalised path by coordinate descent, for sparse rows and for very large active sets.
 
-It needs no matrix of the active set's size.
+It needs no matrix of the active set's size. Each step replaces the likelihood by its quadratic
+model, and minimises that plus the penalty over one coefficient at a time, by soft thresholding.
 """
 
 from collections.abc import Generator
@@ -9,8 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.path.coordinate_kernels import Columns, Model, add_columns, multiply, sweep, weigh
-from bayesreg.path.proximal_newton import row_derivatives
+from bayesreg.mle.extra_parameters import sigma_joins_mode, sigma_step
+from bayesreg.mle.line_search import highest_accepted, line_search
+from bayesreg.path.coordinate_kernels import Columns, Parabolas, add_columns, multiply, sweep, weigh
+from bayesreg.path.proximal_newton import MIDDLE, derive
 from bayesreg.path.solution import (
     MOST_STEPS,
     Accuracy,
@@ -19,7 +22,7 @@ from bayesreg.path.solution import (
     not_converged,
     optimality,
     penalty_value,
-    sigma_rate,
+    sigma_settled,
     tolerance_for,
 )
 from bayesreg.problem import Penalty, Problem
@@ -41,7 +44,7 @@ class _Descent:
         self.order = np.argsort(np.diff(columns.starts), kind="stable")
         self.columns, self.rank = columns.take(self.order), np.argsort(self.order)
         tolerance = tolerance_for(self.columns.values.size, tolerance)
-        self.accuracy, self.rate = Accuracy.of(problem, tolerance), sigma_rate(problem)
+        self.accuracy, self.moves_sigma = Accuracy.of(problem, tolerance), sigma_joins_mode(problem)
         self.coef, self.sigma = start.coef.copy(), start.sigma
         self.evaluate()
         self.measure_gradient()
@@ -51,16 +54,20 @@ class _Descent:
         return self.sigma**2 / self.problem.n
 
     def evaluate(self) -> None:
-        """The likelihood and its derivatives in each row, on the scale of the penalty."""
+        """The log-likelihood, and its derivatives in each row on the scale of the penalty."""
         rows = self.rows
         eta = np.tile(rows.offset, (rows.outputs, 1))
         for coef, out in zip(self.coef.reshape(rows.outputs, -1), eta, strict=True):
             places = np.sort(self.rank[np.flatnonzero(coef != 0)])
             add_columns(self.columns, places, coef[self.order[places]], out)
-        found = row_derivatives(self.problem.family, rows, eta[None], np.array([self.sigma]))
-        totals, self.score, self.curvature = (self.hold * part[0] for part in found)
-        self.value = totals[0]
-        self.drift = self.rate * np.log(max(totals[1] / self.sigma**2, 1e-4))
+        given = rows.y, rows.weights[None], eta[None], np.array([self.sigma])
+        [values], [score], [curvature] = derive(self.problem.family, *given, self.moves_sigma)
+        self.value, self.score, self.curvature = (
+            values[MIDDLE],
+            self.hold * score,
+            self.hold * curvature,
+        )
+        self.sigma_step = sigma_step(*values) if self.moves_sigma else 0.0
 
     def measure_gradient(self) -> None:
         gradient = np.empty((len(self.score), self.order.size))
@@ -80,8 +87,7 @@ class _Descent:
             ids = np.flatnonzero(working)
             state = self._penalty(ids), self.coef[ids], self.gradient[ids], lam, self.hold
             worst, limit = optimality(*state, self.accuracy)
-            settled = abs(self.drift) <= self.accuracy.tolerance or self.sigma < self.accuracy.floor
-            if worst <= limit and settled:
+            if worst <= limit and sigma_settled(self.sigma, self.sigma_step, self.accuracy):
                 return
         raise not_converged(lam)
 
@@ -90,26 +96,29 @@ class _Descent:
 
     def _step(self, ids: Array, lam: float) -> Generator[None, None, None]:
         """Minimise each output's quadratic model, and halve the step until the objective falls."""
-        if self.rate:
-            self.sigma *= np.exp(self.drift)
-            self.evaluate()
         penalty, start, width = self._penalty(ids), self.coef[ids], self.problem.scaling.width
-        bar = penalty_value(penalty, start, lam, self.hold) - self.value
-        bar += 1e-12 * (abs(bar) + abs(self.value))
+        sigma, step, hold = self.sigma, self.sigma_step, self.hold
+        bar = highest_accepted(penalty_value(penalty, start, lam, hold), hold * self.value)
         ends = np.searchsorted(ids, range(width, len(self.coef), width))
         for k, own in enumerate(np.split(ids, ends)):
             if k:
                 self.evaluate()
             yield from self._minimise(k, own, lam)
-        if self.problem.family.symmetric and not penalty.l1.any():
-            # The likelihood cannot see a shift of all classes, so the penalty alone decides it.
+        if not penalty.l1.any():
+            # Where the likelihood is blind to a shift of all classes, the penalty alone decides it.
             gaps = (self.coef - self.penalty.loc).reshape(-1, width)
-            self.coef -= np.tile(gaps.mean(axis=0), len(gaps))
-        for _ in range(60):
+            self.coef -= (self.problem.family.blind @ gaps).ravel()
+        target = self.coef[ids]
+
+        def attempt(share: float) -> tuple[bool, None]:
+            self.coef[ids] = share * target + (1 - share) * start
+            self.sigma = sigma * np.exp(share * step)
             self.evaluate()
-            if penalty_value(penalty, self.coef[ids], lam, self.hold) - self.value <= bar:
-                break
-            self.coef[ids] = (start + self.coef[ids]) / 2
+            return penalty_value(
+                penalty, self.coef[ids], lam, hold
+            ) - hold * self.value <= bar, None
+
+        line_search(attempt)
 
     def _minimise(self, output: int, ids: Array, lam: float) -> Generator[None, None, None]:
         """Move some coefficients of one output to the minimum of their quadratic model."""
@@ -117,7 +126,7 @@ class _Descent:
         ids, columns = self.order[places] + output * self.order.size, self.columns.take(places)
         l1, l2, loc, fixed = self._penalty(ids)
         sums, bend = np.empty((2, ids.size))
-        model = Model(sums, bend, lam * l1, lam * l2 + self.hold * fixed, loc)
+        model = Parabolas(sums, bend, lam * l1, lam * l2 + self.hold * fixed, loc)
         coef, score = self.coef[ids], self.score[output].copy()
         curvature = np.maximum(self.curvature[output], 1e-12 * self.curvature[output].mean())
         given = columns, curvature, curvature.sum(), model
@@ -125,8 +134,8 @@ class _Descent:
         worst = sweep(*given, coef, score)
         pull = (model.bound * (coef != 0) + model.ridge * np.abs(coef - loc)).max(initial=0)
         goal = 0.8 * (self.accuracy.tolerance * pull + self.accuracy.floor)
-        # A rough model deserves no exact solution.
-        goal = max(goal, 0.02 * worst * (not self.problem.family.quadratic))
+        if not self.problem.sums_squares:  # a rough model deserves no exact solution
+            goal = max(goal, 0.02 * worst)
         coefs, scores = np.empty((HISTORY + 1, ids.size)), np.empty((HISTORY + 1, score.size))
         for k in [None] * PLAIN_SWEEPS + list(range(HISTORY + 1)) * MOST_ROUNDS:
             if worst <= goal:
@@ -141,7 +150,7 @@ class _Descent:
 
 
 def _extrapolated(
-    model: Model, curvature: Array, coefs: Array, scores: Array
+    model: Parabolas, curvature: Array, coefs: Array, scores: Array
 ) -> tuple[Array, Array]:
     """Anderson's mix of the last sweeps, if it lowers the model, or else the last of them."""
     moves = np.diff(coefs, axis=0)

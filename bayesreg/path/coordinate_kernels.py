@@ -36,7 +36,7 @@ class Columns(NamedTuple):
         return taken
 
 
-class Model(NamedTuple):
+class Parabolas(NamedTuple):
     """The quadratic model of one output, with one entry for each working column.
 
     `sums` is the stored column's product with the curvature, and `bend` the centred column's
@@ -84,7 +84,7 @@ def multiply(columns: Columns, vector: Array, total: float, places: Array, out: 
 
 
 @lean_kernel
-def weigh(columns: Columns, curvature: Array, mass: float, model: Model) -> None:
+def weigh(columns: Columns, curvature: Array, mass: float, model: Parabolas) -> None:
     """Fill in the model's `sums` and `bend`. `mass` is the sum of the curvature."""
     values, rows, starts, centre = columns
     for j in range(centre.size):
@@ -99,9 +99,13 @@ def weigh(columns: Columns, curvature: Array, mass: float, model: Model) -> None
 
 @lean_kernel
 def sweep(
-    columns: Columns, curvature: Array, mass: float, model: Model, coef: Array, score: Array
+    columns: Columns, curvature: Array, mass: float, model: Parabolas, coef: Array, score: Array
 ) -> float:
-    """Minimise over each coefficient in turn. Returns the worst violation that it met."""
+    """Minimise over each coefficient in turn. Returns the worst violation that it met.
+
+    With lean = gradient + bend * coef + ridge * loc, the minimum is at
+    sign(lean) * max(|lean| - bound, 0) / (bend + ridge).
+    """
     values, rows, starts, centre = columns
     # The model's score is score + shift * curvature, and sums to `total`.
     shift = total = worst = 0.0

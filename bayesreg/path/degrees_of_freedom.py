@@ -10,6 +10,7 @@ import scipy.sparse.linalg
 from bayesreg.arrays import Array
 from bayesreg.path.fold_problems import Trainings
 from bayesreg.problem import Problem, StandardRows
+from bayesreg.problem.likelihood import row_derivatives
 from bayesreg.problem.views import narrowed
 
 MOST_EXACT = 3000  # coefficients or rows, whichever are fewer
@@ -25,7 +26,7 @@ def effective_size(
     active = (coef != 0) | (lam * penalty.l1 == 0)
     ridge = problem.n * lam / sigma**2 * penalty.l2 + penalty.fixed
     if not ridge[active].any():
-        unseen = problem.family.symmetric * active.reshape(outputs, -1).all(axis=0).sum()
+        unseen = (outputs - problem.family.rank) * active.reshape(outputs, -1).all(axis=0).sum()
         return float(active.sum() - unseen), ()
     # A trace of ridge makes the matrix invertible where the likelihood is blind.
     ridge = np.where(ridge > 0, ridge, 1e-9 * problem.n / sigma**2)
@@ -52,9 +53,8 @@ def _shares(matrix: Array) -> float:
 
 
 def _row_information(problem: Problem, rows: StandardRows, coef: Array, sigma: float) -> Array:
-    eta = rows.eta(coef)
-    information = problem.family.derivatives(rows.y, eta if len(eta) > 1 else eta[0], sigma)[1]
-    return information.reshape(len(eta), len(eta), -1) * rows.weights
+    information = row_derivatives(problem.family, rows, coef, sigma)[1]
+    return information.reshape(rows.outputs, rows.outputs, -1) * rows.weights
 
 
 def _by_rows(problem: Problem, coef: Array, sigma: float, variances: Array) -> float:

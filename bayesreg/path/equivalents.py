@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesreg.errors import InputError, positive
+from bayesreg.families import Logistic, Multinomial, Poisson
 from bayesreg.path.fit_map import fit_map
 from bayesreg.path.fit_path import tunable_priors
 from bayesreg.problem import Problem
@@ -46,16 +47,15 @@ def _scale(problem: Problem) -> float | None:
 
 def _glmnet(problem: Problem) -> dict[str, Any] | None:
     family, prior, factors = problem.family, problem.prior, problem.settings.penalty_factors
-    shared = family.quadratic or (
-        not family.has_sigma and (family.outputs == 1 or family.symmetric)
-    )
-    if not shared or not problem.scaling.intercept:
+    has_glm = not family.sigma_moves_mode and (family.outputs == 1 or family.symmetric)
+    if not has_glm or not problem.scaling.intercept:
         return None
     # glmnet rescales the penalty factors to a mean of 1, and divides all linear ridge by sd(y).
-    lam = prior.lam * (1.0 if factors is None else np.mean(factors))
-    lam *= problem.unit if prior.l1_ratio == 0 else 1.0
+    l1, l2 = problem.mix
+    l2 *= problem.unit if problem.sums_squares else 1.0
+    lam = prior.lam * (l1 + l2) * (1.0 if factors is None else np.mean(factors))
     standardize = bool(problem.settings.standardize)
-    return {"alpha": prior.l1_ratio, "lambda": float(lam), "standardize": standardize}
+    return {"alpha": round(l1 / (l1 + l2), 14), "lambda": float(lam), "standardize": standardize}
 
 
 def _scikit_learn(problem: Problem) -> dict[str, Any] | None:
@@ -63,18 +63,18 @@ def _scikit_learn(problem: Problem) -> dict[str, Any] | None:
     family, lam, (l1, l2) = problem.family, problem.prior.lam, problem.mix
     if problem.settings.penalty_factors is not None:
         return None
-    if family.quadratic and not l1:
+    if problem.sums_squares and not l1:
         return {"estimator": "Ridge", "alpha": problem.n * lam}
-    if family.quadratic and not l2:
+    if problem.sums_squares and not l2:
         return {"estimator": "Lasso", "alpha": lam}
-    if family.quadratic:
+    if problem.sums_squares:
         return {"estimator": "ElasticNet", "alpha": lam * (l1 + l2), "l1_ratio": l1 / (l1 + l2)}
-    if family.outcome in ("binary", "successes", "classes"):
+    if isinstance(family, Logistic | Multinomial):
         # Only SAGA fits an L1 penalty and leaves the intercept free.
         solver = {"solver": "saga", "max_iter": 10_000} if l1 else {}
         strength = {"C": 1 / (problem.n * lam)} if _takes_c() else {"alpha": problem.n * lam}
         return {"estimator": "LogisticRegression", **strength, "l1_ratio": l1, **solver}
-    if family.outcome == "count" and not l1:
+    if isinstance(family, Poisson) and not l1:
         return {"estimator": "PoissonRegressor", "alpha": lam}
     return None
 

@@ -8,6 +8,7 @@ import numpy as np
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError, listing
 from bayesreg.mle.aliasing import aliased
+from bayesreg.mle.extra_parameters import known_sigma, sigma_joins_mle, sigma_joins_mode
 from bayesreg.mle.fit_mle import fit_mle
 from bayesreg.mle.goodness_of_fit import make_estimate
 from bayesreg.mle.teaching_solvers import check_solver, fit_ridge
@@ -15,7 +16,7 @@ from bayesreg.path.degrees_of_freedom import effective_size
 from bayesreg.path.fit_path import refuse_unsettled, require_mode, symmetrised
 from bayesreg.path.fold_problems import Trainings
 from bayesreg.path.joint_mode import joint_sigma, with_sigma
-from bayesreg.path.solution import EXACT_TOLERANCE, learns_sigma
+from bayesreg.path.solution import EXACT_TOLERANCE
 from bayesreg.path.solve_paths import solve_paths
 from bayesreg.path.weak_mode import fit_weak_mode
 from bayesreg.priors import Weak
@@ -44,14 +45,14 @@ def fit_map(
     refuse_unsettled(problem, 1.0 if prior.lam is None else prior.lam)
     trainings, lam = _with_lambda(problem)
     lams, fixed = np.array([lam]), trainings.whole
-    sigma = fixed.sigma if isinstance(fixed.sigma, float) else 1.0
+    sigma = known_sigma(fixed, 1.0)
     details: dict[str, Any] = {}
-    if solver == "auto" or learns_sigma(fixed):
+    if solver == "auto" or sigma_joins_mode(fixed):
         [solution] = solve_paths(trainings, lams, EXACT_TOLERANCE)
         coef, sigma = symmetrised(problem, solution, lams).last(problem.scaling)
     if solver != "auto":
         coef, details = fit_ridge(problem, lam, solver, learning_rate, max_iter, sigma)
-    if sigma < 1e-11 * problem.unit and learns_sigma(fixed) and not problem.family.quadratic:
+    if sigma < 1e-11 * problem.unit and sigma_joins_mle(fixed):
         raise InputError(
             "most rows fit exactly, so the likeliest sigma is zero. Give sigma= a value, or use "
             "the linear family."
@@ -68,9 +69,8 @@ def _ties(problem: Problem, coef: Array) -> tuple[str, ...]:
     width = problem.scaling.width
     if problem.prior.l1_ratio != 1 or width > min(problem.n - 1, MOST_CHECKED):
         return ()
-    repeats = np.array(problem.labels)[:width][
-        aliased(problem, np.ones(problem.size, bool))[:width]
-    ]
+    repeated = aliased(problem, np.ones(problem.size, bool))[:width]
+    repeats = np.array(problem.labels)[:width][repeated]
     note = (
         f"Other columns add up to {listing(repeats)}, so the LASSO's choice among these dependent "
         "columns may not be unique. Its predictions are."
@@ -83,7 +83,7 @@ def _with_lambda(problem: Problem) -> tuple[Trainings, float]:
     prior = problem.prior
     if prior.scale is None:
         return Trainings.alone(problem), prior.lam
-    if isinstance(problem.sigma, float):
+    if not problem.fits_sigma:
         return Trainings.alone(problem), problem.lam_for_scale(prior.scale, problem.sigma)
     trainings = Trainings.alone(with_sigma(problem, problem.unit))
     sigma = joint_sigma(problem, trainings)

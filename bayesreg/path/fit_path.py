@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.errors import InputError, listing
-from bayesreg.mle.aliasing import aliased
-from bayesreg.mle.separation import FREE_REMEDY, refuse_separation
+from bayesreg.errors import InputError
+from bayesreg.mle.separation import refuse_unidentified
 from bayesreg.path.fold_problems import Trainings
 from bayesreg.path.grid import checked_grid, default_grid
 from bayesreg.path.solution import Solution
@@ -55,31 +54,25 @@ def tunable_priors(prior: Any) -> list[Any]:
 
 def unpenalised(problem: Problem, lam: float) -> Array:
     """Which coefficients no prior holds, at this lambda."""
-    return ~(problem.penalty.shrunk & (lam > 0)) & (problem.penalty.fixed == 0)
+    return problem.penalty.flat if lam > 0 else problem.penalty.fixed == 0
 
 
 def refuse_unsettled(problem: Problem, lam: float) -> None:
-    """Refuse unpenalised terms that have no single best value."""
-    free = unpenalised(problem, lam)
-    slopes = free[int(problem.scaling.intercept) : problem.scaling.width].any()
-    if slopes and (tied := aliased(problem, free)).any():
-        names = listing(np.array(problem.labels)[tied])
-        raise InputError(f"other unpenalised columns add up to {names}. {FREE_REMEDY}")
-    if slopes or problem.family.outputs == 1:
-        refuse_separation(problem, free)
+    """Refuse terms that have no single best value at this lambda."""
+    refuse_unidentified(problem, unpenalised(problem, lam))
 
 
 def symmetrised(problem: Problem, solution: Solution, lams: Array) -> Solution:
     """Where only differences between classes count, make unpenalised coefficients sum to zero."""
-    if not problem.family.symmetric:
+    if not (blind := problem.family.blind).any():
         return solution
     scaling = solution.scaling
     coefs = solution.coefs.reshape(len(lams), scaling.outputs, scaling.width).copy()
     columns = solution.stretch(problem.scaling).ids[: scaling.width]
     free = np.where(lams[:, None] > 0, *(unpenalised(problem, lam)[columns] for lam in (1, 0)))
-    coefs -= coefs.mean(axis=1, keepdims=True) * free[:, None]
+    coefs -= blind @ coefs * free[:, None]
     if scaling.intercept and free[0, 0]:
-        coefs[..., 0] += (coefs[..., 1:] @ (scaling.centre / scaling.scale)).mean(1, keepdims=True)
+        coefs[..., 0] += coefs[..., 1:] @ (scaling.centre / scaling.scale) @ blind
     return solution._replace(coefs=coefs.reshape(len(lams), -1))
 
 

@@ -14,7 +14,7 @@ from bayesreg.data.rows import BLOCK_CELLS, Block, Rows
 from bayesreg.data.summary import Summary
 from bayesreg.errors import InputError
 from bayesreg.machine import free_memory, in_threads, require_memory
-from bayesreg.path.solution import learns_sigma
+from bayesreg.mle.extra_parameters import sigma_joins_mode
 from bayesreg.priors import Prior
 from bayesreg.problem import Problem, Scaling
 
@@ -109,7 +109,7 @@ class Trainings:
     @classmethod
     def folded(cls, problem: Problem, rows: Rows, count: int) -> "Trainings":
         """From one pass over rows whose fold labels run from 0 to `count` - 1."""
-        work = partial(_summarise, problem.family.has_sigma, _sums_up(problem, count))
+        work = partial(_summarise, problem.scaling.additive, _sums_up(problem, count))
         found: dict[int, Summary] = {}
         for fold, summary in each_fold(rows, work):
             found[fold] = found[fold] + summary if fold in found else summary
@@ -185,7 +185,7 @@ def _total(summaries: Iterator[Summary]) -> Summary:
 
 def _sums_up(problem: Problem, folds: int) -> bool:
     """Whether Gram matrices give the answer, and are the quickest way to it."""
-    if not problem.family.quadratic or learns_sigma(problem):
+    if not problem.sums_squares or sigma_joins_mode(problem):
         return False
     rows = problem.design.rows
     columns = rows.X.shape[1] if isinstance(rows, Block) else len(problem.design.encoder.columns)

@@ -1,4 +1,7 @@
-"""Penalised least squares from a Gram matrix, so that the number of rows drops out."""
+"""Penalised least squares from a Gram matrix, so that the number of rows drops out.
+
+The gradient is linear - gram @ b, so one step of the active set is exact until a sign changes.
+"""
 
 from typing import Any
 
@@ -6,7 +9,7 @@ import numpy as np
 import scipy.linalg
 
 from bayesreg.arrays import Array, lean_kernel
-from bayesreg.path.active_set import ActiveSet, descend, enter, index, measure, wants_in
+from bayesreg.path.active_set import ActiveSet, clear, descend, enter, index, measure, wants_in
 from bayesreg.path.solution import MOST_STEPS, Accuracy, not_converged
 from bayesreg.problem import Penalty
 
@@ -68,9 +71,7 @@ def _follow(
                 return k
             # The factor holds the ridge of an earlier lambda, until that slows the descent.
             if attempt % 4 == 3 and worst > 0.01 * before:
-                active.filled[0] = 0
-                for j in range(size):
-                    active.inside[j] = False
+                clear(active)
             before = worst if attempt % 4 == 1 else before
             # At a new lambda, the members move first: that settles most who seem to want in.
             bar = np.inf if attempt == 0 else limit

@@ -1,18 +1,17 @@
 """The lambdas of a path: the user's, or a default grid that is free of the data's units."""
 
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.data.rows import Block
 from bayesreg.errors import InputError, number
-from bayesreg.families import Family
 from bayesreg.path.fold_problems import Trainings
 from bayesreg.path.solution import EXACT_TOLERANCE
 from bayesreg.path.solve_paths import solve_paths
-from bayesreg.problem import Problem, Scaling
+from bayesreg.problem import Problem
+from bayesreg.problem.likelihood import gradient
 from bayesreg.problem.views import narrowed
 
 POINTS = 100
@@ -55,12 +54,11 @@ def extension(lams: Array) -> Array:
 def _ridge_range(problem: Problem) -> tuple[float, float]:
     """Far above the sum of the eigenvalues of X'X / n, and far below their mean."""
     family, l2 = problem.family, problem.penalty.l2[: problem.scaling.width]
-    variances, information = 1 / l2[l2 > 0], 1.0
-    if family.outputs > 1:
-        information = (1 - 1 / family.outputs) / family.outputs
-    elif not family.has_sigma:
-        mean = problem.moments[1].mean
-        information = float(family.derivatives(mean, family.link(mean))[1][0])
+    variances = 1 / l2[l2 > 0]
+    # Against y's own scale, as under least squares, a row's information is 1.
+    information = (
+        1.0 if problem.scaling.additive else family.null_information(problem.moments[1].mean)
+    )
     smallest = variances.min() * max(variances.size / problem.n, 1)
     return 100 * information * variances.sum(), 1e-3 * information * smallest
 
@@ -75,11 +73,6 @@ def _null_gradient(trainings: Trainings) -> Array:
     if trainings.summed_up:
         gram = problem.scaling.gram(trainings.summaries[-1])
         return gram[-1, :-1] - gram[:-1, :-1] @ coef
-    work = partial(_gradient, problem.family, problem.scaling, coef, sigma)
-    return reduce(np.add, trainings.rows.map(work)) * sigma**2 / problem.n
-
-
-def _gradient(family: Family, scaling: Scaling, coef: Array, sigma: float, block: Block) -> Array:
-    rows = scaling.standardise(block)
-    eta = rows.eta(coef)
-    return rows.cross(family.derivatives(rows.y, eta if len(eta) > 1 else eta[0], sigma)[0])
+    family, standardise = problem.family, problem.scaling.standardise
+    parts = trainings.rows.map(lambda block: gradient(family, standardise(block), coef, sigma))
+    return reduce(np.add, parts) * sigma**2 / problem.n

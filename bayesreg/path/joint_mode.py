@@ -6,25 +6,23 @@ where the slopes explain y and one where all is noise, so the search visits the 
 
 import math
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesreg.arrays import Array
 from bayesreg.errors import InputError
-from bayesreg.families import Family, Parameters
+from bayesreg.mle.extra_parameters import NEIGHBOURS, sigma_derivatives
 from bayesreg.path.fold_problems import Trainings
 from bayesreg.path.solution import EXACT_TOLERANCE, Solution, penalty_value
 from bayesreg.path.solve_paths import solve_paths
 from bayesreg.priors import ScalePrior
 from bayesreg.priors.scales import folded_log_density
-from bayesreg.problem import Problem, StandardRows
+from bayesreg.problem import Problem
 
 STRIDE = math.log(1.5)
 
 
-class Point(NamedTuple):
+class ProfilePoint(NamedTuple):
     """The log posterior at one sigma, its derivative in log(sigma), and the prior's pull there."""
 
     height: float
@@ -59,7 +57,7 @@ def joint_sigma(problem: Problem, trainings: Trainings) -> float:
             raise refusal
         below = curve.at(upper - STRIDE)
         if below.slope > 0 >= above.slope:
-            peaks.append(brentq(lambda x: curve.at(x).slope, upper - STRIDE, upper, xtol=1e-13))
+            peaks.append(brentq(lambda x: curve.at(x).slope, upper - STRIDE, upper, xtol=1e-10))
         above, upper = below, upper - STRIDE
     return math.exp(max(peaks, key=lambda peak: curve.at(peak).height))
 
@@ -68,14 +66,14 @@ class _Curve:
     def __init__(self, problem: Problem, trainings: Trainings) -> None:
         self.problem, self.trainings = problem, trainings
         self.latest: list[Solution] | None = None
-        self.points: dict[float, Point] = {}
+        self.points: dict[float, ProfilePoint] = {}
 
-    def at(self, log_sigma: float) -> Point:
+    def at(self, log_sigma: float) -> ProfilePoint:
         if log_sigma not in self.points:
             self.points[log_sigma] = self._measure(math.exp(log_sigma))
         return self.points[log_sigma]
 
-    def _measure(self, sigma: float) -> Point:
+    def _measure(self, sigma: float) -> ProfilePoint:
         problem, penalty, n = self.problem, self.problem.penalty, self.problem.n
         lam, trainings = problem.lam_for_scale(problem.prior.scale, sigma), self.trainings
         fixed = replace(trainings, problems=[with_sigma(problem, sigma)])
@@ -84,21 +82,14 @@ class _Curve:
         self.latest, coef = [solution], solution.last(problem.scaling).coef
         if trainings.summed_up:
             squares = n * solution.mean_square(trainings.summaries[0])[0] / sigma**2
-            height = -squares / 2 - n * math.log(sigma)
+            height, score = -squares / 2 - n * math.log(sigma), squares - n
         else:
-            sums = problem.each_block(partial(_sums, problem.family, coef, sigma))
-            height, squares = np.sum(list(sums), axis=0)
+            coefs, sigmas = np.array([coef] * len(NEIGHBOURS)), sigma * np.array(NEIGHBOURS)
+            narrower, height, wider = problem.log_likelihood(coefs, sigmas)
+            score = sigma_derivatives(narrower, height, wider)[0]
         height -= n / sigma**2 * penalty_value(penalty, coef, lam, sigma**2 / n)
         density, slope = 0.0, 0.0
         if isinstance(prior := problem.sigma, ScalePrior):
             density, slope = folded_log_density(sigma / prior.scale, prior.heavy_tailed)
         pull = lam * (penalty.l1 + penalty.l2 * np.abs(coef - penalty.loc)).max(initial=0)
-        return Point(height + density, squares - n + slope, pull)
-
-
-def _sums(family: Family, coef: Array, sigma: float, rows: StandardRows) -> Array:
-    """The log-likelihood, and n more than its derivative in log(sigma)."""
-    eta = rows.eta(coef)[0]
-    score = family.derivatives(rows.y, eta, sigma)[0]
-    terms = [family.log_density(rows.y, Parameters(eta, sigma)), score * (rows.y - eta)]
-    return np.array(terms) @ rows.weights
+        return ProfilePoint(height + density, score + slope, pull)

@@ -4,10 +4,12 @@ Each step minimises a quadratic model of the likelihood plus the penalty. All fo
 steps together, so that one pass, of two matrix products, serves them all.
 """
 
+import math
 import operator
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import cache, partial, reduce
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +18,8 @@ from bayesreg.arrays import Array, kernel
 from bayesreg.data.rows import Block
 from bayesreg.families import Family
 from bayesreg.machine import in_threads, require_memory
+from bayesreg.mle.extra_parameters import NARROWER, WIDER, sigma_joins_mode, sigma_step
+from bayesreg.mle.line_search import highest_accepted, line_search
 from bayesreg.path.fold_problems import Basis, Trainings
 from bayesreg.path.gram_solver import Quadratic
 from bayesreg.path.solution import (
@@ -27,25 +31,27 @@ from bayesreg.path.solution import (
     not_converged,
     optimality,
     penalty_value,
-    sigma_rate,
+    sigma_settled,
     tolerance_for,
 )
-from bayesreg.problem import Problem, Scaling, StandardRows
+from bayesreg.problem import Scaling, StandardRows
+from bayesreg.problem.likelihood import row_derivatives
 
 MOST_FOR_SECANTS = 150  # coefficients; past this, factoring at every step costs more than it saves
+BELOW, MIDDLE, ABOVE = range(3)  # of the log-likelihoods at neighbouring sigmas
 
 
-class Request(NamedTuple):
+class Query(NamedTuple):
     coef: Array
     sigma: float
     hessian: bool
 
 
 class Reply(NamedTuple):
-    """Of sigma^2 times the mean log-likelihood. `spread` is mean(score * residual)."""
+    """The log-likelihood and Newton's step in log(sigma); the rest is times sigma^2 / n."""
 
     value: float
-    spread: float
+    sigma_step: float
     gradient: Array
     hessian: Any  # None unless it was asked for
 
@@ -58,12 +64,9 @@ def solve_by_passes(
     require_memory(size, "Newton's method", "Use fewer folds or columns.")
     rows = len(trainings.rows) if isinstance(trainings.rows, Block) else trainings.whole.n
     tolerance = tolerance_for(rows * trainings.whole.scaling.width, tolerance)
-    solvers = [
-        _follow(problem, lams, Accuracy.of(problem, tolerance), start)
-        for problem, start in zip(trainings.problems, starts, strict=True)
-    ]
-    requests = {fold: next(solver) for fold, solver in enumerate(solvers)}
     passes, solutions = Passes(trainings), {}
+    solvers = [_follow(passes, fold, lams, tolerance, start) for fold, start in enumerate(starts)]
+    requests = {fold: next(solver) for fold, solver in enumerate(solvers)}
     while requests:
         for fold, reply in passes.answer(requests).items():
             try:
@@ -75,33 +78,37 @@ def solve_by_passes(
 
 
 def _follow(
-    problem: Problem, lams: Array, accuracy: Accuracy, start: Start
-) -> Generator[Request, Reply, Solution]:
-    penalty, rate, (coef, sigma) = problem.penalty, sigma_rate(problem), start
+    passes: "Passes", fold: int, lams: Array, tolerance: float, start: Start
+) -> Generator[Query, Reply, Solution]:
+    """One problem's path. It yields the points at which the shared passes are to measure it."""
+    problem, (coef, sigma) = passes.problems[fold], start
+    penalty, accuracy = problem.penalty, Accuracy.of(problem, tolerance)
     coefs, sigmas = np.empty((len(lams), len(coef))), np.empty(len(lams))
-    finer = Accuracy(min(accuracy.tolerance, PATH_TOLERANCE) / 10, accuracy.floor)
-    at = yield Request(coef, sigma, True)
+    finer = Accuracy(min(tolerance, PATH_TOLERANCE) / 10, accuracy.floor)
+
+    def attempt(share: float, asked: Query, reply: Reply) -> tuple[bool, tuple[Query, Reply]]:
+        if share < 1:  # this is rare, so it has a pass of its own
+            nearer = coef + share * (asked.coef - coef)
+            asked = Query(nearer, sigma * math.exp(share * at.sigma_step), True)
+            reply = passes.answer({fold: asked})[fold]
+        bar = highest_accepted(penalty_value(penalty, coef, lam, hold), hold * at.value)
+        reached = penalty_value(penalty, asked.coef, lam, hold) - hold * reply.value
+        return reached <= bar, (asked, reply)
+
+    at = yield Query(coef, sigma, True)
     model = Quadratic(at.hessian, penalty)
     for k, lam in enumerate(lams):
         before = np.inf
-        for attempt in range(MOST_STEPS):
-            hold, drift = sigma**2 / problem.n, rate * np.log(max(at.spread, 1e-4))
+        for steps in range(MOST_STEPS):
+            hold = sigma**2 / problem.n
             worst, limit = optimality(penalty, coef, at.gradient, lam, hold, accuracy)
             linear = at.gradient + model.gram @ coef
             target = model.minimise(linear, lams[k : k + 1], hold, finer, coef.copy())[0]
-            if worst <= limit and (abs(drift) <= accuracy.tolerance or sigma <= accuracy.floor):
+            if worst <= limit and sigma_settled(sigma, at.sigma_step, accuracy):
                 break
-            sigma *= np.exp(drift)
-            slow = bool(rate) or (attempt > 1 and worst > 0.1 * before) or len(lams) == 1
-            bar = penalty_value(penalty, coef, lam, hold) - at.value
-            trial = yield Request(target, sigma, slow)
-            # Where sigma moves, the values cannot be compared, but the model bounds the loss.
-            for _ in range(0 if rate else 60):
-                reached = penalty_value(penalty, target, lam, hold) - trial.value
-                if reached <= bar + 1e-12 * (abs(bar) + abs(at.value)):
-                    break
-                target = (coef + target) / 2
-                trial = yield Request(target, sigma, True)
+            slow = passes.moves_sigma or (steps > 1 and worst > 0.1 * before) or len(lams) == 1
+            asked = Query(target, sigma * math.exp(at.sigma_step), slow)
+            _, ((target, sigma, _), trial) = line_search(attempt, asked, (yield asked))
             if trial.hessian is not None:
                 model = Quadratic(trial.hessian, penalty)
             elif len(coef) <= MOST_FOR_SECANTS:
@@ -130,6 +137,7 @@ class Passes:
 
     def __init__(self, trainings: Trainings) -> None:
         self.problems, self.family = trainings.problems, trainings.whole.family
+        self.moves_sigma = sigma_joins_mode(trainings.whole)
         rows, scaling = trainings.rows, trainings.whole.scaling
         self.bases = [Basis.between(problem.scaling, scaling) for problem in self.problems]
         self.visit: Callable[..., Iterator[Any]]
@@ -139,14 +147,14 @@ class Passes:
         else:
             self.visit = lambda work: rows.map(partial(_labelled, scaling, work))
 
-    def answer(self, requests: dict[int, Request]) -> dict[int, Reply]:
+    def answer(self, requests: dict[int, Query]) -> dict[int, Reply]:
         """One pass, for the problems that ask."""
         coefs = np.array([self.bases[k].to_whole(asked.coef) for k, asked in requests.items()])
         sigmas = np.array([asked.sigma for asked in requests.values()])
         wanted = [i for i, asked in enumerate(requests.values()) if asked.hessian]
         left_out = np.array([k if k < len(self.problems) - 1 else -2 for k in requests])
-        work = partial(_measure, self.family, coefs, sigmas, left_out, wanted)
-        totals, gradients, hessians = reduce(
+        work = partial(_measure, self.family, self.moves_sigma, coefs, sigmas, left_out, wanted)
+        values, gradients, hessians = reduce(
             lambda a, b: tuple(map(operator.add, a, b)), self.visit(work)
         )
         replies = {}
@@ -156,7 +164,8 @@ class Passes:
             if i in wanted:
                 hessian = factor * pull_back(pull_back(hessians[wanted.index(i)]).T)
             gradient = factor * pull_back(gradients[i])
-            replies[fold] = Reply(factor * totals[i, 0], totals[i, 1] / n, gradient, hessian)
+            step = sigma_step(*values[i]) if self.moves_sigma else 0.0
+            replies[fold] = Reply(values[i, MIDDLE], step, gradient, hessian)
         return replies
 
 
@@ -167,6 +176,7 @@ def _labelled(scaling: Scaling, work: Callable[..., Any], block: Block) -> Any:
 
 def _measure(
     family: Family,
+    moves_sigma: bool,
     coefs: Array,
     sigmas: Array,
     left_out: Array,
@@ -174,53 +184,62 @@ def _measure(
     rows: StandardRows,
     folds: Array,
 ) -> tuple[Array, Array, Array]:
-    """One block's share of the totals, the gradients and the wanted Hessians."""
-    eta = np.ascontiguousarray(rows.eta(coefs))
-    totals, score, curvature = row_derivatives(family, rows, eta, sigmas, folds, left_out)
+    """One block's share of the log-likelihoods, the gradients and the wanted Hessians."""
+    eta, weights = (
+        np.ascontiguousarray(rows.eta(coefs)),
+        rows.weights * (folds != left_out[:, None]),
+    )
+    values, score, curvature = derive(family, rows.y, weights, eta, sigmas, moves_sigma)
     gradients = (score.reshape(-1, len(folds)) @ rows.Z).reshape(coefs.shape)
-    hessians = np.empty((len(wanted), coefs.shape[1], coefs.shape[1]))
-    for hessian, i in zip(hessians, wanted, strict=True):
-        if family.outputs == 1:
-            hessian[:] = replace(rows, weights=curvature[i, 0]).gram()
-        else:
-            hessian[:] = rows.gram(family.derivatives(rows.y, eta[i])[1] * (folds != left_out[i]))
-    return totals, gradients, hessians
+    hessians = [
+        _hessian(family, replace(rows, weights=weights[i]), coefs[i], sigmas[i], curvature[i])
+        for i in wanted
+    ]
+    return values, gradients, np.array(hessians)
 
 
-def row_derivatives(
-    family: Family, rows: StandardRows, eta: Array, sigmas: Array, *labels: Array
+def _hessian(family: Family, rows: StandardRows, coef: Array, sigma: float, own: Array) -> Array:
+    """The compiled loop gives each output's `own` curvature, and the family that between them."""
+    blocks = np.empty((rows.outputs, rows.Z.shape[1]) * 2)
+    information = cache(lambda: row_derivatives(family, rows, coef, sigma)[1])
+    for k, curvature in enumerate(own):
+        blocks[k, :, k] = replace(rows, weights=curvature).gram()
+    for k, m in combinations(range(rows.outputs), 2):  # classes compete, so these are negative
+        blocks[k, :, m] = blocks[m, :, k] = -rows.gram(-information()[k, m])
+    return blocks.reshape(coef.size, coef.size)
+
+
+def derive(
+    family: Family, y: Array, weights: Array, eta: Array, sigmas: Array, moves_sigma: bool
 ) -> tuple[Array, Array, Array]:
-    """For (problems, outputs, rows) eta: the log-likelihood beside sum(score * residual), the
-    weighted scores and the curvatures. `labels` are the rows' folds and each problem's own."""
-    folds, left_out = labels or (np.zeros(len(rows.y), np.int64), np.ones(len(eta), np.int64))
-    score, curvature, totals = np.empty_like(eta), np.empty_like(eta), np.zeros((len(eta), 2))
-    outcome = rows.y, rows.weights, folds, left_out, np.empty(len(folds))
-    compiled = family.compiled_derivatives()
-    _derive(compiled, eta, *outcome, sigmas, family.constant, score, curvature, totals)
-    return totals, score, curvature
+    """Run the family's compiled loop for (problems, rows) weights, and eta with its outputs.
+
+    Returns (problems, 3) log-likelihoods, of which only the `MIDDLE` is filled unless sigma moves,
+    and the weighted scores and curvatures, in the shape of eta.
+    """
+    found = np.zeros((len(eta), 3)), np.empty_like(eta), np.empty_like(eta)
+    compiled = family.compiled("derivatives")
+    _derive(compiled, family.constant, y, weights, eta, sigmas, moves_sigma, found)
+    return found
 
 
 @kernel
 def _derive(
     compiled: Any,
-    eta: Array,
+    constant: float,
     y: Array,
     weights: Array,
-    folds: Array,
-    left_out: Array,
-    kept: Array,
+    eta: Array,
     sigmas: Array,
-    constant: float,
-    score: Array,
-    curvature: Array,
-    totals: Array,
+    moves_sigma: bool,
+    found: tuple[Array, Array, Array],
 ) -> None:
-    """eta, score and curvature are (problems, outputs, rows)."""
+    values, score, curvature = found
     for k in range(len(eta)):
-        for i in range(y.size):
-            kept[i] = weights[i] if folds[i] != left_out[k] else 0.0
-        totals[k, 0] = compiled(eta[k], y, kept, sigmas[k], constant, score[k], curvature[k])
-        spread = 0.0
-        for i in range(y.size):
-            spread += score[k, 0, i] * (y[i] - eta[k, 0, i])
-        totals[k, 1] = spread
+        # The middle comes last, so that its derivatives are the ones that stay.
+        for place, multiple in ((BELOW, NARROWER), (ABOVE, WIDER), (MIDDLE, 1.0)):
+            if moves_sigma or place == MIDDLE:
+                sigma = multiple * sigmas[k]
+                values[k, place] = compiled(
+                    eta[k], y, weights[k], sigma, constant, score[k], curvature[k]
+                )

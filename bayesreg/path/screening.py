@@ -15,10 +15,11 @@ import scipy.sparse
 from bayesreg.arrays import Array, lean_kernel
 from bayesreg.data.rows import Block
 from bayesreg.machine import in_threads, require_memory
+from bayesreg.mle.extra_parameters import sigma_joins_mode
 from bayesreg.path.active_set import ActiveSet, index
-from bayesreg.path.column_newton import Sample, Task, follow
+from bayesreg.path.column_newton import GAIN, SIGMA, Task, Workspace, follow
 from bayesreg.path.fold_problems import Basis
-from bayesreg.path.solution import Accuracy, Start, Stretch, sigma_rate
+from bayesreg.path.solution import Accuracy, Start, Stretch
 from bayesreg.problem import Problem
 
 MOST_ACTIVE = 1500
@@ -37,7 +38,7 @@ class Conversion(NamedTuple):
     shift: Array
 
 
-class Matrix:
+class SharedRows:
     """The rows that all training sets share."""
 
     def __init__(self, whole: Problem, block: Block) -> None:
@@ -78,9 +79,8 @@ def _round(X: Array, places: Array, centre: Array, inverse: Array, first: int, o
         start = first + tile * TILE
         for row in range(len(X)):
             for j in range(index(max(start, 0)), index(min(start + TILE, places.size))):
-                out[tile, row, index(j - index(start))] = (X[row, places[j]] - centre[j]) * inverse[
-                    j
-                ]
+                value = (X[row, places[j]] - centre[j]) * inverse[j]
+                out[tile, row, index(j - index(start))] = value
 
 
 @lean_kernel
@@ -108,24 +108,24 @@ class Screened:
     """The solver of one training set, which leaves out the rows of one fold."""
 
     def __init__(
-        self, problem: Problem, matrix: Matrix, fold: int, tolerance: float, start: Start
+        self, problem: Problem, matrix: SharedRows, fold: int, tolerance: float, start: Start
     ) -> None:
         self.problem, self.matrix, block = problem, matrix, matrix.block
         labels = np.full(len(block), -1) if block.fold is None else block.fold
         self.rows = np.flatnonzero(labels != fold).astype(np.uint64)
-        self.sample = self._sample(start)
+        self.work = self._workspace(start)
         self.active = ActiveSet.empty(problem.size, min(problem.size, MOST_ACTIVE))
-        accuracy = Accuracy.of(problem, tolerance)
-        self.task = Task(problem.family.constant, problem.n, sigma_rate(problem), *accuracy)
+        accuracy, moves_sigma = Accuracy.of(problem, tolerance), sigma_joins_mode(problem)
+        self.task = Task(problem.penalty, accuracy, problem.family.constant, problem.n, moves_sigma)
         self.places = np.flatnonzero(problem.scaling.used).astype(np.uint64)
         self.filled = int(problem.scaling.intercept)
         self.gathered = np.arange(problem.scaling.width) < self.filled
 
-    def _sample(self, start: Start) -> Sample:
+    def _workspace(self, start: Start) -> Workspace:
         problem, block, count = self.problem, self.matrix.block, len(self.rows)
         outputs, width = problem.family.outputs, problem.scaling.width
         # Rows without weight fill the last vector.
-        space = _aligned(3 + 4 * outputs + outputs**2, -(-count // 16) * 16)
+        space = _aligned(3 + (5 + outputs) * outputs, -(-count // 16) * 16)
         space[:] = 0
         y, weights, offset = space[:3]
         y[:count] = block.response[self.rows] - problem.scaling.y_centre
@@ -134,27 +134,16 @@ class Screened:
             offset[:count] = block.offset[self.rows]
         columns = _aligned(width, len(y))
         columns[: problem.scaling.intercept] = 1
-        eta, score, curvature, scratch = space[3 : 3 + 4 * outputs].reshape(4, outputs, -1)
-        before, gradient, earlier, spare = np.zeros((4, problem.size))
-        return Sample(
-            columns,
-            np.zeros(problem.size, np.uint64),
-            np.arange(outputs, dtype=np.uint64).repeat(width),
-            y,
-            weights,
-            offset,
-            eta,
-            score,
-            curvature,
-            scratch,
-            space[3 + 4 * outputs :].reshape(outputs, outputs, -1),
-            start.coef.copy(),
-            before,
-            gradient,
-            earlier,
-            spare,
-            np.array([start.sigma, 1.0, 0.0, 0.0, 0.0]),
+        by_output = space[3:].reshape(5 + outputs, outputs, -1)
+        slot = np.zeros(problem.size, np.uint64)
+        output = np.arange(outputs, dtype=np.uint64).repeat(width)
+        rows, vectors = (
+            (y, weights, offset, *by_output[:5], by_output[5:]),
+            np.zeros((5, problem.size)),
         )
+        work = Workspace._make((columns, slot, output, *rows, *vectors, np.zeros(5)))
+        work.coef[:], work.state[SIGMA], work.state[GAIN] = start.coef, start.sigma, 1.0
+        return work
 
     def solve(self, lams: Array) -> Generator[None, None, list[Stretch]]:
         """The path, or as much of it as has an active set that is small enough to factor."""
@@ -163,7 +152,7 @@ class Screened:
         free = self.problem.penalty.l1 == 0
         likely = free if screens else np.ones(free.size, bool)
         while done < len(lams):
-            chosen = likely | free | self.active.inside | (self.sample.coef != 0)
+            chosen = likely | free | self.active.inside | (self.work.coef != 0)
             batch = lams[done : done + (self._batch(chosen) if parts or not screens else 1)]
             part, scores, solved = self._follow(chosen, batch)
             good = solved
@@ -183,26 +172,18 @@ class Screened:
         return int(min(max(2e8 / work, 1), BATCH if self.matrix.screens else 100))
 
     def _follow(self, chosen: Array, lams: Array) -> tuple[Stretch, Array, int]:
-        sample, scaling, ids = self.sample, self.problem.scaling, np.flatnonzero(chosen)
+        work, scaling, ids = self.work, self.problem.scaling, np.flatnonzero(chosen)
         new = np.flatnonzero(chosen.reshape(scaling.outputs, -1).any(axis=0) & ~self.gathered)
         slopes, slots = new - scaling.intercept, np.arange(self.filled, self.filled + new.size)
         given = self.places[slopes], scaling.centre[slopes], scaling.scale[slopes]
-        _gather(self.matrix.X, self.rows, *given, sample.columns[self.filled :])
-        sample.slot.reshape(scaling.outputs, -1)[:, new] = slots
+        _gather(self.matrix.X, self.rows, *given, work.columns[self.filled :])
+        work.slot.reshape(scaling.outputs, -1)[:, new] = slots
         self.gathered[new], self.filled = True, self.filled + new.size
         part = Stretch(ids, np.empty((len(lams), ids.size)), np.empty(len(lams)))
-        scores = np.empty((len(lams) * self.matrix.screens, *sample.eta.shape))
-        compiled = self.problem.family.compiled_derivatives()
-        state = compiled, (sample, self.active, self.problem.penalty, self.task)
-        solved = follow(
-            *state,
-            ids.view(np.uint64),
-            np.empty(ids.size + 1, np.uint64),
-            lams,
-            part.coefs,
-            scores,
-            part.sigmas,
-        )
+        scores = np.empty((len(lams) * self.matrix.screens, *work.eta.shape))
+        compiled = self.problem.family.compiled("derivatives")
+        candidates = ids.view(np.uint64), np.empty(ids.size + 1, np.uint64)
+        solved = follow(compiled, work, self.active, self.task, candidates, lams, part, scores)
         return part, scores, solved
 
     @cached_property
@@ -218,7 +199,7 @@ class Screened:
         """How many of these solutions hold for all columns, and which columns to try next."""
         (count, outputs, _), rows = scores.shape, len(self.matrix.X)
         # Divided by lambda, the scores fit single precision whatever the units of y.
-        lams = np.maximum(lams, self.task.floor)
+        lams = np.maximum(lams, self.task.accuracy.floor)
         spread = np.zeros((count, outputs, rows), np.float32)
         spread[..., self.rows] = scores[..., : len(self.rows)] / lams[:count, None, None]
         products = self.matrix.products(spread.reshape(-1, rows)).reshape(count, outputs, -1)

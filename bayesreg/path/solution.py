@@ -1,4 +1,9 @@
-"""What the solvers of a penalised path share: when to stop, and the form of the answer."""
+"""What the solvers of a penalised path share: when to stop, and the form of the answer.
+
+They minimise `penalty_value` - hold * log-likelihood, where hold = sigma^2 / n. A sigma that the
+mode depends on is the likeliest for the mode's own coefficients. It moves along with them, and
+within one step `hold` stays as it is, so that the line search has one objective to lower.
+"""
 
 import math
 from collections.abc import Generator, Sequence
@@ -7,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesreg.arrays import Array
+from bayesreg.arrays import Array, shared
 from bayesreg.data.summary import Summary
 from bayesreg.errors import InputError
 from bayesreg.problem import Penalty, Problem, Scaling
@@ -29,7 +34,7 @@ class Accuracy(NamedTuple):
     def of(cls, problem: Problem, tolerance: float) -> "Accuracy":
         y = problem.moments[1]
         size = math.hypot(y.sd[0], y.mean[0] - problem.scaling.y_centre)
-        return cls(tolerance, 1e-13 * (size or problem.unit))
+        return cls(tolerance, 1e-13 * (size * score_per_unit(problem) or problem.unit))
 
 
 class Solution(NamedTuple):
@@ -109,19 +114,21 @@ def tolerance_for(values: float, tolerance: float) -> float:
     return LARGE_TOLERANCE if values > MANY_VALUES and tolerance == PATH_TOLERANCE else tolerance
 
 
-def learns_sigma(problem: Problem) -> bool:
-    """Whether the mode depends on a sigma that must be found along with it."""
-    if not problem.family.has_sigma or isinstance(problem.settings.sigma, float):
-        return False
-    return not problem.family.quadratic or problem.settings.intercept.scale is not None
+def score_per_unit(problem: Problem) -> float:
+    """How much sigma^2 times the null model's score grows with y. For a canonical link, 1."""
+    family, y, sigma = problem.family, problem.moments[1], problem.unit
+    if problem.scaling.additive or y.constant[0]:
+        return 1.0
+    eta = family.predictors(np.full((family.outputs, 1), family.null_eta(y.mean)))
+    return float(
+        np.abs(family.derivatives(y.mean + y.sd, eta, sigma)[0]).max() * sigma**2 / y.sd[0]
+    )
 
 
-def sigma_rate(problem: Problem) -> float:
-    """The step in log(sigma) for each unit of log(mean(score * residual)), or 0 if it is fixed.
-
-    In a location-scale family that mean is 1 at the likeliest sigma, and this step is Newton's.
-    """
-    return 1 / problem.family.fit_sigma(np.ones(1), np.ones(1))[1] if learns_sigma(problem) else 0.0
+@shared
+def sigma_settled(sigma: float, step: float, accuracy: Accuracy) -> bool:
+    """Whether the next step in log(sigma) is negligible, or an exact fit has left no sigma."""
+    return abs(step) <= accuracy.tolerance or sigma <= accuracy.floor
 
 
 def penalty_value(penalty: Penalty, coef: Array, lam: float, hold: float) -> float:

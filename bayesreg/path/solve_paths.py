@@ -13,13 +13,21 @@ from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
 from bayesreg.data.summary import Summary
 from bayesreg.machine import in_threads, single_threaded_blas
+from bayesreg.mle.extra_parameters import known_sigma
 from bayesreg.mle.newton import null_start
 from bayesreg.path.coordinate_descent import solve_by_coordinates
 from bayesreg.path.fold_problems import Trainings
 from bayesreg.path.gram_solver import Quadratic, ridge_path
 from bayesreg.path.proximal_newton import solve_by_passes
-from bayesreg.path.screening import MOST_ACTIVE, Matrix, Screened
-from bayesreg.path.solution import PATH_TOLERANCE, Accuracy, Solution, Solving, Start
+from bayesreg.path.screening import MOST_ACTIVE, Screened, SharedRows
+from bayesreg.path.solution import (
+    PATH_TOLERANCE,
+    Accuracy,
+    Solution,
+    Solving,
+    Start,
+    score_per_unit,
+)
 from bayesreg.priors import Gaussian
 from bayesreg.problem import Problem
 
@@ -53,7 +61,7 @@ def solve_paths(
     shrunk = penalty.shrunk.sum() / outputs
     if dense and not penalty.l1.any() and len(rows) < min(shrunk, 2 * MOST_ACTIVE / outputs):
         return _finish([_in_row_space(problem, lams, tolerance) for problem in problems])
-    matrix = Matrix(whole, rows) if dense and (penalty.l1 == 0).sum() <= MOST_ACTIVE else None
+    matrix = SharedRows(whole, rows) if dense and (penalty.l1 == 0).sum() <= MOST_ACTIVE else None
     grid = _with_steps(whole, lams, after is None)
     solutions = _finish(
         [
@@ -67,7 +75,7 @@ def solve_paths(
 
 def _null_starts(trainings: Trainings) -> list[Start]:
     whole = trainings.whole
-    sigma = whole.sigma if isinstance(whole.sigma, float) else whole.unit
+    sigma = known_sigma(whole, whole.unit)
     intercepts = null_start(whole).reshape(whole.family.outputs, -1)[:, :1]
     firsts = (np.arange(problem.scaling.width) == 0 for problem in trainings.problems)
     return [Start((intercepts * first).ravel(), sigma) for first in firsts]
@@ -86,8 +94,9 @@ def _with_steps(problem: Problem, lams: Array, from_null: bool) -> Array:
     l1 = problem.penalty.l1
     if not l1.any():
         return lams
-    # No standardised column's gradient exceeds sd(y).
-    top = max(problem.moments[1].sd[0] / np.median(l1[l1 > 0]), lams[0]) if from_null else lams[0]
+    # No standardised column's gradient exceeds the sd of the score.
+    steepest = problem.moments[1].sd[0] * score_per_unit(problem)
+    top = max(steepest / np.median(l1[l1 > 0]), lams[0]) if from_null else lams[0]
     steps = [lams]
     for high, low in pairwise(np.maximum([top, *lams], 1e-6 * top)):
         if low < WIDEST_STEP * high:
@@ -117,7 +126,12 @@ def _from_summary(
 
 
 def _in_memory(
-    problem: Problem, matrix: Matrix | None, fold: int, start: Start, lams: Array, tolerance: float
+    problem: Problem,
+    matrix: SharedRows | None,
+    fold: int,
+    start: Start,
+    lams: Array,
+    tolerance: float,
 ) -> Solving:
     """By Newton's method for as long as the active set can be factored, then by coordinates."""
     parts = []
@@ -132,12 +146,9 @@ def _in_memory(
 
 def _in_row_space(problem: Problem, lams: Array, tolerance: float) -> Solving:
     """Ridge slopes lie in the span of the rows, so a wide problem equals a square one."""
-    scaling, block, first = (
-        problem.scaling,
-        problem.design.rows.collect(),
-        problem.scaling.intercept,
-    )
-    l2, loc = (part[first : scaling.width] for part in problem.penalty[1:3])
+    scaling, block, penalty = problem.scaling, problem.design.rows.collect(), problem.penalty
+    first = int(scaling.intercept)
+    l2, loc = penalty.l2[first : scaling.width], penalty.loc[first : scaling.width]
     Z = scaling.standardise(block).dense[:, first:]
     free, centre = Z[:, l2 == 0], Z @ loc
     root = np.divide(1, np.sqrt(l2), out=np.zeros(l2.size), where=l2 > 0)

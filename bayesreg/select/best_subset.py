@@ -11,8 +11,9 @@ from bayesreg.errors import InputError, count, listing, unknown
 from bayesreg.evaluate.folds import fold_labels
 from bayesreg.evaluate.scores import standard_error
 from bayesreg.families import Parameters
+from bayesreg.mle.extra_parameters import known_sigma
 from bayesreg.mle.fit_mle import REMEDY, fit_mle
-from bayesreg.mle.goodness_of_fit import goodness, make_estimate
+from bayesreg.mle.goodness_of_fit import goodness, log_likelihood_of_deviance, make_estimate
 from bayesreg.mle.separation import SeparationError
 from bayesreg.problem import Problem
 from bayesreg.problem.views import narrowed
@@ -26,6 +27,7 @@ MOST_COLUMNS = 200
 # In pauses of the search, each about a tenth of a second of work on a few hundred rows.
 PATIENCE_FOR_EVERY_SIZE = 20
 PATIENCE = 400
+TIE = 1e-6  # in AIC or BIC
 USE_THE_LASSO = "Use the LASSO: prior=br.Laplace() and map()."
 
 
@@ -64,12 +66,8 @@ def _check(problem: Problem, criterion: str) -> None:
     if not isinstance(criterion, str) or criterion not in CRITERIA:
         raise unknown("criterion", criterion, CRITERIA)
     family, encoder = problem.family, problem.design.encoder
-    if family.has_sigma and not family.quadratic:
-        raise InputError(
-            f"the {family.name} likelihood can have several maxima, so no search of its subsets "
-            f"is sure to be exact. {USE_THE_LASSO}"
-        )
-    most = MOST_TERMS[family.quadratic]
+    family.require("best_subset")
+    most = MOST_TERMS[problem.sums_squares]
     if len(encoder.terms) > most or len(encoder.columns) > MOST_COLUMNS:
         raise InputError(
             f"best subset takes at most {most} terms and {MOST_COLUMNS} columns in the "
@@ -98,10 +96,14 @@ def _search(
             every_size = False
             _keep_to_winners(fits.problem, best, price)
         if pauses >= PATIENCE:
-            other = "criterion='bic' or " * (price is None)
+            remedy = (
+                "a smaller max_size"
+                if price is not None
+                else "criterion='bic' or a smaller max_size"
+            )
             raise InputError(
                 "so many subsets fit about equally well that the search would take too long. "
-                f"Try {other}a smaller max_size. Or u{USE_THE_LASSO[1:]}"
+                f"Try {remedy}. Or use the LASSO: prior=br.Laplace() and map()."
             )
     if price is not None and not every_size:
         sizes = [_keep_to_winners(fits.problem, best, price)]
@@ -113,15 +115,23 @@ def _search(
 
 def _keep_to_winners(problem: Problem, best: Best, price: float) -> int:
     """Lower each size's loss to what would tie with the leader; return the leader's size."""
-    family, known = problem.family, problem.sigma
-    prices = price * (family.outputs - family.symmetric) * np.arange(len(best.losses))
-    if isinstance(known, float):
-        criteria = best.losses / known**2 + prices
-        ties = (criteria.min() + 1e-6 - prices) * known**2
-    else:
-        criteria = problem.n * np.log(np.maximum(best.losses, 1e-300)) + prices
-        ties = np.exp((criteria.min() + 1e-6 - prices) / problem.n)
-    np.minimum(best.losses, ties, out=best.losses)
+    prices = price * problem.family.rank * np.arange(len(best.losses))
+    if not problem.fits_sigma:
+        dispersion = known_sigma(problem, 1.0) ** 2
+        criteria = best.losses / dispersion + prices
+        np.minimum(best.losses, (criteria.min() + TIE - prices) * dispersion, out=best.losses)
+        return int(criteria.argmin())
+    from scipy.optimize import newton
+
+    def criterion(log_loss: float, added: float) -> float:
+        """Close to n * log(loss) + a constant, which it is for least squares."""
+        return added - 2 * log_likelihood_of_deviance(problem, math.exp(log_loss))
+
+    logs = np.log(np.maximum(best.losses, 1e-200))
+    criteria = np.array(list(map(criterion, logs, prices)))
+    for size in np.flatnonzero(criteria > criteria.min() + 2 * TIE):
+        added = prices[size] - criteria.min() - TIE
+        best.losses[size] = math.exp(newton(criterion, logs[size], args=(added,), tol=1e-9))
     return int(criteria.argmin())
 
 
@@ -129,7 +139,7 @@ def _table(fits: SubsetFits, subsets: dict[int, int], observations: float) -> pd
     problem, family = fits.problem, fits.problem.family
     measures = pd.DataFrame([goodness(problem, fits.coef(subset)) for subset in subsets.values()])
     columns = np.array(list(subsets)) + problem.scaling.intercept
-    df = columns * (family.outputs - family.symmetric) + (not isinstance(problem.sigma, float))
+    df = columns * family.rank + problem.fits_sigma
     table = {
         "deviance": measures["deviance"],
         "aic": 2 * df - 2 * measures["log_likelihood"],
@@ -157,9 +167,7 @@ def _held_out_losses(problem: Problem, held_out: Array, largest: int) -> Array:
     subsets = _search(fits, min(largest, len(fits.order)))[0]
     coefs = np.array([fits.coef(subset) for subset in subsets.values()])
     rows, family = train.scaling.standardise(block), problem.family
-    eta, y = rows.eta(coefs), rows.y if family.has_sigma else block.y
+    y = block.y + (rows.y - block.response)  # shifted as the scaling shifts it, with its trials
     trials = 1.0 if block.trials is None else block.trials
-    losses = family.unit_deviance(
-        y, Parameters(eta if family.outputs > 1 else eta[:, 0], 1, trials)
-    )
+    losses = family.unit_deviance(y, Parameters(family.predictors(rows.eta(coefs)), 1, trials))
     return losses[np.searchsorted(list(subsets), np.arange(largest + 1), side="right") - 1]

@@ -1,6 +1,6 @@
 """Project a posterior onto a few columns: fit them to its predictions in place of the outcome.
 
-Under a canonical link, that minimises the Kullback-Leibler divergence from the full model.
+In an exponential family, that minimises the Kullback-Leibler divergence from the full model.
 """
 
 from dataclasses import dataclass, replace
@@ -11,11 +11,14 @@ import numpy as np
 import scipy.linalg
 
 from bayesreg.arrays import Array
+from bayesreg.families import Parameters
 from bayesreg.machine import in_threads
+from bayesreg.mle.extra_parameters import has_dispersion
 from bayesreg.mle.newton import Ascent, ascend, null_start
 from bayesreg.problem import Problem, StandardRows
-from bayesreg.problem.likelihood import curvature
+from bayesreg.problem.likelihood import curvature, row_derivatives
 from bayesreg.problem.views import term_columns
+from bayesreg.select.subset_fits import rows_by_column
 
 RIDGE = 1e-10  # for each row: it keeps the projection onto aliased columns finite
 # Of the terms whose quadratic approximation promises this share of the best gain, a few are fitted.
@@ -78,9 +81,7 @@ class Projector:
 
     @cached_property
     def _rows(self) -> StandardRows:
-        if self.problem.family.quadratic:
-            return self.problem.least_squares.as_rows()
-        return replace(self.problem.rows, Z=np.asfortranarray(self.problem.rows.dense))
+        return rows_by_column(self.problem)
 
     @cached_property
     def _columns(self) -> dict[str, Array]:
@@ -97,22 +98,33 @@ class Projector:
 
     @cached_property
     def _prediction(self) -> tuple[Array, float]:
-        """The posterior mean of each row's mean, and their average posterior variance."""
-        rows = self._rows
+        """The posterior mean of each row's mean, and the draws' mean unit deviance from it.
+
+        From any fixed point, their mean deviance is that much more than the deviance of their mean.
+        """
+        rows, centre = self._rows, [self.coefs.mean(axis=0)]
         used = self.coefs[spaced(len(self.coefs), affordable_draws(len(rows.y)))]
-        total, squares = np.zeros(len(rows.y)), 0.0
+        total, deviance = np.zeros(len(rows.y)), 0.0
         for batch in np.array_split(used, -(-len(used) // 50)):
             means = self.problem.family.mean(rows.eta(batch)[:, 0])
-            total, squares = total + means.sum(axis=0), squares + (means**2 @ rows.weights).sum()
+            total, deviance = (
+                total + means.sum(axis=0),
+                deviance + self._missed(means, centre).sum(),
+            )
         mean = total / len(used)
-        return mean, float(squares / len(used) - mean**2 @ rows.weights) / self.problem.n
+        return mean, deviance / len(used) - self._missed(mean, centre)[0]
+
+    def _missed(self, means: Array, coefs: list[Array]) -> Array:
+        """The mean unit deviance of some means from these fits, where a dispersion takes it up."""
+        family, rows = self.problem.family, self._rows
+        if not has_dispersion(family):
+            return np.zeros(len(coefs))
+        at = Parameters(family.predictors(rows.eta(np.array(coefs))))
+        return family.unit_deviance(means, at) @ rows.weights / self.problem.n
 
     def _sigma(self, variance: float, coefs: list[Array], mean: Array) -> Array:
         """A submodel's noise takes up what it fails to predict."""
-        if not self.problem.family.has_sigma:
-            return np.ones(len(coefs))
-        missed = self._rows.eta(np.array(coefs))[:, 0] - mean
-        return np.sqrt(max(variance, 0) + missed**2 @ self._rows.weights / self.problem.n)
+        return np.sqrt(np.maximum(variance + self._missed(mean, coefs), 0))
 
     def _fit(self, columns: Array, mean: Array, start: Array) -> Ascent:
         return self._climb(replace(self._rows, Z=self._rows.Z[:, columns]), mean, start)
@@ -130,9 +142,8 @@ class Projector:
         self, ready: dict[str, Array], columns: Array, fit: Ascent, coef: Array
     ) -> list[str]:
         """The terms with the largest score statistics, which are the exact gains if linear."""
-        rows, family = self._rows, self.problem.family
-        eta, Z = rows.eta(coef)[0], rows.Z
-        score, information = family.derivatives(self._prediction[0], eta, self.problem.unit)
+        problem, rows, Z = self.problem, replace(self._rows, y=self._prediction[0]), self._rows.Z
+        score, information = row_derivatives(problem.family, rows, coef, problem.unit)
         gradient, weights = rows.cross(score), rows.weights * information
         lower = np.linalg.cholesky(fit.curvature.information + self._ridge * np.eye(len(columns)))
         known = scipy.linalg.solve_triangular(lower, (Z[:, columns].T * weights) @ Z, lower=True)
@@ -141,12 +152,11 @@ class Projector:
 
         def jointly(at: Array) -> Array:
             block = (Z[:, at].T * weights) @ Z[:, at] - known[:, at].T @ known[:, at]
-            return gradient[at] @ np.linalg.solve(
-                block + self._ridge * np.eye(len(at)), gradient[at]
-            )
+            block += self._ridge * np.eye(len(at))
+            return gradient[at] @ np.linalg.solve(block, gradient[at])
 
         gains = np.array([singly[at[0]] if len(at) == 1 else jointly(at) for at in ready.values()])
-        first = np.argsort(-gains, kind="stable")[: 1 if family.quadratic else MOST_FITTED]
+        first = np.argsort(-gains, kind="stable")[: 1 if problem.sums_squares else MOST_FITTED]
         names = list(ready)
         return [names[k] for k in first if gains[k] >= CLOSE * gains[first[0]] or k == first[0]]
 

@@ -7,10 +7,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from bayesreg.arrays import Array
+from bayesreg.mle.goodness_of_fit import goodness
 from bayesreg.mle.newton import ascend, invertible, null_start
 from bayesreg.problem import Problem, StandardRows
 from bayesreg.problem.likelihood import curvature
-from bayesreg.problem.views import narrowed, term_columns
+from bayesreg.problem.views import term_columns
 from bayesreg.select.subset_pivots import sweep_search
 from bayesreg.select.subset_search import Best, Fitted, Terms, search
 
@@ -21,7 +22,7 @@ RIDGE = 1e-12  # for each row: it keeps the fit of an aliased or separating subs
 
 @dataclass(frozen=True, eq=False)
 class SubsetFits:
-    """A problem's terms, and their fits. The loss is the RSS, or -2 log-likelihood."""
+    """A problem's terms, and their fits. The loss is the deviance: for least squares, the RSS."""
 
     problem: Problem
 
@@ -54,7 +55,7 @@ class SubsetFits:
 
     def search(self, best: Best) -> Iterator[None]:
         """Fill `best` with the best set of terms of each size. Pause now and then."""
-        if self.problem.family.quadratic and len(self.order):
+        if self.problem.sums_squares and len(self.order):
             rows, first = self._rows, int(self.problem.scaling.intercept)
             table = np.c_[rows.Z[:, :first], rows.Z[:, self.order], rows.y]
             triangle = np.linalg.qr(table * np.sqrt(rows.weights[0]), mode="r")[first:, first:]
@@ -72,18 +73,17 @@ class SubsetFits:
         problem, keep = self.problem, self.mask(subset)
         kept = np.tile(keep, problem.family.outputs)
         rows, ridge = replace(self._rows, Z=self._rows.Z[:, keep]), RIDGE * problem.n
-        if problem.family.quadratic:
+        if problem.sums_squares:
             found = np.linalg.lstsq(rows.Z, rows.y, rcond=1e-13)[0]
             loss, information = rows.weights @ (rows.y - rows.Z @ found) ** 2, rows.gram()
         else:
-            smaller = narrowed(problem, keep) if problem.family.symmetric else problem
             evaluate = partial(curvature, problem.family, rows)
             for start in (self._start(kept, larger), self._null[kept]):
-                ascent = ascend(smaller, evaluate, start, ridge, tolerance=1e-7)
+                ascent = ascend(problem, evaluate, start, ridge, tolerance=1e-7)
                 if ascent.converged:
                     break
-            found, loss = ascent.coef, -2 * ascent.curvature.value
-            information = invertible(smaller, ascent.curvature.information)
+            found, loss = ascent.coef, self._deviance_at_zero - 2 * ascent.curvature.value
+            information = invertible(problem, ascent.curvature.information)
         covariance = np.linalg.inv(information + ridge * np.eye(len(found)))
         coef, harm = np.zeros((2, problem.size))
         coef[kept], harm[kept] = found, found**2 / np.diag(covariance)
@@ -98,14 +98,25 @@ class SubsetFits:
         covariance = larger.covariance[:, ~stays]
         shift = covariance[stays] @ np.linalg.lstsq(covariance[~stays], coef[~stays])[0]
         start = coef[stays] - shift
-        return start if np.abs(start).max(initial=0) < 10 else self._null[kept]
+        return start if np.abs(start - self._null[kept]).max(initial=0) < 10 else self._null[kept]
 
     @cached_property
     def _null(self) -> Array:
         return null_start(self.problem)
 
     @cached_property
+    def _deviance_at_zero(self) -> float:
+        """What a log-likelihood of zero, at sigma = 1 and less its constants, would amount to."""
+        value = curvature(self.problem.family, self._rows, self._null).value
+        return goodness(self.problem, self._null).deviance + 2 * value
+
+    @cached_property
     def _rows(self) -> StandardRows:
-        if self.problem.family.quadratic:
-            return self.problem.least_squares.as_rows()
-        return replace(self.problem.rows, Z=np.asfortranarray(self.problem.rows.dense))
+        return rows_by_column(self.problem)
+
+
+def rows_by_column(problem: Problem) -> StandardRows:
+    """The fewest rows that give the likelihood, dense, and laid out for taking columns."""
+    if problem.sums_squares:
+        return problem.least_squares.as_rows()
+    return replace(problem.rows, Z=np.asfortranarray(problem.rows.dense))

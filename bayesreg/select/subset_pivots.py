@@ -7,6 +7,7 @@ The same pivot adds a column to the first and takes one from the second.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,19 @@ from bayesreg.arrays import Array, kernel, step
 from bayesreg.select.subset_search import Best, Terms, compiled_record
 
 NODES_BETWEEN_PAUSES = 300_000
+
+
+class Node(NamedTuple):
+    """A row of the stack."""
+
+    inside: int  # the set of terms that are in
+    undecided: int  # and of those that are open
+    size: int  # the number of columns that are in
+    forward: int  # where the parent's two matrices are
+    backward: int
+    place: int  # where this node may write its own
+    term: int  # the one just decided; -1 at the root
+    taken: int  # whether it is in
 
 
 def sweep_search(triangle: Array, terms: Terms, best: Best) -> Iterator[None]:
@@ -24,8 +38,9 @@ def sweep_search(triangle: Array, terms: Terms, best: Best) -> Iterator[None]:
     matrices = np.zeros((count + 2, *triangle.shape))
     matrices[0] = triangle.T @ triangle
     matrices[1] = np.block([[inverse @ inverse.T, coef[:, None]], [coef, -squares]])
-    stack = np.zeros((2 * count + 2, 8), np.int64)
-    stack[0] = 0, (1 << count) - 1, 0, 0, 1, 1, -1, 1
+    stack = np.zeros((2 * count + 2, len(Node._fields)), np.int64)
+    everything = (1 << count) - 1
+    stack[0] = Node(0, everything, size=0, forward=0, backward=1, place=1, term=-1, taken=1)
     height = 1
     while height := _advance(matrices, stack, height, terms, best, NODES_BETWEEN_PAUSES):
         yield
@@ -35,11 +50,7 @@ def sweep_search(triangle: Array, terms: Terms, best: Best) -> Iterator[None]:
 def _advance(
     matrices: Array, stack: Array, height: int, terms: Terms, best: Best, nodes: int
 ) -> int:
-    """Visit some nodes, depth first, and return the height of the stack.
-
-    A row of the stack holds the sets that are in and open, the number of columns in, the places of
-    the parent's `forward` and `backward`, a free place, the term just decided and whether it is in.
-    """
+    """Visit some nodes, depth first, and return the height of the stack."""
     starts, needs, y = terms.starts, terms.needs, matrices.shape[1] - 1
     rows = np.empty(y + 1, np.int64)
     for _ in range(nodes):
@@ -78,7 +89,7 @@ def _advance(
 
 @step
 def _push(stack: Array, height: int, node: tuple[int, ...]) -> None:
-    for field in range(8):
+    for field in range(len(node)):
         stack[height, field] = node[field]
 
 

@@ -10,22 +10,19 @@ import numpy as np
 
 from bayesreg.arrays import Array
 from bayesreg.data.rows import Block, Rows
-from bayesreg.errors import InputError, number
+from bayesreg.errors import number
 from bayesreg.mle.fit_mle import fit_mle
 from bayesreg.mle.goodness_of_fit import make_estimate
 from bayesreg.mle.separation import SeparationError
 from bayesreg.problem import Problem, Settings, StandardRows
+from bayesreg.problem.likelihood import row_derivatives
 from bayesreg.problem.views import intercept_only
 from bayesreg.results.point_fit import PointFit
 
 
 def fit_unit_weights(problem: Problem, threshold: float | None = None) -> PointFit:
     """Sum the standardised predictors with their signs, and fit the outcome on that sum."""
-    if problem.family.outputs > 1:
-        raise InputError(
-            "unit weights give one score, which cannot tell more than two classes apart. "
-            "Use a Gaussian prior's map() as the baseline."
-        )
+    problem.family.require("unit_weights")
     threshold = None if threshold is None else number("threshold", threshold, 0, 1)
     null = fit_mle(intercept_only(problem))
     if threshold is None:
@@ -39,12 +36,12 @@ def fit_unit_weights(problem: Problem, threshold: float | None = None) -> PointF
     note = (
         f"The weight is +1 for {(signs > 0).sum():,} and -1 for {(signs < 0).sum():,} of the "
         f"standardised predictors, whose correlation with the outcome is beyond {threshold:.3g}. "
-        f"Their sum has the slope {factor:.4g}{' (Firth)' * (fit.method == 'Firth')}. "
+        f"Their sum has the slope {factor:.4g}{' (Firth)' if fit.method == 'Firth' else ''}. "
         "AIC and BIC do not count the choice of signs."
     )
     coef = problem.scaling.to_standard(np.r_[intercept, factor * weights + 0.0])
-    options: dict[str, Any] = {"lam": 0.0, "df": fit.df, "sigma": fit.sigma, "notes": (note,)}
-    return make_estimate(problem, coef, method="unit weights", **options)
+    options: dict[str, Any] = {"df": fit.df, "sigma": fit.sigma or 1.0, "notes": (note,)}
+    return make_estimate(problem, coef, method="unit weights", lam=0.0, **options)
 
 
 def _correlations(problem: Problem, null: PointFit) -> Array:
@@ -52,7 +49,7 @@ def _correlations(problem: Problem, null: PointFit) -> Array:
     coef = problem.scaling.to_standard(np.nan_to_num(null.values))
 
     def sums(rows: StandardRows) -> Array:
-        score = problem.family.derivatives(rows.y, rows.eta(coef)[0], null.sigma or 1.0)[0]
+        score = row_derivatives(problem.family, rows, coef, null.sigma or 1.0)[0]
         return np.r_[rows.cross(score), rows.weights @ score**2]
 
     totals = np.sum(list(problem.each_block(sums)), axis=0)
