@@ -24,18 +24,11 @@ def calibration(rows: Forecast, weights: Array | None = None) -> list[Groups]:
     """The groups of each class, or a single set for any other outcome."""
     weights = rows.weights if weights is None else weights
     trials = np.ones(len(weights)) if rows.trials is None else rows.trials
-    if rows.family.outputs > 1:
-        pairs = [(mean, 1.0 * (rows.y == k)) for k, mean in enumerate(rows.mean)]
-    else:
-        pairs = [(rows.mean, rows.response)]
-    return [_groups(mean, y, _variance(rows, mean, y), weights, trials) for mean, y in pairs]
-
-
-def _variance(rows: Forecast, mean: Array, y: Array) -> Array:
-    """Of the outcome of one trial, if the model is right."""
-    if rows.family.has_sigma:
-        return np.full(len(y), np.average((y - mean) ** 2, weights=rows.weights))
-    return mean if rows.family.outcome == "count" else mean * (1 - mean)
+    response = rows.family.response
+    return [
+        _groups(mean, y, response.trial_variance(y, mean, rows.weights), weights, trials)
+        for mean, y in response.against_means(rows.response, rows.mean)
+    ]
 
 
 def _groups(mean: Array, y: Array, variance: Array, weights: Array, trials: Array) -> Groups:

@@ -15,13 +15,13 @@ from bayesreg.evaluate.scores import Forecast
 from bayesreg.problem import Problem
 from bayesreg.results.describe import FEW_ROWS
 from bayesreg.results.fit import Fit
-from bayesreg.results.mixture import Mixture, Part
+from bayesreg.results.mixture import RowBatch
 from bayesreg.results.posterior_sample import PosteriorSample
 
 AnyFit = TypeVar("AnyFit", bound=Fit)
 
 MOST_ROWS = 4000
-_CDF_DRAWS = 500  # a cdf is dear, and this many draws place a row well enough
+_CDF_DRAWS = 500  # a cdf is slow, and this many draws place a row well enough
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +99,7 @@ def effective_weights(fit: Fit, block: Block, total: int) -> Array:
 
 def is_flexible(fit: Fit, block: Block) -> bool:
     """Whether the fit has the freedom to follow single rows."""
-    rank = fit.family.outputs - fit.family.symmetric
+    rank = fit.family.rank
     slopes = getattr(fit, "df", rank * len(fit.encoder.names)) - rank * fit.encoder.intercept
     return fit.n * block.weights.sum() / block.exposure.sum() < FEW_ROWS * slopes
 
@@ -110,7 +110,7 @@ def obstacle(fit: Fit) -> str:
         return "The checks against the data need draws that have converged."
     if fit.problem is None:
         return "The fit was saved without its rows. Load it with br.load(path, data=...)."
-    if fit.family.has_sigma and not fit.parameter_draws()[1].mean() > 1e-7 * fit.problem.unit:
+    if not fit.parameter_draws()[1].mean() > 1e-7 * fit.problem.unit:
         return "The fit passes through every row, which leaves no errors to check."
     return ""
 
@@ -156,16 +156,5 @@ def on_some_rows(fit: AnyFit, most: int = MOST_ROWS) -> AnyFit:
     return replace(fit, problem=replace(problem, design=some))
 
 
-def steps(mixture: Mixture, y: Array) -> tuple[Array, Array]:
-    """P(Y < y) and P(Y <= y)."""
-    reached = mixture.cdf(y)
-    return reached - (0 if mixture.family.has_sigma else np.exp(mixture.log_density(y))), reached
-
-
-def _placed(part: Part) -> Array:
-    whole = part.mixture
-    some = slice(None, None, max(len(whole.at.eta) // _CDF_DRAWS, 1))
-    at = whole.at._replace(eta=whole.at.eta[some], sigma=np.asarray(whole.at.sigma)[some])
-    weights = None if whole.weights is None else whole.weights[some] + 1e-300
-    fewer = Mixture(whole.family, at, None if weights is None else weights / weights.sum(axis=0))
-    return np.array([*steps(fewer, part.rows.y), whole.variance()])
+def _placed(part: RowBatch) -> Array:
+    return np.array([*part.mixture.thinned(_CDF_DRAWS).steps(part.rows.y), part.mixture.variance()])

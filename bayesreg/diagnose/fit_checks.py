@@ -1,7 +1,6 @@
 """Whether the model describes the data. To be raised, a misfit must be both clear and large."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 import scipy.sparse
@@ -12,24 +11,20 @@ from bayesreg.data.rows import Block
 from bayesreg.diagnose.calibration import Groups, calibration
 from bayesreg.diagnose.check import FALSE_ALARM, Check
 from bayesreg.diagnose.examination import Examination, effective_weights
-from bayesreg.diagnose.residuals import at_mean, residuals
+from bayesreg.diagnose.residuals import at_mean
 from bayesreg.errors import listing
+from bayesreg.families import Parameters
 from bayesreg.results.fit import Fit
 
 _CLEAR = -ndtri(FALSE_ALARM / 4)  # in standard errors; the statistics are skewed, hence the margin
 _TOO_FLEXIBLE = "The rows are too few for so many coefficients to check this on them."
 
 
-def fit_checks(rows: Examination) -> Iterator[Check]:
+def fit_checks(rows: Examination) -> list[Check]:
     """The checks that suit the fit's kind of outcome."""
-    family = rows.fit.family
-    if family.outcome in ("count", "successes"):
-        yield dispersion(rows)
-    yield means(rows)
-    if family.has_sigma:
-        yield spread(rows)
-    if rows.fit.encoder.outcome.classes is None:
-        yield shape(rows)
+    checks = {"overdispersion": dispersion, "calibration": means, "spread": spread}
+    checks["distribution"] = shape
+    return [checks[name](rows) for name in rows.fit.family.response.checks]
 
 
 def dispersion(rows: Examination) -> Check:
@@ -45,8 +40,9 @@ def dispersion(rows: Examination) -> Check:
 
 
 def dispersion_at_mean(fit: Fit, block: Block, total: int) -> Check:
-    (errors,), (variance,) = residuals(at_mean(fit), block)
-    return _pearson(errors**2, variance, effective_weights(fit, block, total))
+    mixture = at_mean(fit).mixture(block)
+    errors = block.y - mixture.mean() * mixture.at.trials
+    return _pearson(errors**2, mixture.variance(), effective_weights(fit, block, total))
 
 
 def _pearson(squares: Array, variance: Array, weights: Array) -> Check:
@@ -90,11 +86,8 @@ def _bend(rows: Examination, groups: Groups) -> tuple[float, float]:
     """The p-value of the gaps that no shift or tilt removes, and their size in residual sds."""
     if len(groups.size) < 3 or not (groups.error > 0).all():
         return 1.0, 0.0
-    centre, gain = groups.predicted, np.ones(len(groups.size))
-    if not rows.fit.family.has_sigma:
-        counts = rows.fit.family.outcome == "count"
-        gain = np.maximum(centre * (1 if counts else 1 - centre), 1e-12)
-        centre = np.log(gain) if counts else 2 * np.log(np.maximum(centre, 1e-12)) - np.log(gain)
+    response = rows.fit.family.response
+    centre, gain = response.to_line(groups.predicted), response.stretch(groups.predicted)
     lines = np.column_stack([gain, gain * (centre - centre.mean()) / (centre.std() or 1)])
     lines, gaps = lines / groups.error[:, None], (groups.observed - groups.predicted) / groups.error
     left = np.square(gaps - lines @ np.linalg.lstsq(lines, gaps)[0]).sum()
@@ -106,13 +99,16 @@ def spread(rows: Examination) -> Check:
     if rows.flexible:
         return Check("spread", "skipped", _TOO_FLEXIBLE)
     mean, X = rows.fitted.mean, rows.block.X
-    sizes = np.abs(rows.fitted.y - mean)
+    family = rows.fit.family
+    # Each error is measured by the sd that the model expects at its mean, where that is finite.
+    expected = family.variance(Parameters(family.link(mean), at_mean(rows.fit).sigmas[0]))
+    sizes = np.abs(rows.fitted.y - mean) / np.sqrt(np.where(np.isfinite(expected), expected, 1))
     sizes = np.minimum(sizes, np.quantile(sizes, 0.95))
     (ratio,), (unequal,) = _thirds(sizes, mean[:, None], rows.weights)
     finding = f"Errors are {ratio:.2f} times as large for high predictions as for low ones."
     effect = "Intervals are too wide for some rows and too narrow for others."
     if unequal:
-        advice = "If the outcome is positive, model its log."
+        advice = family.response.remedies.get("spread", "")
         return Check("spread", "caution", f"{finding} {effect}", advice)
     if scipy.sparse.issparse(X):
         return Check("spread", "ok", finding)
@@ -157,12 +153,12 @@ def shape(rows: Examination) -> Check:
     )
     if np.abs(shares - places).max() < max(0.05, allowed_gap(rows, FALSE_ALARM)):
         return Check("distribution", "ok", finding)
-    remedy = "Transform a skewed outcome, or use family='robust' for heavy tails."
+    remedy = rows.fit.family.response.remedies.get("distribution", "")
     return Check(
         "distribution",
         "caution",
         f"The outcomes are not distributed as the model says. {finding}",
-        "Do not rely on intervals for new observations. " + remedy * rows.fit.family.has_sigma,
+        f"Do not rely on intervals for new observations. {remedy}".strip(),
     )
 
 

@@ -59,10 +59,11 @@ def prior_of_posterior(post: PosteriorSample, sensitive: pd.Series) -> Check:
             reference = fit_posterior(problem, seed=post.seed, progress=False)
     except InputError as error:
         return Check("prior", "skipped", f"No fit under Weak() to compare with: {error}")
-    size = len(post.encoder.labels) + post.family.has_sigma
+    size = len(post.encoder.labels) + problem.fits_sigma
     ours, theirs = (fit.summary().iloc[:size] for fit in (post, reference))
     agrees = Check("prior", "ok", "Estimates and intervals are close to those under Weak().")
-    return _conflict(post, ours, theirs) or _moved(post, ours, theirs) or agrees
+    noisier = post.parameter_draws()[1].mean() > reference.parameter_draws()[1].mean()
+    return _conflict(post, ours, theirs, noisier) or _moved(post, ours, theirs) or agrees
 
 
 def _left_open(post: PosteriorSample, sensitive: pd.Series) -> Check:
@@ -77,17 +78,18 @@ def _left_open(post: PosteriorSample, sensitive: pd.Series) -> Check:
     )
 
 
-def _conflict(post: PosteriorSample, ours: pd.DataFrame, theirs: pd.DataFrame) -> Check | None:
+def _conflict(
+    post: PosteriorSample, ours: pd.DataFrame, theirs: pd.DataFrame, noisier: bool
+) -> Check | None:
     """If the prior is right, two means differ by less than the wider posterior's sd allows."""
     spread = np.maximum(ours["sd"], theirs["sd"])
     shifts = ((ours["mean"] - theirs["mean"]).abs() / spread.where(spread > 0)).fillna(0)
     beyond = shifts > -ndtri(FALSE_ALARM / len(shifts))
     if not beyond.any():
         return None
-    of_sigma = post.family.has_sigma and beyond.iloc[-1]
     names = shifts[beyond].sort_values(ascending=False).index
     finding = f"{_changes(names, ours, theirs)}."
-    if of_sigma and ours["mean"].iloc[-1] > theirs["mean"].iloc[-1]:
+    if noisier and beyond.iloc[len(post.encoder.labels) :].any():
         finding += " Signal is taken for noise, which inflates sigma."
     advice = _USE_WEAK + " To predict, leave out lam= and scale=, so that the strength is learned."
     if post.settings.sigma is not None or not isinstance(post.settings.intercept, Flat):
@@ -132,11 +134,10 @@ def prior_of_estimate(fit: PointFit) -> Check:
     if not isinstance(prior, PenaltyPrior):
         return Check("prior", "ok", "The weak prior has no lambda to choose.")
     try:
-        problem = fit.training("This check").with_prior(
-            replace(prior, loc=0.0) if prior.loc else prior
-        )  # type: ignore[call-arg]
-        table = cross_validate(problem, None, None, None).table
-        own = cross_validate(fit.training("This check"), None, [fit.lam], None).table.iloc[0]
+        problem = fit.training("This check")
+        centred = replace(prior, loc=0.0) if prior.loc else prior  # type: ignore[call-arg]
+        table = cross_validate(problem.with_prior(centred)).table
+        own = cross_validate(problem, lams=[fit.lam]).table.iloc[0]
     except InputError as error:
         return Check("prior", "skipped", f"Lambda could not be cross-validated: {error}")
     best = table.loc[table["mean"].idxmin()]

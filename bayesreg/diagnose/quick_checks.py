@@ -45,7 +45,7 @@ def _on_rows(fit: Fit) -> list[Check | None]:
     total, checks = row_count(problem), [wild_values(fit, some)[0]]
     if obstacle(fit):
         return checks
-    if fit.family.outcome in ("count", "successes"):
+    if "overdispersion" in fit.family.response.checks:
         checks.append(dispersion_at_mean(fit, some, total))
     if len(fit.encoder.labels) <= _MOST_COEFFICIENTS:
         checks.append(curves(fit, some, total, least=0.3))

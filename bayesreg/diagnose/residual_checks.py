@@ -16,8 +16,6 @@ from bayesreg.errors import listing
 from bayesreg.results.fit import Fit
 from bayesreg.results.mixture import Draws
 
-_LOGISTIC_SD = math.pi / math.sqrt(3)
-
 
 def curves(fit: Fit, block: Block, total: int, least: float = 0.15) -> Check:
     """Score tests for the square and the cube of each predictor that has over two values.
@@ -37,7 +35,7 @@ def curves(fit: Fit, block: Block, total: int, least: float = 0.15) -> Check:
     added = np.hstack([inner * inner, inner * inner * inner])
     weights = effective_weights(fit, block, total)
     noise = weights**2 if single_draws(fit, block, total) else weights
-    unit = 1.0 if fit.family.outcome in ("number", "count") else _LOGISTIC_SD
+    unit = fit.family.response.latent_sd
     limit, bent = FALSE_ALARM / max(added.shape[1], 1) / fit.family.outputs, set()
     for score, information in zip(*residuals(at_mean(fit), block), strict=True):
         chance, size = _added_terms(present, added, score, information, weights, noise)

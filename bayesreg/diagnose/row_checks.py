@@ -13,7 +13,7 @@ from bayesreg.arrays import Array
 from bayesreg.data.design import Design
 from bayesreg.data.rows import Block
 from bayesreg.diagnose.check import FALSE_ALARM, Check, rows_in_words
-from bayesreg.diagnose.examination import Examination, is_flexible, steps
+from bayesreg.diagnose.examination import Examination, is_flexible
 from bayesreg.diagnose.residuals import at_mean
 from bayesreg.errors import listing
 from bayesreg.results.fit import Fit
@@ -32,18 +32,20 @@ def outliers(fit: Fit, rows: Examination) -> tuple[Check, pd.Index]:
     gross = own > deviance / 5
     if not rows.sampled:
         # A row that drags the fit towards itself stands out only when it is left out.
-        tails, weighty = _without_itself(rows)
-        gross |= (weighty & (tails < limit)).any()
+        tails, influential = _without_itself(rows)
+        gross |= (influential & (tails < limit)).any()
         positions = np.union1d(positions, np.flatnonzero(tails < limit))
     found = _labels(design, positions)
     if not len(found):
         return Check("outliers", "ok", "No outcome is far from what the model expects."), found
     finding = f"In {rows_in_words(len(found))} the outcome is far from what the model expects"
-    if fit.family.has_sigma and not fit.family.quadratic:
-        return Check("outliers", "ok", f"{finding}, and the robust family discounts that."), found
-    remedy = " If the values are real, use family='robust'." * fit.family.has_sigma
+    if not fit.family.concave:
+        return Check(
+            "outliers", "ok", f"{finding}, and the {fit.family.name} family discounts that."
+        ), found
+    remedy = fit.family.response.remedies.get("outliers", "")
     effect = ", enough to distort the fit." if gross else "."
-    advice = _LOOK.format("outliers") + remedy
+    advice = f"{_LOOK.format('outliers')} {remedy}".strip()
     return Check("outliers", "problem" if gross else "caution", finding + effect, advice), found
 
 
@@ -68,7 +70,7 @@ def _strays(centre: Draws, limit: float, block: Block) -> tuple[Array, Array]:
     with np.errstate(all="ignore"):
         mixture = centre.mixture(block)
         if centre.encoder.outcome.classes is None:
-            below, reached = steps(mixture, block.y)
+            below, reached = mixture.steps(block.y)
             tail = np.minimum(reached, 1 - below)
         else:
             tail = np.exp(mixture.log_density(block.y))
@@ -80,8 +82,8 @@ def _without_itself(rows: Examination) -> tuple[Array, Array]:
     """Each row's tail probability if it is left out, and whether that changes the fit much."""
     fit = rows.fit
     if rows.loo is not None:
-        weighty = rows.loo.pareto_k.to_numpy() > rows.loo.reliable_k
-        return np.minimum(rows.reached, 1 - rows.below), weighty
+        influential = rows.loo.pareto_k.to_numpy() > rows.loo.reliable_k
+        return np.minimum(rows.reached, 1 - rows.below), influential
     if not (isinstance(fit, PointFit) and fit.family.quadratic and rows.honest):
         return np.ones(1), np.zeros(1, bool)
     squares, df = (rows.fitted.y - rows.fitted.mean) ** 2, fit.df_residual - 1

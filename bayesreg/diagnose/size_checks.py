@@ -30,16 +30,14 @@ def _events(fit: Fit) -> list[tuple[float, str]]:
     """
     if fit.problem is None or (count := fit.problem.events) is None:
         return []
-    if fit.family.outputs > 1:
-        return [(3 * count / FEW_ROWS, f"{round(count):,} rows of the rarest class")]
-    rarer = "" if fit.family.outcome == "count" else " (the rarer outcome)"
-    return [(2 * count / FEW_ROWS, f"{round(count):,} events{rarer}")]
+    response = fit.family.response
+    return [(response.events_factor * count / FEW_ROWS, f"{round(count):,} {response.events_name}")]
 
 
 def _slopes(fit: Fit) -> tuple[float, bool]:
     """How many there are for each output, and whether they are free of a prior."""
     if isinstance(fit, PointFit) and not fit.penalised:
-        return fit.df / fit.family_rank - fit.encoder.intercept, True
+        return fit.df / fit.family.rank - fit.encoder.intercept, True
     return len(fit.encoder.columns), isinstance(fit.settings.prior, Flat)
 
 

@@ -197,7 +197,7 @@ def _theirs(name: Any, estimator: Any, problem: Problem) -> Callable[[Problem, B
 
 
 def _is_labelled(problem: Problem) -> bool:
-    return problem.family.outcome in ("binary", "successes", "classes")
+    return "accuracy" in problem.family.response.scores
 
 
 def _estimated(estimator: Any, training: Problem, rows: Block) -> Array:
@@ -220,7 +220,7 @@ def _estimated(estimator: Any, training: Problem, rows: Block) -> Array:
     else:
         fields[MEAN] = (fitted.predict(rows.X) == fitted.classes_[:, None])[-family.outputs :]
         return fields
-    if not family.has_sigma:
+    if family.refusal("sigma"):  # without one, the mean fixes the whole distribution
         fields[LOG_DENSITY] = _log_density(training, rows, fields[MEAN])
     return fields
 
@@ -229,7 +229,7 @@ def _log_density(problem: Problem, rows: Block, mean: Array) -> Array:
     """Certainty is held just short of 1, as in scikit-learn's log loss."""
     family, tiny = problem.family, np.finfo(float).eps
     mean = np.clip(mean, tiny, 1 - tiny if _is_labelled(problem) else None)
-    eta = family.link(mean if family.outputs > 1 else mean[0])
+    eta = family.link(family.predictors(mean))
     trials = 1.0 if rows.trials is None else rows.trials
     return family.log_density(rows.y, Parameters(eta, 1.0, trials))
 

@@ -13,7 +13,7 @@ from bayesreg.evaluate.held_out import HeldOut, on_test_rows, on_training_rows
 from bayesreg.evaluate.scores import SCORES, USUAL, Forecast, score_table
 from bayesreg.evaluate.side_by_side import FLAG, coefficient_tables
 from bayesreg.predict.predictive import as_labels
-from bayesreg.results.describe import class_facts
+from bayesreg.results.describe import class_facts, mean_classes
 from bayesreg.results.display import Displayed, Page, amount, largest_terms, number, percent
 from bayesreg.results.fit import Fit
 from bayesreg.results.uncertainty import checked_share
@@ -152,8 +152,8 @@ def _checked(fits: Any) -> dict[str, Fit]:
 
 def _caveats(fits: Mapping[str, Fit]) -> tuple[str, ...]:
     stuck = [name for name, fit in fits.items() if not getattr(fit, "converged", True)]
-    notes = [f"Not converged, so not to be trusted: {listing(stuck)}."] * bool(stuck)
-    if len({fit.family.has_sigma for fit in fits.values()}) > 1:
+    notes = [f"Not converged, so not to be trusted: {listing(stuck)}."] if stuck else []
+    if len({fit.family.response.gives for fit in fits.values()}) > 1:
         notes.append(
             "Some fits give y a density and others a probability, so their log scores are only "
             "roughly comparable."
@@ -165,7 +165,7 @@ def _predictions(held_out: HeldOut, fit: Fit) -> pd.DataFrame:
     classes, y = fit.encoder.outcome.classes, next(iter(held_out.forecasts.values())).y
     columns: dict[tuple[str, str], Any] = {(OBSERVED, ""): as_labels(y, classes)}
     for name, rows in held_out.forecasts.items():
-        means = [f"mean[{label}]" for label in classes or ()] if rows.mean.ndim > 1 else ["mean"]
+        means = [f"mean[{label}]" for label in mean_classes(fit)] or ["mean"]
         own = dict(zip(means, np.atleast_2d(rows.mean), strict=True))
         if rows.interval is not None:
             own["lower"], own["upper"] = rows.interval

@@ -10,12 +10,11 @@ from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
 from bayesreg.errors import InputError
 from bayesreg.evaluate.cv_curve import CvCurve
-from bayesreg.evaluate.fold_scores import Measure
-from bayesreg.evaluate.folds import Plan, dealt_rows, fold_labels, plan_of
+from bayesreg.evaluate.fold_scores import Measure, refuse_fold
+from bayesreg.evaluate.folds import Plan, fold_labels, plan_of, rows_with_folds
 from bayesreg.evaluate.refits import refits, whole_folds
 from bayesreg.evaluate.ridge_loo import has_closed_form, leave_one_out
-from bayesreg.mle.separation import refuse_separation
-from bayesreg.path.fit_path import make_path, refuse_unsettled, tunable_priors, unpenalised
+from bayesreg.path.fit_path import make_path, refuse_unsettled, tunable_priors
 from bayesreg.path.fold_problems import Trainings
 from bayesreg.path.grid import checked_grid, default_grid, extension
 from bayesreg.path.solution import Solution
@@ -106,19 +105,8 @@ def _curve(scheme: Scheme, prior: Any, grid: Array | None, measure: Measure, pla
         folds=plan.describe(scheme.count),
         l1_ratio=float(prior.l1_ratio),
         path=path,
-        notes=path.notes + (edge,) * at_end,
+        notes=path.notes + ((edge,) if at_end else ()),
     )
-
-
-def _refuse_fold(training: Problem, lam: float) -> None:
-    free = unpenalised(training, lam)
-    if free[int(training.scaling.intercept) : training.scaling.width].any() or (
-        training.family.outputs == 1
-    ):
-        try:
-            refuse_separation(training, free)
-        except InputError as error:
-            raise InputError(f"without one of the folds, {error}") from None
 
 
 def _averaged(measure: Measure, totals: list[Array], solution: Solution) -> Scored:
@@ -131,7 +119,7 @@ class _Shared:
     """All folds work on one matrix."""
 
     def __init__(self, problem: Problem, measure: Measure, plan: Plan) -> None:
-        self.repeats = [Trainings.folded(problem, *each) for each in dealt_rows(problem, plan)]
+        self.repeats = [Trainings.folded(problem, *each) for each in rows_with_folds(problem, plan)]
         self.measure, self.trainings = measure, self.repeats[0]
         self.count = len(self.trainings.held_out)
 
@@ -140,9 +128,9 @@ class _Shared:
         self.trainings = self.repeats[0]
         self.latest: list[Any] = [None] * len(self.repeats)
         refuse_unsettled(self.trainings.whole, lam)
-        for trainings in self.repeats if not self.measure.family.has_sigma else ():
+        for trainings in self.repeats if self.measure.family.response.separated else ():
             for training in trainings.problems[:-1]:
-                _refuse_fold(training, lam)
+                refuse_fold(training, lam)
 
     def score(self, lams: Array) -> Scored:
         totals = []
@@ -166,7 +154,7 @@ class _Relearned:
 
     def score(self, lams: Array) -> Scored:
         def fold_totals(training: Problem, held_out: Block) -> Array:
-            _refuse_fold(training, lams[-1])
+            refuse_fold(training, lams[-1])
             return self.measure.totals(solve_paths(Trainings.alone(training), lams)[0], held_out)
 
         whole = self.trainings.whole

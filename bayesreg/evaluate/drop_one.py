@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -40,16 +40,16 @@ def drop_one(fit: PointFit) -> pd.DataFrame:
     rows = {"<none>": Refit(math.nan, fit.deviance, fit.aic)}
     rows |= {term: refit(columns) for term, columns in _droppable(problem)}
     table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="term"))
-    # One-against-all multiplies likelihoods that are not independent, so it has no such test.
-    if fit.covariance_root is None or (fit.family.outputs > 1 and not fit.family.symmetric):
+    if fit.covariance_root is None or fit.family.refusal("likelihood_ratio"):
         return table.drop(columns="lrt")
     df = table["df"].where(table["df"] > 0)
     if fit.settings.sampling_weights:
         wald = pd.Series({term: _wald(fit, term) for term in table.index[1:]}, table.index, float)
         p = fdtrc(df, fit.df_residual, wald / df) if fit.estimates_sigma else chdtrc(df, wald)
         return table.drop(columns="lrt").assign(wald=wald, p=p)
-    if not (fit.family.quadratic and fit.estimates_sigma):
+    if fit.family.sigma_moves_mode or not fit.estimates_sigma:
         return table.assign(p=chdtrc(df, table["lrt"]))
+    # Sigma squared is a dispersion, so this is the F test of R's drop1.
     ratio = (table["deviance"] - fit.deviance) / df / (fit.deviance / fit.df_residual)
     return table.drop(columns="lrt").assign(F=ratio, p=fdtrc(df, fit.df_residual, ratio))
 
@@ -77,7 +77,7 @@ def _penalised(fit: PointFit, problem: Problem) -> Callable[[Array], Refit]:
     from bayesreg.path.fit_map import fit_map
 
     problem = problem.with_prior(fit.settings.prior)
-    zero = ~fit.values[problem.scaling.positions].reshape(fit.family.outputs, -1).any(axis=0)
+    zero: Any = ~fit.values[problem.scaling.positions].reshape(fit.family.outputs, -1).any(axis=0)
 
     def refit(columns: Array) -> Refit:
         smaller = fit if zero[columns].all() else fit_map(narrowed(problem, ~columns))
@@ -88,7 +88,7 @@ def _penalised(fit: PointFit, problem: Problem) -> Callable[[Array], Refit]:
 
 def _unpenalised(fit: PointFit, problem: Problem) -> Callable[[Array], Refit]:
     likelihood = Likelihood(problem, firth=fit.method == "Firth")
-    top = None if fit.family.quadratic else likelihood.tops()[0]
+    top = None if problem.sums_squares else likelihood.tops()[0]
 
     def refit(columns: Array) -> Refit:
         lost = _lost_directions(likelihood, columns)
@@ -106,7 +106,7 @@ def _unpenalised(fit: PointFit, problem: Problem) -> Callable[[Array], Refit]:
             # A deviance that depends on sigma is comparable only at the full model's sigma.
             at_full = goodness(likelihood.kept, coef, fit.sigma) if fit.sigma else measured
             deviance = at_full.deviance
-        df = lost.shape[1] * fit.family_rank
+        df = lost.shape[1] * fit.family.rank
         aic = fit.aic + 2 * (fit.log_likelihood - log_likelihood - df)
         return Refit(df, deviance, aic, max(lrt, 0.0))
 
@@ -119,8 +119,8 @@ def _lost_directions(likelihood: Likelihood, columns: Array) -> Array:
     An aliased column of another term can stand in for a dropped one, which lowers df.
     """
     kept, relations = likelihood.columns.kept, likelihood.columns.relations
-    stand_ins = relations[columns[kept]][:, ~columns[~kept]]
-    directions, sizes, _ = np.linalg.svd(stand_ins)
+    substitutes = relations[columns[kept]][:, ~columns[~kept]]
+    directions, sizes, _ = np.linalg.svd(substitutes)
     lost = np.zeros((kept.sum(), len(directions) - (sizes > 1e-7).sum()))
     lost[columns[kept]] = directions[:, (sizes > 1e-7).sum() :]
     return lost

@@ -11,13 +11,16 @@ from bayesreg.data.rows import Block
 from bayesreg.errors import InputError
 from bayesreg.evaluate.scores import Forecast, Score, score_named
 from bayesreg.families import Family, Parameters
+from bayesreg.mle.separation import refuse_separation
+from bayesreg.path.fit_path import unpenalised
 from bayesreg.path.fold_problems import Trainings, each_fold
 from bayesreg.path.solution import Solution
+from bayesreg.problem import Problem
 
 
 @dataclass(frozen=True)
 class Measure:
-    """A score from `SCORES`, or with `score=None` the family's deviance."""
+    """A score from `SCORES`, or else the family's deviance; with a dispersion, at sigma = 1."""
 
     family: Family
     score: Score | None
@@ -29,8 +32,12 @@ class Measure:
         score = score_named(name, family)
         if not score.sign:
             raise InputError(f"the score {name!r} has no best value, so it cannot choose lambda.")
-        if name == "log_score" and family.quadratic:
-            raise InputError("for the linear family, choose lambda by 'mse', 'rmse' or 'mae'.")
+        if name == "log_score" and family.extras and not family.sigma_moves_mode:
+            # The path does not estimate a dispersion, and a density needs one.
+            usual = "'mse'" if family.quadratic else "'deviance', 'mse'"
+            raise InputError(
+                f"for the {family.name} family, choose lambda by {usual}, 'rmse' or 'mae'."
+            )
         return cls(family, score)
 
     @property
@@ -50,8 +57,7 @@ class Measure:
     def totals(self, solution: Solution, block: Block) -> Array:
         """(lams + 1,): the weighted sum of the rows' values at each lambda, then the weight."""
         family, scaling = self.family, solution.scaling
-        eta = scaling.standardise(block).eta(solution.coefs)
-        eta = eta if family.outputs > 1 else eta[:, 0]
+        eta = family.predictors(scaling.standardise(block).eta(solution.coefs))
         if scaling.additive:
             eta += scaling.y_centre + (0 if block.offset is None else block.offset)
         trials = 1.0 if block.trials is None else block.trials
@@ -62,7 +68,7 @@ class Measure:
             forecast = Forecast(family, block.y, block.weights, mean, block.trials, density)
             weight = (block.exposure if self.score.per_trial else block.weights).sum()
             return np.append(self.score.value(forecast) ** (1 + self.score.root), 1) * weight
-        if family.has_sigma and not family.quadratic:
+        if family.sigma_moves_mode:
             # Each lambda has its own sigma, so the terms in sigma count.
             values = -2 * family.log_density(block.y, at)
         else:
@@ -97,3 +103,15 @@ class Measure:
 
 def _fold_totals(measure: Measure, solutions: Sequence[Solution], fold: int, block: Block) -> Array:
     return measure.totals(solutions[fold], replace(block, fold=None))
+
+
+def refuse_fold(training: Problem, lam: float) -> None:
+    """Refuse a fold whose unpenalised terms separate the outcome."""
+    free = unpenalised(training, lam)
+    if free[int(training.scaling.intercept) : training.scaling.width].any() or (
+        training.family.outputs == 1
+    ):
+        try:
+            refuse_separation(training, free)
+        except InputError as error:
+            raise InputError(f"without one of the folds, {error}") from None

@@ -1,4 +1,4 @@
-"""How rows are dealt into folds."""
+"""How rows are assigned to folds."""
 
 import heapq
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ class Folds:
     count
         The number of folds.
     repeats
-        How often the rows are dealt anew. Scores are averaged over the repeats.
+        How often the rows are assigned anew. Scores are averaged over the repeats.
     groups
         A column name, or one label for each row. Rows with the same label stay in one fold.
     stratify
@@ -105,7 +105,7 @@ def checked_folds(folds: Any, design: Design, data: Any) -> Plan:
         return _for_partitions(folds)
     if isinstance(folds, Folds):
         groups = None if folds.groups is None else _codes("groups", folds.groups, design, data)
-        request = folds if isinstance(folds.groups, str | None) else None
+        request: Folds | str | None = folds if isinstance(folds.groups, str | None) else None
         return Plan(
             int(folds.count), int(folds.repeats), bool(folds.stratify), groups, request=request
         )
@@ -173,7 +173,7 @@ def plan_of(problem: Problem, folds: Any = None) -> Plan:
     return checked_folds(problem.folds if folds is None else folds, problem.design, None)
 
 
-def dealt_rows(problem: Problem, plan: Plan) -> list[tuple[Rows, int]]:
+def rows_with_folds(problem: Problem, plan: Plan) -> list[tuple[Rows, int]]:
     """For each repeat, the rows with their fold labels, and the number of folds."""
     rows: Any = problem.design.rows
     if problem.design.partitioned:
@@ -185,7 +185,7 @@ def dealt_rows(problem: Problem, plan: Plan) -> list[tuple[Rows, int]]:
 def fold_labels(problem: Problem, plan: Plan | None = None) -> list[Array]:
     """For each repeat, every row's fold, from 0 up. No training set lacks a class."""
     plan, block = plan or plan_of(problem), problem.design.rows.collect()
-    kinds = _kinds(problem, block)
+    kinds = problem.family.response.strata(block.response, problem.family.outputs)
     if plan.labels is not None:
         repeats = [np.unique(plan.labels, return_inverse=True)[1]]
     elif plan.one_out:
@@ -194,7 +194,7 @@ def fold_labels(problem: Problem, plan: Plan | None = None) -> list[Array]:
         rng = np.random.default_rng(problem.settings.cv_seed)
         # A row with successes and failures is a stratum of its own.
         strata = np.where(kinds.sum(axis=0) == 1, kinds.argmax(axis=0), len(kinds))
-        repeats = [_dealt(plan, strata * plan.stratify, rng) for _ in range(plan.repeats)]
+        repeats = [_assigned(plan, strata * plan.stratify, rng) for _ in range(plan.repeats)]
     for labels in repeats:
         if not labels.any():
             raise InputError("cross-validation needs at least two folds, and these rows fill one.")
@@ -219,19 +219,7 @@ def _one_out(problem: Problem, block: Block) -> Array:
     return np.arange(len(block))
 
 
-def _kinds(problem: Problem, block: Block) -> Array:
-    """(kinds, rows): what every training set must hold some of, for the intercept to be finite."""
-    match problem.family.outcome:
-        case "classes":
-            return block.y == np.arange(problem.family.outputs)[:, None]
-        case "binary" | "successes":
-            return np.array([block.response < 1, block.response > 0])
-        case "count":
-            return block.y[None] > 0
-    return np.ones((1, len(block)), bool)
-
-
-def _dealt(plan: Plan, strata: Array, rng: np.random.Generator) -> Array:
+def _assigned(plan: Plan, strata: Array, rng: np.random.Generator) -> Array:
     units = len(strata) if plan.groups is None else len(np.unique(plan.groups))
     # The default of ten folds also serves fewer than ten rows or groups.
     if plan.count > max(units, 10):
@@ -239,7 +227,7 @@ def _dealt(plan: Plan, strata: Array, rng: np.random.Generator) -> Array:
         raise InputError(f"{plan.count:,} folds need as many {what}, and there are {units:,}.")
     count = min(plan.count, units)
     if plan.groups is not None:
-        return _dealt_groups(np.unique(plan.groups, return_inverse=True)[1], strata, count, rng)
+        return _assigned_groups(np.unique(plan.groups, return_inverse=True)[1], strata, count, rng)
     # Strata come in the order in which they occur, so that the choice of event changes nothing.
     order = rng.permutation(len(strata))
     if strata.any():
@@ -249,7 +237,7 @@ def _dealt(plan: Plan, strata: Array, rng: np.random.Generator) -> Array:
     return labels
 
 
-def _dealt_groups(groups: Array, strata: Array, count: int, rng: np.random.Generator) -> Array:
+def _assigned_groups(groups: Array, strata: Array, count: int, rng: np.random.Generator) -> Array:
     """Rarest stratum first and large groups first, each to the fold that has the least of it."""
     table = np.zeros((groups.max() + 1, strata.max() + 1))
     np.add.at(table, (groups, strata), 1)
@@ -268,7 +256,7 @@ def _dealt_groups(groups: Array, strata: Array, count: int, rng: np.random.Gener
 
 def _refuse_lost_kind(problem: Problem, kinds: Array, labels: Array) -> None:
     classes = problem.design.encoder.outcome.classes
-    names = ["a failure", "a success"] if len(kinds) == 2 else ["a count above zero"]
+    names = problem.family.response.strata_names
     for k, rows in enumerate(kinds):
         if not (labels[rows] != labels[rows][:1]).any():
             what = f"the class {classes[k]!r}" if classes else names[k]

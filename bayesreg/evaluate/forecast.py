@@ -37,14 +37,14 @@ def record(mixture: Mixture, y: Array, level: float | None, logs: Array | None =
         fields[COVERED] = (lower <= y) & (y <= upper)
     else:
         reached = mixture.cdf(y)
-        before = reached if mixture.family.has_sigma else reached - np.exp(fields[LOG_DENSITY])
+        before = mixture.family.response.below(reached, lambda: fields[LOG_DENSITY])
         fields[COVERED] = (reached >= low) & (before < high)
     return fields
 
 
 def as_forecast(family: Family, block: Block, fields: Array) -> Forecast:
     """Set a record beside the outcomes of its rows."""
-    mean = fields[MEAN] if family.outputs > 1 else fields[MEAN][0]
+    mean = family.predictors(fields[MEAN])
     covered, interval = (
         None if np.isnan(fields[part]).all() else fields[part] for part in (COVERED, INTERVAL)
     )

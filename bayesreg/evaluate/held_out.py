@@ -63,7 +63,7 @@ def on_test_rows(
     lost = np.count_nonzero(~common)
     note = f"{lost:,} of the {len(common):,} test rows lack a value, and no fit is scored on them."
     index = next(iter(read.values())).index[common]
-    return HeldOut(forecasts, dict.fromkeys(fits, "test data"), index, (note,) * bool(lost))
+    return HeldOut(forecasts, dict.fromkeys(fits, "test data"), index, (note,) if lost else ())
 
 
 def on_training_rows(fits: Mapping[str, Fit], level: float, refit: bool | int) -> HeldOut:
@@ -93,7 +93,8 @@ def on_training_rows(fits: Mapping[str, Fit], level: float, refit: bool | int) -
             notes += [f"{name}: {note}" for note in loo.notes]
         else:
             forecasts[name], methods[name], failure = _refitted(fit, blocks[name], level, folds)
-            notes += [f"{name} has no score: without some rows, {failure}"] * bool(failure)
+            if failure:
+                notes.append(f"{name} has no score: without some rows, {failure}")
     return HeldOut(forecasts, methods, next(iter(rows.values())).index, tuple(notes))
 
 

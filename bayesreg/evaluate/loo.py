@@ -23,13 +23,14 @@ from bayesreg.evaluate.r_squared import null_means
 from bayesreg.evaluate.refits import single_observations, whole_folds
 from bayesreg.evaluate.scores import SCORES, Forecast, score_table, standard_error
 from bayesreg.evaluate.whole_groups import GroupFolds, group_folds, row_units
+from bayesreg.families import Family
 from bayesreg.problem.sandwich import design_effect
 from bayesreg.results.display import Displayed, Page, amount, number
-from bayesreg.results.mixture import Part
+from bayesreg.results.mixture import RowBatch
 from bayesreg.results.posterior_sample import PosteriorSample
 
 OPTIMISTIC = (
-    "Lambda was cross-validated on these same rows, so each row had a say in its own prediction "
+    "Lambda was cross-validated on these same rows, so each row influenced its own prediction "
     "and the score is optimistic. br.compare chooses lambda afresh without the rows it scores."
 )
 
@@ -100,7 +101,7 @@ class Loo(Displayed):
     def r2(self) -> float:
         """1 - var(y - leave-one-out mean) / var(y - null mean); NaN for more than two classes."""
         rows = self.forecast
-        if rows.family.outputs > 1 or np.ptp(rows.y) == 0:
+        if rows.family.refusal("r2") or np.ptp(rows.y) == 0:
             return np.nan
         errors = rows.y - rows.mean * (1 if rows.trials is None else rows.trials)
         error, total = (
@@ -213,10 +214,11 @@ def leave_groups_out(post: PosteriorSample, folds: GroupFolds, level: float | No
 
 
 def _null(post: PosteriorSample, block: Block) -> Array:
-    return np.zeros(len(block)) if post.family.outputs > 1 else null_means(post.family, block)[0]
+    family = post.family
+    return np.zeros(len(block)) if family.refusal("r2") else null_means(family, block)[0]
 
 
-def weighted_parts(post: PosteriorSample, work: Callable[[Part, Array], Array]) -> Array:
+def weighted_parts(post: PosteriorSample, work: Callable[[RowBatch, Array], Array]) -> Array:
     """Join `work(part, pareto_k)` over the training rows, under leave-one-out weights."""
     block = post.training("Leave-one-out cross-validation").design.rows.collect()
     importance = _importance(post)
@@ -245,18 +247,19 @@ def _importance(post: PosteriorSample) -> _Importance:
     return _Importance(float(sizes.mean()) / draws if len(sizes) else 1.0, effect)
 
 
-def _left_out(part: Part, importance: _Importance) -> tuple[Part, Array, Array]:
+def _left_out(part: RowBatch, importance: _Importance) -> tuple[RowBatch, Array, Array]:
     """The part without one unit of each row's weight, its Pareto k, and its log densities."""
     family, at, rows = part.mixture.family, part.mixture.at, part.rows
     logs = family.log_density(rows.y, at)
-    fitted = family.fitted_log_density(rows.y, at) if family.outputs > 1 else logs
+    same = type(family).fitted_log_density is Family.fitted_log_density
+    fitted = logs if same else family.fitted_log_density(rows.y, at)
     efficiency, effect = importance
     lost = np.minimum(rows.weights, 1) if effect is None else rows.weights / effect
     weights, k = psis.smooth(fitted * -lost, efficiency)
     return part._replace(mixture=replace(part.mixture, weights=weights)), k, logs
 
 
-def _weigh(importance: _Importance, level: float | None, part: Part) -> Array:
+def _weigh(importance: _Importance, level: float | None, part: RowBatch) -> Array:
     left_out, k, logs = _left_out(part, importance)
     fields = record(left_out.mixture, part.rows.y, level, logs)
     return np.vstack([k, part.mixture.log_average(logs), fields])

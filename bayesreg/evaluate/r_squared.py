@@ -6,7 +6,7 @@ import pandas as pd
 from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
 from bayesreg.families import Family
-from bayesreg.results.mixture import Part
+from bayesreg.results.mixture import RowBatch
 from bayesreg.results.posterior_sample import PosteriorSample
 from bayesreg.results.uncertainty import checked_share
 
@@ -30,7 +30,7 @@ def r2(post: PosteriorSample, level: float = 0.95) -> pd.Series:
     shares, (null, drift) = block.weights / block.weights.sum(), null_means(post.family, block)
     drift = drift / np.sqrt(shares @ drift**2)
 
-    def sums(part: Part) -> Array:
+    def sums(part: RowBatch) -> Array:
         at, share = part.mixture.at, shares[part.place]
         fitted = part.mixture.means * at.trials - null[part.place]
         noise = np.broadcast_to(post.family.variance(at), fitted.shape)
@@ -56,5 +56,6 @@ def null_means(family: Family, block: Block) -> tuple[Array, Array]:
             eta = eta + np.nan_to_num(
                 family.link(wanted) - family.link(reached), posinf=0, neginf=0
             )
-    mean = family.mean(eta)
-    return trials * mean, trials * family.derivatives(mean, eta)[1]
+    nudge = 1e-5 * (1 + np.abs(eta))
+    slope = (family.mean(eta + nudge) - family.mean(eta - nudge)) / (2 * nudge)
+    return trials * family.mean(eta), trials * slope

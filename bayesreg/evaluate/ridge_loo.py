@@ -21,7 +21,7 @@ ROWS_AT_ONCE = 5000
 def has_closed_form(problem: Problem, priors: list[Any], measure: Measure) -> bool:
     """Whether one fit gives all the leave-one-out residuals."""
     ridge = [prior.l1_ratio for prior in priors] == [0] and not problem.penalty.fixed.any()
-    linear = problem.family.quadratic and measure.name in ("mse", "mae")
+    linear = problem.sums_squares and measure.name in ("mse", "mae")
     return ridge and linear and not problem.design.learns_transforms
 
 
@@ -61,7 +61,7 @@ def _decomposed(problem: Problem) -> tuple[Array, Array, Array, Array]:
     Z = Z[:, shrunk] * root[:, None] / np.sqrt(penalty.l2[shrunk])
     Z -= free @ (free.T @ Z)
     # Of a wide matrix, the triangle has the same left singular vectors.
-    Z = np.linalg.qr(Z.T, mode="r").T if Z.shape[1] > len(Z) else Z
+    Z = np.transpose(np.linalg.qr(Z.T, mode="r")) if Z.shape[1] > len(Z) else Z
     basis, values, _ = scipy.linalg.svd(Z, full_matrices=False, check_finite=False)
     kept = values > 1e-13 * values.max(initial=0)
     return basis[:, kept], values[kept] ** 2, y - free @ (free.T @ y), (free**2).sum(axis=1)

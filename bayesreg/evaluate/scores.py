@@ -61,17 +61,8 @@ def _squared_error(forecast: Forecast) -> Array:
     return (forecast.response - forecast.mean) ** 2
 
 
-def _correct(forecast: Forecast) -> Array:
-    if forecast.family.outputs > 1:
-        return 1.0 * (forecast.mean.argmax(axis=-2) == forecast.y)
-    return np.where(forecast.mean > 0.5, forecast.response, 1 - forecast.response)
-
-
-def _brier(forecast: Forecast) -> Array:
-    if forecast.family.outputs > 1:
-        happened = forecast.y == np.arange(forecast.family.outputs)[:, None]
-        return ((forecast.mean - happened) ** 2).sum(axis=-2)
-    return _squared_error(forecast) + forecast.response * (1 - forecast.response)
+def _correct(forecast: Any) -> Array:
+    return forecast.family.response.correct(forecast.response, forecast.mean)
 
 
 def _concordance(forecast: Forecast) -> Array:
@@ -100,12 +91,10 @@ def _share_below(rank: Array, weights: Array) -> Array:
 
 @dataclass(frozen=True)
 class Score:
-    """A weighted mean of one value for each row.
+    """A weighted mean of one value for each row. Each kind of response lists those that suit it.
 
     Attributes
     ----------
-    outcomes
-        The kinds of outcome (`Family.outcome`) that it suits.
     sign
         1 if higher is better, -1 if lower is, 0 if neither.
     per_trial
@@ -115,8 +104,7 @@ class Score:
     """
 
     name: str
-    pointwise: Callable[[Forecast], Any]
-    outcomes: tuple[str, ...]
+    pointwise: Callable[[Any], Any]
     sign: int
     per_trial: bool = True
     root: bool = False
@@ -140,26 +128,23 @@ class Score:
         weights = self._weights(forecast)
         mean = values @ weights / weights.sum()
         # A fit that gave no prediction has no score, though a comparison with NaN has a value.
-        axes = (-1, -2) if forecast.family.outputs > 1 else -1
+        axes = tuple(range(np.ndim(mean), forecast.mean.ndim))
         mean = np.where(np.isnan(forecast.mean).any(axis=axes), np.nan, mean)[()]
         return np.sqrt(mean) if self.root else mean
 
 
-_AMOUNTS = ("number", "count")
-_EVENTS = ("binary", "successes")
-_LABELS = (*_EVENTS, "classes")
 SCORES = {
     score.name: score
     for score in (
-        Score("log_score", lambda f: f.log_density, _AMOUNTS + _LABELS, 1, per_trial=False),
-        Score("rmse", _squared_error, _AMOUNTS, -1, root=True),
-        Score("mse", _squared_error, _AMOUNTS + _EVENTS, -1),
-        Score("mae", lambda f: np.abs(f.response - f.mean), _AMOUNTS + _EVENTS, -1),
-        Score("accuracy", _correct, _LABELS, 1),
-        Score("misclassification", lambda f: 1 - _correct(f), _LABELS, -1),
-        Score("brier", _brier, _LABELS, -1),
-        Score("auc", _concordance, _EVENTS, 1),
-        Score("coverage", lambda f: f.covered, (*_AMOUNTS, "successes"), 0, per_trial=False),
+        Score("log_score", lambda f: f.log_density, 1, per_trial=False),
+        Score("rmse", _squared_error, -1, root=True),
+        Score("mse", _squared_error, -1),
+        Score("mae", lambda f: np.abs(f.response - f.mean), -1),
+        Score("accuracy", _correct, 1),
+        Score("misclassification", lambda f: 1 - _correct(f), -1),
+        Score("brier", lambda f: f.family.response.brier(f.response, f.mean), -1),
+        Score("auc", _concordance, 1),
+        Score("coverage", lambda f: f.covered, 0, per_trial=False),
     )
 }
 USUAL = ("log_score", "rmse", "accuracy", "brier", "auc", "coverage")
@@ -169,8 +154,8 @@ def score_named(name: str, family: Family) -> Score:
     """Look up a score, and refuse one that does not suit the family."""
     if not isinstance(name, str) or name not in SCORES:
         raise unknown("score", name, SCORES)
-    if family.outcome not in SCORES[name].outcomes:
-        suited = [other for other, score in SCORES.items() if family.outcome in score.outcomes]
+    if name not in family.response.scores:
+        suited = [other for other in SCORES if other in family.response.scores]
         raise InputError(
             f"the score {name!r} does not suit the {family.name} family. "
             f"Choose from: {listing(suited)}."
@@ -196,7 +181,7 @@ def score_table(forecasts: Mapping[Any, Forecast], baseline: Any = None) -> pd.D
     first = forecasts[next(iter(forecasts)) if baseline is None else baseline]
     table: dict[Any, dict[str, float]] = {name: {} for name in forecasts}
     for score in (SCORES[name] for name in USUAL):
-        if all(forecast.family.outcome not in score.outcomes for forecast in forecasts.values()):
+        if all(score.name not in each.family.response.scores for each in forecasts.values()):
             continue
         base, base_influence = _measured(score, first)
         for name, forecast in forecasts.items():

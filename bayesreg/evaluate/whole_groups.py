@@ -1,11 +1,11 @@
 """Leave rows out with the other rows of their group, where a model's folds keep groups together."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.evaluate.folds import Plan, dealt_rows, fold_labels, plan_of
+from bayesreg.evaluate.folds import Plan, fold_labels, plan_of, rows_with_folds
 from bayesreg.problem import Problem
 
 FOLDS = 20
@@ -25,10 +25,10 @@ def group_folds(problem: Problem) -> GroupFolds | None:
         return None
     if not (plan := plan_of(problem)).keeps_together:
         return None
-    groups = plan.groups if plan.groups is not None else plan.labels
-    if groups is None:
-        groups = dealt_rows(problem, plan)[0][0].collect().fold
-    codes, groups = np.unique(groups, return_inverse=True)
+    given: Any = plan.groups if plan.groups is not None else plan.labels
+    if given is None:
+        given = rows_with_folds(problem, plan)[0][0].collect().fold
+    codes, groups = np.unique(given, return_inverse=True)
     [labels] = fold_labels(problem, Plan(min(FOLDS, max(len(codes), 2)), groups=groups))
     method = "leave-one-group-out" if len(codes) <= FOLDS else f"{FOLDS}-fold CV of whole groups"
     # A few given folds may be a mere random split, and would give a very rough standard error.

@@ -19,7 +19,7 @@ class Comparison(ComparedFits):
     __doc__ = ComparedFits.__doc__
 
     def plot(self, terms: Any = None, *, most: int = 20, ax: Any = None) -> "Figure":
-        """Plot these coefficients of every fit, or the `most` weightiest slopes, as `Fit.plot`."""
+        """Plot these coefficients of every fit, or the `most` largest slopes, as `Fit.plot`."""
         from bayesreg.plots.intervals import coefficients
 
         return coefficients(self.fits, terms, most, self.level, ax)

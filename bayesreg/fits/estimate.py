@@ -31,7 +31,8 @@ class Estimate(FitVerbs, PointFit):
         -------
         DataFrame
             "<none>", then one row for each term: the `df` lost, `deviance` and `aic`. The MLE adds
-            the test statistic, `F` if linear and else `lrt`, and its `p`; with a sandwich, `wald`.
+            the test statistic and its `p`: `F` if a dispersion is estimated, as in the linear
+            family; `wald` with a sandwich; and else `lrt`.
 
         Examples
         --------

@@ -17,7 +17,7 @@ class FitPlots(Fit):
     def plot(
         self, terms: Any = None, *, most: int = 20, level: float = 0.95, ax: Any = None
     ) -> "Figure":
-        """Plot these coefficients, or the `most` weightiest slopes, with their intervals.
+        """Plot these coefficients, or the `most` largest slopes, with their intervals.
 
         Slopes are shown for one sd of their predictor, if the fit has its rows.
 
@@ -126,7 +126,7 @@ class PosteriorPlots(PosteriorSample):
     """The plots of a posterior's draws. `names` are rows of `summary()`."""
 
     def plot_prior(self, names: Any = None, *, ax: Any = None) -> "Figure":
-        """Plot prior against posterior; by default for the four weightiest slopes.
+        """Plot prior against posterior; by default for the four largest slopes.
 
         Examples
         --------

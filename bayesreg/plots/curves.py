@@ -17,6 +17,7 @@ from bayesreg.plots.intervals import mean_label
 from bayesreg.predict.effects import predict_along
 from bayesreg.predict.population import Population, idle_offset
 from bayesreg.predict.prediction import predict, predictive
+from bayesreg.results.describe import mean_classes
 from bayesreg.results.display import percent
 from bayesreg.results.fit import Fit
 from bayesreg.results.point_fit import PointFit
@@ -32,7 +33,7 @@ def along(fit: Fit, table: pd.DataFrame, level: float, ax: Any = None) -> Figure
     """As `Fit.plot_along`, for the table that `predict_along` gave."""
     *by, name = table.index.names
     groups = list(table.groupby(level=0, sort=False)) if by else [(None, table)]
-    classes = fit.encoder.outcome.classes or () if fit.family.outputs > 1 else ()
+    classes = mean_classes(fit)
     if max(len(groups), len(classes)) > MOST_CURVES:
         raise InputError(
             f"a plot can tell {MOST_CURVES} curves apart. Choose some levels with at=, or draw "
@@ -48,7 +49,9 @@ def along(fit: Fit, table: pd.DataFrame, level: float, ax: Any = None) -> Figure
             shift = 0.4 * ((k + 0.5) / (len(classes) or len(groups)) - 0.5)
             _curve(each, x, rows.filter(columns), shift, label=text(label, 20), **style(k))
         bounded = any(column.startswith("mean_lower") for column in table)
-        each.set_ylabel(mean_label(fit) + f"\nwith {percent(level)} interval" * bounded)
+        each.set_ylabel(
+            mean_label(fit, table.attrs["outcome"]) + f"\nwith {percent(level)} interval" * bounded
+        )
         if classes and by:
             each.set_xlabel(f"{text(name, 16)}, at {text(by[0], 12)} = {text(value, 12)}")
     if classes or by:
@@ -87,7 +90,7 @@ def band(
     fit: Fit, name: str, against: Fit | None, at: Any, data: Any, level: float, ax: Any
 ) -> Figure:
     """As `Fit.plot_band`."""
-    if fit.family.outputs > 1:
+    if mean_classes(fit):
         raise InputError("classes have no predictive band. Use plot_along() or plot_boundary().")
     other = fit_mle(fit.training("The MLE's band")) if against is None else against
     along_it = predict_along(fit, name, at=at, data=data, level=level)
@@ -101,7 +104,7 @@ def band(
     else:
         lines = ax.plot(x, theirs.to_numpy(), color=RED, linestyle="--", linewidth=1)
         lines[0].set_label(_kind(other))
-    binary = fit.family.outcome == "binary"
+    binary = fit.encoder.outcome.classes is not None
     if not binary and len(fit.encoder.variables) == 1 and fit.problem and not fit.encoder.sources:
         _scatter(ax, fit, name, x)
     outcome = text(fit.encoder.outcome.name)
@@ -118,7 +121,7 @@ def _kind(fit: Fit) -> str:
 def _band(fit: Fit, grid: pd.DataFrame, level: float) -> pd.DataFrame:
     """For two classes, the interval is that of the probability; a plug-in fit has none."""
     extras = idle_offset(fit.encoder)
-    if fit.family.outcome == "binary":
+    if fit.encoder.outcome.classes is not None:
         drawn = len(fit.components()) > 1
         return predict(fit, grid, level, **extras).iloc[:, : 3 if drawn else 1]
     new = predictive(fit, grid, **extras)

@@ -41,7 +41,7 @@ def coefficients(
 
 def effects(fit: Fit, table: pd.DataFrame, most: int, level: float, ax: Any) -> Figure:
     """As `Fit.plot_effects`, for the table that `marginal_effects` gave."""
-    label = f"average change in {mean_label(fit)}"
+    label = f"average change in {mean_label(fit, table.attrs['outcome'])}"
     if len(table) > count("most", most):
         label += f"\n(the {most} clearest effects of {len(table):,})"
         clarity = (table["estimate"] / table.get("se", 1)).abs().fillna(0).to_numpy()
@@ -65,14 +65,11 @@ def scores(comparison: ComparedFits, score: str = "log_score", ax: Any = None) -
     return _forest({"": rows}, label, comparison.level, ax)
 
 
-def mean_label(fit: Fit) -> str:
-    """What the mean of this fit's outcome is called."""
+def mean_label(fit: Fit, name: str | None = None) -> str:
+    """What the mean of this fit's outcome is called; `name` is a back-transformed outcome's."""
     outcome = fit.encoder.outcome
-    name = text(outcome.name, 24)
-    if outcome.classes is None:
-        return f"share of {name}" if fit.family.outcome == "successes" else f"mean {name}"
-    event = "class" if fit.family.outputs > 1 else text(outcome.classes[1], 16)
-    return f"P({name} = {event})"
+    event = text(outcome.classes[-1], 16) if outcome.classes else None
+    return fit.family.response.mean_label.format(name=text(name or outcome.name, 24), event=event)
 
 
 def _forest(series: Mapping[str, pd.DataFrame], label: str, level: float, ax: Any) -> Figure:

@@ -20,6 +20,7 @@ from bayesreg.evaluate.scores import Forecast
 from bayesreg.plots.canvas import BLUE, GREY, RED, legend, name_rows, panels, style, text
 from bayesreg.plots.intervals import mean_label
 from bayesreg.predict.predictive import Predictive
+from bayesreg.results.describe import mean_classes
 from bayesreg.results.display import percent
 from bayesreg.results.fit import Fit
 
@@ -34,7 +35,7 @@ def calibration(fit: Fit, forecasts: Mapping[str, Forecast], ax: Any = None) -> 
         for name, rows in forecasts.items()
         if not np.isnan(rows.mean).any()
     }
-    classes = fit.encoder.outcome.classes if fit.family.outputs > 1 else None
+    classes = mean_classes(fit)
     counts = np.bincount(next(iter(forecasts.values())).y.astype(int)) if classes else np.ones(1)
     shown = np.sort(np.argsort(-counts, kind="stable")[:MOST_CLASSES])
     figure, axes = panels(ax, len(shown), 2.7 if classes else 3.6, columns=2)
@@ -59,7 +60,7 @@ def predictive(fit: Fit, ax: Any = None) -> Figure:
     new = NewRows(block, np.ones(len(block), bool), pd.RangeIndex(len(block)))
     simulated = Predictive(fit.components(), new).simulate(_REPLICATES, seed=0)
     classes = fit.encoder.outcome.classes
-    edges = np.arange(len(classes) + 1) - 0.5 if classes else _edges(simulated, fit, len(block))
+    edges = np.arange(len(classes) + 1) - 0.5 if classes else _edges(simulated, len(block))
     observed = _shares(block.y, edges)
     lower, upper = np.quantile([_shares(y, edges) for y in simulated], [0.025, 0.975], axis=0)
     if classes:
@@ -99,11 +100,11 @@ def _unweighted(block: Block) -> Block:
     return replace(block.take(rows), weights=np.ones(count))
 
 
-def _edges(simulated: Array, fit: Fit, rows: int) -> Array:
+def _edges(simulated: Array, rows: int) -> Array:
     """Round numbers from the simulated outcomes, so that no edge gives an observed one away."""
     low, high = np.quantile(simulated, [0.002, 0.998])
     bins = int(np.clip(np.sqrt(rows), 4, 25))
-    if fit.family.has_sigma:
+    if (simulated != np.round(simulated)).any():
         return np.asarray(MaxNLocator(bins).tick_values(low, high))
     step = max(np.ceil((high - low + 1) / bins), 1)
     return np.arange(np.floor(low), high + step + 1, step) - 0.5

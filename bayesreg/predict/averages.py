@@ -8,7 +8,7 @@ import numpy as np
 from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
 from bayesreg.predict.population import Population, dense
-from bayesreg.results.mixture import Draws, Part
+from bayesreg.results.mixture import Draws, RowBatch
 
 _NUDGE = 1e-7
 
@@ -71,7 +71,7 @@ def average_slopes(
     return slopes
 
 
-def _gains(probes: Draws, part: Part, rates: Array) -> Array:
+def _gains(probes: Draws, part: RowBatch, rates: Array) -> Array:
     """(outputs, probes, outputs, rates): how each eta moves each mean, summed with the rates."""
     family, eta = part.mixture.family, part.mixture.at.eta
     size = _NUDGE * (np.abs(eta).max() if probes.back else 1.0)  # eta then has the units of y
@@ -91,7 +91,7 @@ def average_switches(
     jumps = np.moveaxis(_coefficients(probes)[..., columns] * (high - low), -1, 0)
     shares = rows.shares
 
-    def changes(part: Part) -> Array:
+    def changes(part: RowBatch) -> Array:
         # Every row is at one of the two values already, so only the other needs computing.
         signs = np.where(dense(part.rows.X[:, columns]) == low, 1.0, -1.0).T
         means = probes.mean(eta := part.mixture.at.eta)

@@ -22,7 +22,8 @@ from bayesreg.predict.averages import (
 from bayesreg.predict.estimability import column_sizes, null_direction
 from bayesreg.predict.population import FEW_VALUES, Population, dense, idle_offset
 from bayesreg.predict.prediction import predict
-from bayesreg.results.back_transform import BackTransform, labelled
+from bayesreg.results.back_transform import BackTransform, labelled, mean_is_eta
+from bayesreg.results.describe import mean_classes
 from bayesreg.results.display import percent
 from bayesreg.results.fit import Fit
 from bayesreg.results.mixture import Draws
@@ -298,8 +299,8 @@ def _table(
         raise InputError("the rows have one value of this predictor. Use contrasts(name, levels).")
     keys: list[tuple[Any, ...]] = list(effects)
     names = ["predictor", "change"]
-    if fit.family.outputs > 1:
-        keys = [(*key, label) for key in keys for label in fit.encoder.outcome.classes or ()]
+    if classes := mean_classes(fit):
+        keys = [(*key, label) for key in keys for label in classes]
         names.append("class")
     columns = fit.summarise(np.hstack(list(effects.values())), level)
     table = pd.DataFrame(columns, pd.MultiIndex.from_tuples(keys, names=names))
@@ -335,7 +336,7 @@ def _inestimable(
     moves = np.array([0 * null, null, rng.normal(size=null.size) / sizes])
     moves[1:] /= np.linalg.norm(moves[1:] * sizes, axis=1, keepdims=True)
     centre, sigma = probes.coefs.mean(axis=0), np.nan_to_num(probes.sigmas.mean())
-    unit = (sigma or 1.0) + 1e-3 * np.abs(centre * sizes).max() if fit.family.has_sigma else 1.0
+    unit = (sigma or 1.0) + 1e-3 * np.abs(centre * sizes).max() if mean_is_eta(fit.family) else 1.0
     coefs = centre + unit * np.kron(np.sqrt(np.arange(1, fit.family.outputs + 1)), moves)
     moved = replace(probes, coefs=coefs, sigmas=np.full(3, sigma))
     base, along_null, elsewhere = np.hstack(list(work(moved).values()))

@@ -11,14 +11,15 @@ from scipy.special import expit, logit, ndtri
 from bayesreg.arrays import Array
 from bayesreg.data.encoder import NewRows
 from bayesreg.data.frames import is_partitioned
-from bayesreg.data.outcome import Outcome
 from bayesreg.errors import InputError
 from bayesreg.families import Parameters
+from bayesreg.families.responses import Successes
 from bayesreg.predict.predictive import Predictive, as_labels, for_all_rows
 from bayesreg.predict.quantiles import quantiles
 from bayesreg.results.back_transform import BackTransform, labelled
+from bayesreg.results.describe import mean_classes
 from bayesreg.results.fit import Fit
-from bayesreg.results.mixture import Draws, Mixture, Part
+from bayesreg.results.mixture import Draws, Mixture, RowBatch
 from bayesreg.results.uncertainty import Uncertainty, checked_share, equal_tailed, tails
 
 _COLUMNS = ("mean", "mean_lower", "mean_upper", "lower", "upper")
@@ -143,14 +144,16 @@ def _table(
         values = _in_original_units(fit, values, level, back)
     values = for_all_rows(values, rows.complete)
     columns = dict(zip(_COLUMNS, values, strict=False))
-    if outcome.family.outputs > 1:
+    if classes := mean_classes(fit):
         columns = {
             f"{name}[{label}]": column[k]
             for name, column in columns.items()
-            for k, label in enumerate(outcome.classes or ())
+            for k, label in enumerate(classes)
         }
-    if outcome.classes is not None:
-        columns["label"] = _labels(outcome, values[0], threshold)
+    if isinstance(response := fit.family.response, Successes) and outcome.classes:
+        codes = response.likeliest(values[0], threshold)
+        missing = np.isnan(np.atleast_2d(values[0])[0])
+        columns["label"] = as_labels(np.where(missing, np.nan, codes), outcome.classes)
     if rows.block.trials is not None:
         columns["successes"] = values[0] * for_all_rows(rows.block.trials, rows.complete)
     table = pd.DataFrame(columns, rows.index)
@@ -161,14 +164,6 @@ def _partition_table(fit: Fit, options: dict[str, Any], rows: Any) -> pd.DataFra
     table, classes = predict(fit, rows, **options), fit.encoder.outcome.classes
     # A nullable type is the same in the partitions with and without missing rows.
     return table if classes is None else table.astype({"label": pd.array(list(classes)).dtype})
-
-
-def _labels(outcome: Outcome, mean: Array, threshold: float) -> Array:
-    if outcome.family.outputs > 1:
-        codes, missing = mean.argmax(axis=0), np.isnan(mean[0])
-    else:
-        codes, missing = 1 * (mean > threshold), np.isnan(mean)
-    return as_labels(np.where(missing, np.nan, codes), outcome.classes)
 
 
 def _means_and_bounds(fit: Fit, rows: NewRows, level: float, back: BackTransform | None) -> Array:
@@ -185,7 +180,7 @@ def _means_and_bounds(fit: Fit, rows: NewRows, level: float, back: BackTransform
     return draws.collect(rows.block, partial(_from_errors, uncertainty, root, level), cells)
 
 
-def _from_draws(level: float, back: BackTransform | None, part: Part) -> Array:
+def _from_draws(level: float, back: BackTransform | None, part: RowBatch) -> Array:
     mixture = part.mixture
     means = back.mean(mixture.at.eta, mixture.at.sigma) if back else mixture.means
     new = quantiles(mixture, tails(level)) if mixture.has_interval else ()
@@ -198,13 +193,13 @@ def _in_original_units(fit: Fit, values: Array, level: float, back: BackTransfor
     values[3:] = np.sort(back.value(values[3:]), axis=0)
     if len(sigmas) > 1:
         return values
-    eta, sigma = values[0].copy(), sigmas[0]
+    eta, sigma = fit.family.link(values[0].copy()), sigmas[0]
     values[0] = back.mean(eta, sigma)
     if uncertainty is not None:
         # The bounds lie on the joint interval of eta and sigma, where the mean changes fastest.
         # For log(y) this is Cox's interval, to first order.
         spread = uncertainty.around(np.zeros(()), sigma / np.sqrt(2 * uncertainty.df), level)[1]
-        halves = np.array([values[2] - eta, np.full_like(eta, spread)])
+        halves = np.array([fit.family.link(values[2]) - eta, np.full_like(eta, spread)])
         nudged = back.mean(eta + 1e-4 * halves[0], sigma), back.mean(eta, sigma + 1e-4 * spread)
         rises = np.array(nudged) - values[0]
         way = halves * rises / np.maximum(np.hypot(*rises), np.finfo(float).tiny)
@@ -214,12 +209,13 @@ def _in_original_units(fit: Fit, values: Array, level: float, back: BackTransfor
     return values
 
 
-def _from_errors(uncertainty: Uncertainty, root: Draws, level: float, part: Part) -> Array:
+def _from_errors(uncertainty: Uncertainty, root: Draws, level: float, part: RowBatch) -> Array:
     """Intervals for eta, carried through the link."""
     family, (eta, sigma, trials) = part.mixture.family, part.mixture.at
     deviations = root.product(part.rows).T
     error = np.sqrt(np.vecdot(deviations, deviations))
-    columns = [*family.mean(eta), *family.mean(uncertainty.around(eta[0], error, level))]
+    ends = family.mean(uncertainty.around(eta[0], error, level))
+    columns = [*family.mean(eta), np.minimum(*ends), np.maximum(*ends)]
     if not np.all(sigma > 0):
         return np.array(columns)
     if family.quadratic:
@@ -230,7 +226,7 @@ def _from_errors(uncertainty: Uncertainty, root: Draws, level: float, part: Part
     return np.array(columns)
 
 
-def _for_classes(uncertainty: Uncertainty, level: float, part: Part) -> Array:
+def _for_classes(uncertainty: Uncertainty, level: float, part: RowBatch) -> Array:
     """The delta method on each class's log odds, which keeps the bounds between 0 and 1."""
     odds = logit(np.clip(part.mixture.means, 1e-300, 1 - 1e-16))
     bounds = expit(uncertainty.around(odds[0], uncertainty.error(odds), level))

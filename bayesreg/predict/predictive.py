@@ -13,7 +13,7 @@ from bayesreg.errors import InputError, count
 from bayesreg.families import Parameters
 from bayesreg.machine import require_memory
 from bayesreg.predict import quantiles
-from bayesreg.results.mixture import Draws, Mixture, Part
+from bayesreg.results.mixture import Draws, RowBatch
 from bayesreg.results.uncertainty import tails
 
 
@@ -108,7 +108,7 @@ class Predictive:
     def cdf(self, y: Any) -> Array:
         """P(Y <= y), for one y for each row or one y for all."""
         self._require_order("cdf")
-        return self._at(y, Mixture.cdf)
+        return self._at(y, lambda part, y: part.mixture.cdf(y))
 
     def sample(self, draws: int | None = None, seed: int | None = None) -> Array:
         """(draws, rows) simulated outcomes. The rows of one draw share their parameters.
@@ -131,7 +131,7 @@ class Predictive:
         used = Draws(self.draws.encoder, self.draws.coefs[chosen], self.draws.sigmas[chosen])
         again = np.arange(draws) % total if draws > total else slice(None)
 
-        def simulate(part: Part) -> Array:
+        def simulate(part: RowBatch) -> Array:
             stream = np.random.SeedSequence(root.entropy, spawn_key=(part.place.start,))
             at = Parameters(
                 part.mixture.at.eta[again], used.sigmas[again, None], part.mixture.at[2]
@@ -141,13 +141,13 @@ class Predictive:
         cells = draws * used.family.outputs
         return for_all_rows(used.collect(self.rows.block, simulate, cells), self.rows.complete)
 
-    def _each(self, work: Callable[[Part], Array]) -> Array:
+    def _each(self, work: Callable[[RowBatch], Array]) -> Array:
         return for_all_rows(self.draws.collect(self.rows.block, work), self.rows.complete)
 
-    def _at(self, y: Any, function: Callable[[Mixture, Array], Array]) -> Array:
+    def _at(self, y: Any, function: Callable[[RowBatch, Array], Array]) -> Array:
         values = self._coded(y)
         used = np.nan_to_num(values, posinf=np.inf, neginf=-np.inf)[self.rows.complete]
-        result = self._each(lambda part: function(part.mixture, used[part.place]))
+        result = self._each(lambda part: function(part, used[part.place]))
         return np.where(np.isnan(values), np.nan, result)
 
     def _coded(self, y: Any) -> Array:
@@ -167,17 +167,14 @@ class Predictive:
         return np.broadcast_to(values, len(self))
 
     def _require_order(self, wanted: str) -> None:
-        if self.draws.family.outputs > 1:
+        if self.draws.family.response.mean_classes(self.classes):
             raise InputError(
                 f"classes have no order, so they have no {wanted}. "
                 "Use mean() for their probabilities, or mode() for the likeliest."
             )
 
 
-def _log_density(mixture: Mixture, y: Array) -> Array:
+def _log_density(part: RowBatch, y: Array) -> Array:
     """With probability zero for a y that the family cannot produce."""
-    if mixture.family.outcome not in ("count", "successes"):
-        return mixture.log_density(y)
-    most = mixture.at.trials if mixture.family.outcome == "successes" else np.finfo(float).max
-    possible = (y >= 0) & (y <= most) & (y == np.floor(y))
-    return np.where(possible, mixture.log_density(y * possible), -np.inf)
+    impossible = part.mixture.family.response.invalid(y, part.rows.trials) | np.isinf(y)
+    return np.where(impossible, -np.inf, part.mixture.log_density(np.where(impossible, 1.0, y)))

@@ -8,36 +8,37 @@ from scipy.special import ndtr, ndtri
 
 from bayesreg.arrays import Array
 from bayesreg.families import Family, Parameters
+from bayesreg.families.responses import Successes
 from bayesreg.results.mixture import Mixture
 
 _KNOTS = 8192
 _STRATA = 32
 _SMALL = 0.003  # in sigmas: a correction of this size leaves an error of about its square
 _LARGEST_COUNT = 2.0**52
+_ROOT_TAU = np.sqrt(2 * np.pi)
 
 
 def quantiles(mixture: Mixture, shares: tuple[float, ...]) -> Array:
     """(shares, rows): the least y at which the cdf reaches each share."""
-    if mixture.family.has_sigma:
-        return _continuous_quantiles(mixture, shares)
+    if mixture.family.location:
+        return _location_quantiles(mixture, shares)
+    if not mixture.family.response.discrete:
+        return np.array([_continuous_quantile(mixture, share) for share in shares])
     few = _condensed(mixture)
     return np.array([_count_quantile(few, share) for share in shares])
 
 
 def mode(mixture: Mixture) -> Array:
     """(rows,): the most probable y."""
-    if mixture.family.outputs > 1:
-        return 1.0 * mixture.mean().argmax(axis=0)
-    if mixture.family.outcome == "binary":
-        return 1.0 * (mixture.mean() > 0.5)
-    if mixture.family.has_sigma:
-        return _continuous_mode(mixture)
+    response = mixture.family.response
+    if isinstance(response, Successes) and response.labelled:
+        return response.likeliest(mixture.mean())
+    if not response.discrete:
+        return _location_mode(mixture) if mixture.family.location else _continuous_mode(mixture)
     few = _condensed(mixture)
+    most = few.at.trials if isinstance(response, Successes) else np.inf
     return _first_count(
-        lambda y: (
-            (y >= few.at.trials) & (few.family.outcome == "successes")
-            | ~(few.log_density(y + 1) > few.log_density(y))
-        ),
+        lambda y: (y >= most) | ~(few.log_density(y + 1) > few.log_density(y)),
         few.mean() * few.at.trials,
     )
 
@@ -74,7 +75,8 @@ def _cdf_and_density(family: Family, y: Array, eta: Array, precision: Array) -> 
     return total / len(precision), squeeze @ precision * (_KNOTS / len(precision))
 
 
-def _continuous_quantiles(mixture: Mixture, shares: tuple[float, ...]) -> Array:
+def _location_quantiles(mixture: Mixture, shares: tuple[float, ...]) -> Array:
+    """Where y is eta plus sigma times an error, one table of that error serves every draw."""
     family, eta, sigmas = mixture.family, mixture.at.eta.T, np.ravel(mixture.at.sigma)
     errors = [_error_quantile(family, share) for share in shares]
     if len(sigmas) == 1:
@@ -141,7 +143,7 @@ def _newton(
     return y
 
 
-def _continuous_mode(mixture: Mixture) -> Array:
+def _location_mode(mixture: Mixture) -> Array:
     """Climb from the mean by fitting parabolas to the log density."""
     y = mixture.mean()
     spread = np.sqrt(mixture.at.eta.var(axis=0) + np.mean(np.square(mixture.at.sigma)))
@@ -156,13 +158,64 @@ def _continuous_mode(mixture: Mixture) -> Array:
     return y
 
 
+def _continuous_quantile(mixture: Mixture, share: float) -> Array:
+    """For any density: solve on a few of the components, and correct that on all of them."""
+    response, few = mixture.family.response, mixture.thinned(2 * _STRATA)
+    centres = response.to_line(few.means)
+    noise = np.sqrt(few.family.variance(few.at)) / response.stretch(few.means)
+    spread = np.hypot(centres.std(axis=0), np.median(np.nan_to_num(noise, posinf=1), axis=0))
+    u = _solve_cdf(few, share, centres.mean(axis=0), spread, tolerance=1e-7)
+    if len(few.at.eta) < len(mixture.at.eta):
+        u = _solve_cdf(mixture, share, u, spread, tolerance=10 * _SMALL)
+    return response.from_line(u)
+
+
+def _solve_cdf(mixture: Mixture, share: float, u: Array, spread: Array, tolerance: float) -> Array:
+    """Newton's method for the normal score of the cdf, which is nearly straight in u.
+
+    u is y on the response's scale without bounds. A step that leaves the bracket bisects it.
+    The last step starts within `tolerance` of the score, and leaves about the square of that.
+    """
+    response = mixture.family.response
+    low, high = np.full((2, len(u)), [[-np.inf], [np.inf]])
+    for attempt in range(100):
+        y = response.from_line(u)
+        score = ndtri(mixture.cdf(y).clip(0, 1))
+        gap = ndtri(share) - score
+        low, high = np.where(gap > 0, u, low), np.where(gap > 0, high, u)
+        slope = np.exp(mixture.log_density(y) + score**2 / 2) * response.stretch(y) * _ROOT_TAU
+        reach = spread * 2.0 ** (attempt + 1)
+        step = np.where(np.isfinite(gap / slope * slope), gap / slope, np.sign(gap) * reach)
+        u = u + step.clip(-reach, reach)
+        u = np.where((low <= u) & (u <= high), u, (low + high) / 2)
+        if not ((np.abs(gap) > tolerance) & (high - low > 1e-12 * spread)).any():
+            break
+    return u
+
+
+def _continuous_mode(mixture: Mixture) -> Array:
+    """Bisect on the slope of the density. One that only falls has its mode at the lower bound."""
+    response, few = mixture.family.response, mixture.thinned(2 * _STRATA)
+    least, high = (response.to_line(_continuous_quantile(few, p)) for p in (1e-6, 1 - 1e-6))
+    low, nudge = least, 1e-7 * (high - least)
+    for _ in range(24):
+        middle = (low + high) / 2
+        left, right = (mixture.log_density(response.from_line(middle + d)) for d in (-nudge, nudge))
+        low, high = np.where(right > left, middle, low), np.where(right > left, high, middle)
+    bound = response.from_line(np.array(-np.inf))
+    return np.where(
+        (low == least) & np.isfinite(bound), bound, response.from_line((low + high) / 2)
+    )
+
+
 def _condensed(mixture: Mixture) -> Mixture:
-    """Nearly the same mixture with few components, since a count's cdf is dear.
+    """Nearly the same mixture with few components, since a count's cdf is slow.
 
     The sorted draws of eta are cut into strata, and each becomes two points with its mean and sd.
+    Draws that differ in sigma too are left as they are.
     """
     draws = len(mixture.at.eta)
-    if draws <= 2 * _STRATA:
+    if draws <= 2 * _STRATA or np.ptp(mixture.at.sigma):
         return mixture
     centre = mixture.at.eta.mean(axis=0)
     ordered = np.sort((mixture.at.eta - centre).T)
@@ -170,7 +223,8 @@ def _condensed(mixture: Mixture) -> Mixture:
     sizes = np.diff(starts, append=draws)
     mean = np.add.reduceat(ordered, starts, axis=1) / sizes
     sd = np.sqrt(np.maximum(np.add.reduceat(ordered**2, starts, axis=1) / sizes - mean**2, 0))
-    at = Parameters(centre + np.hstack([mean - sd, mean + sd]).T, 1.0, mixture.at.trials)
+    eta = centre + np.hstack([mean - sd, mean + sd]).T
+    at = Parameters(eta, np.ravel(mixture.at.sigma)[0], mixture.at.trials)
     return Mixture(mixture.family, at, np.tile(sizes / (2 * draws), 2)[:, None])
 
 

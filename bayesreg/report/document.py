@@ -12,7 +12,7 @@ from bayesreg import __version__
 from bayesreg.diagnose.diagnostics import diagnose
 from bayesreg.evaluate.compared_fits import ComparedFits
 from bayesreg.report import sections
-from bayesreg.report.parts import Part, Section
+from bayesreg.report.elements import Element, Section
 from bayesreg.report.reference_fits import own_name, side_by_side
 from bayesreg.results.display import plain
 from bayesreg.results.fit import Fit
@@ -74,4 +74,4 @@ def _provenance(fits: Any) -> Section:
     versions = [f"bayesreg {__version__}", f"Python {platform.python_version()}"]
     versions += [f"{name} {version(name)}" for name in _LIBRARIES]
     facts = seeds | {"Report written with": ", ".join(versions)}
-    return Section("Seeds and versions", [Part("facts", facts)])
+    return Section("Seeds and versions", [Element("facts", facts)])

@@ -30,7 +30,8 @@ def side_by_side(fit: Fit) -> tuple[dict[str, Fit], list[str]]:
                 fits[name], note = make(problem)
             except InputError as error:
                 note = f"No {name} is shown: {error}"
-            notes += [note] * bool(note)
+            if note:
+                notes.append(note)
     return fits | {own_name(fit): fit}, notes
 
 

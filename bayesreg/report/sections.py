@@ -17,7 +17,7 @@ from bayesreg.plots import chains as draws
 from bayesreg.plots import intervals
 from bayesreg.plots import model_checks as checks
 from bayesreg.report import wording
-from bayesreg.report.parts import Part, Section, figure, paragraphs, table
+from bayesreg.report.elements import Element, Section, figure, paragraphs, table
 from bayesreg.results.display import number, percent
 from bayesreg.results.fit import Fit
 from bayesreg.results.posterior_sample import PosteriorSample
@@ -31,9 +31,9 @@ _CALIBRATION = (
 
 
 def model(fit: Fit) -> Section:
-    parts = [*paragraphs(wording.in_words(fit)), Part("symbols", wording.in_symbols(fit))]
+    parts = [*paragraphs(wording.in_words(fit)), Element("symbols", wording.in_symbols(fit))]
     notes = paragraphs(*(f"Note: {note}" for note in fit.remarks()))
-    return Section("The model", [*parts, Part("facts", wording.facts(fit)), *notes])
+    return Section("The model", [*parts, Element("facts", wording.facts(fit)), *notes])
 
 
 def coefficients(fits: Mapping[str, Fit], notes: list[str], level: float = 0.95) -> Section:
@@ -42,7 +42,7 @@ def coefficients(fits: Mapping[str, Fit], notes: list[str], level: float = 0.95)
     intercepts = list(estimates.index.difference(ranked, sort=False))
     few = len(ranked) <= SHOWN_TERMS
     shown = list(estimates.index) if few else intercepts[:SHOWN_TERMS] + ranked[:SHOWN_TERMS]
-    which = "" if few else f" The {SHOWN_TERMS} weightiest of {len(ranked):,} slopes are shown."
+    which = "" if few else f" The {SHOWN_TERMS} leading of {len(ranked):,} slopes are shown."
     bounded = f", with {percent(level)} intervals where a fit has them"
     values = {name: bounds[name].assign(estimate=estimates[name]) for name in fits}
     caption = f"Coefficients in the units of the data{bounded}. A posterior's are its means.{which}"
@@ -64,7 +64,7 @@ def coefficients(fits: Mapping[str, Fit], notes: list[str], level: float = 0.95)
         every = (intercepts + ranked)[:FOLDED_TERMS]
         caption = f"All {len(every):,} terms"
         if len(every) < len(estimates):
-            caption = f"The {len(every):,} weightiest terms"
+            caption = f"The {len(every):,} leading terms"
         parts.append(table(_with_intervals(values, every), caption, "folded"))
     return Section("Coefficients", parts)
 
@@ -128,7 +128,7 @@ def _leave_one_out(loo: Loo) -> Section:
     page = loo.page()
     scores = "Scores for rows that are left out one at a time, averaged over the rows."
     reading = "Rows to the right of the line sway the fit so much that their scores are unreliable."
-    parts = [Part("facts", page.facts), table(loo.scores.rename_axis("score"), scores)]
+    parts = [Element("facts", page.facts), table(loo.scores.rename_axis("score"), scores)]
     parts += [*paragraphs(*page.notes), figure(checks.pareto_k, loo, caption=reading)]
     return Section("Leave-one-out cross-validation", parts)
 
@@ -137,7 +137,7 @@ def _prior(post: PosteriorSample, sensitivity: pd.Series) -> Section:
     reading = "The more a posterior differs from its prior, the more it owes to the data."
     caption = (
         "The parameters that move most when the prior is raised to a power near 1. Above "
-        f"{SENSITIVE}, the prior has a say; the check named prior tells whether the data object."
+        f"{SENSITIVE}, the prior matters; the check named prior tells whether the data object."
     )
     rows = sensitivity.head(SHOWN_PARAMETERS // 2).map("{:.3f}".format).rename_axis("parameter")
     parts = [figure(draws.prior, post, caption=reading)] if slopes(post) else []
@@ -147,7 +147,7 @@ def _prior(post: PosteriorSample, sensitivity: pd.Series) -> Section:
 def scores(comparison: ComparedFits) -> Section:
     page = comparison.page()
     _, *tables = page.tables.items()
-    parts = [Part("facts", page.facts), *(table(rows, caption) for caption, rows in tables)]
+    parts = [Element("facts", page.facts), *(table(rows, caption) for caption, rows in tables)]
     parts += paragraphs(*(f"Note: {note}" for note in page.notes))
     if len(comparison.fits) > 1:
         reading = "A fit whose line lies wholly to the right of zero predicts clearly better."

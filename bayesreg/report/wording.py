@@ -1,19 +1,13 @@
 """A model in words and in symbols."""
 
 from bayesreg.errors import listing
+from bayesreg.families.family import Extra, Family
 from bayesreg.priors import Flat, PenaltyPrior, Prior, Weak
-from bayesreg.results.describe import unpenalised_terms
+from bayesreg.results.describe import mean_classes, unpenalised_terms
 from bayesreg.results.display import number
 from bayesreg.results.fit import Fit
 from bayesreg.results.point_fit import PointFit
 
-_MEANINGS = {
-    "number": "The centre of {name} is",
-    "binary": "The log odds that {name} is {event} are",
-    "successes": "The log odds of a success in {name} are",
-    "count": "The log of the expected count of {name} is",
-    "classes": "Each class of {name} has a score, which sets its probability and is",
-}
 _TERMS_SPELLED_OUT = 6
 _LEFT_OUT = ("Residuals",)  # the least and the greatest belong to single rows
 
@@ -30,7 +24,7 @@ def facts(fit: Fit) -> dict[str, str]:
 def in_words(fit: Fit) -> str:
     outcome = fit.encoder.outcome
     event = outcome.classes[-1] if outcome.classes else None
-    words = _MEANINGS[fit.family.outcome].format(name=outcome.name, event=event)
+    words = fit.family.response.meaning.format(name=outcome.name, event=event)
     words += " a weighted sum of the predictors."
     prior = fit.settings.prior
     if not uses_prior(fit) or isinstance(prior, Flat):
@@ -47,7 +41,7 @@ def in_symbols(fit: Fit) -> list[str]:
     if len(terms) > _TERMS_SPELLED_OUT:
         terms[_TERMS_SPELLED_OUT - 2 : -1] = ["…"]
     terms = ["b0"] * encoder.intercept + terms + ["offset"] * ("offset" in encoder.sources)
-    several = fit.family.outputs > 1
+    several = bool(mean_classes(fit))
     equation = fit.family.equation.replace("df", f"{fit.family.constant:g}")
     lines = [
         equation,
@@ -57,20 +51,29 @@ def in_symbols(fit: Fit) -> list[str]:
         return lines
     scaled = " on the standardised predictors" * settings.standardize
     factors = ", with penalty factors" * (settings.penalty_factors is not None)
-    lines.append(f"slopes{scaled}{factors}: {_density(settings.prior, fit.family.has_sigma)}")
+    lines.append(f"slopes{scaled}{factors}: {_density(settings.prior, fit.family)}")
     if encoder.intercept:
         lines.append(f"b0 ~ {settings.intercept!r}")
-    sigma = settings.sigma if fit.problem is None else fit.problem.sigma
-    if fit.family.has_sigma and isinstance(sigma, float):
-        lines.append(f"sigma = {number(sigma)}")
-    elif fit.family.has_sigma and not isinstance(fit, PointFit):
-        scale = getattr(sigma, "scale", None)
-        stated = f"{type(sigma).__name__}({number(scale) if scale else ''})"
-        lines.append("sigma ~ " + (stated if sigma else "HalfNormal(2.5 sd(y))"))
-    return lines
+    return lines + [line for extra in fit.family.extras for line in _extra(fit, extra)]
 
 
-def _density(prior: Prior | None, has_sigma: bool) -> str:
+def _extra(fit: Fit, extra: Extra) -> list[str]:
+    """How the family's own parameter follows from sigma, and sigma's value or prior."""
+    lines = [] if extra.name == "sigma" else [f"{extra.name} = sigma^{extra.power:g}"]
+    sigma = fit.settings.sigma if fit.problem is None else fit.problem.sigma
+    if isinstance(sigma, float):
+        return [*lines, f"sigma = {number(sigma)}"]
+    if isinstance(fit, PointFit):
+        return lines
+    prior, unit = (
+        (sigma, "") if sigma else (extra.prior, " sd(y)" if fit.family.location else " units")
+    )
+    scale = getattr(prior, "scale", None)
+    size = "" if not scale else number(scale) if sigma else f"{scale:g}"
+    return [*lines, f"sigma ~ {type(prior).__name__}({size}{unit})"]
+
+
+def _density(prior: Prior | None, family: Family) -> str:
     if isinstance(prior, Weak):
         return "b ~ Normal(0, s), with s set by the size of the study"
     if not isinstance(prior, PenaltyPrior):
@@ -82,6 +85,6 @@ def _density(prior: Prior | None, has_sigma: bool) -> str:
         return f"b ~ {type(prior).__name__}({prior.loc:g}, {prior.scale:g})"
     square = f"(b - {prior.loc:g})² / 2" if prior.loc else "b² / 2"
     ratio = prior.l1_ratio
-    mixed = f"({ratio:g} |b| + {1 - ratio:g} {square}{' / sd(y)' * has_sigma})"
+    mixed = f"({ratio:g} |b| + {1 - ratio:g} {square}{' / sd(y)' if family.location else ''})"
     penalty = {0: square, 1: "|b|"}.get(ratio, mixed)
-    return f"p(b) ∝ exp(-n · lambda · {penalty}{' / sigma²' * has_sigma})"
+    return f"p(b) ∝ exp(-n · lambda · {penalty}{' / sigma²' if family.extras else ''})"

@@ -48,10 +48,15 @@ _CURVES = {
 }
 
 
+def mean_is_eta(family: Family) -> bool:
+    """Whether the linear predictor is in the units of the outcome."""
+    return family.location
+
+
 def transformed_outcome(encoder: Encoder) -> Any:
     """The expression on the left of the formula, if it stands for an amount; otherwise None."""
     outcome = getattr(getattr(encoder, "parsed", None), "outcome", "")
-    return outcome if encoder.outcome.family.has_sigma and not isinstance(outcome, str) else None
+    return None if encoder.outcome.family.response.discrete or isinstance(outcome, str) else outcome
 
 
 def labelled(
@@ -102,10 +107,14 @@ class BackTransform:
                 f"of origin or units, and one of {', '.join(list(_CURVES)[1:])}, of one column."
             )
         family, name = encoder.outcome.family, node.id.strip("`")
-        if not (family.quadratic or curve == "I" or (curve == "sqrt" and family.df > 2)):
-            verdict = "no mean in closed form" if curve == "logit" else "no finite mean"
+        # The mean of a square needs only a variance; the other curves need normal errors.
+        has_variance = np.isfinite(family.variance(Parameters(np.ones(1)))).all()
+        if not (family.quadratic or curve == "I" or (curve == "sqrt" and has_variance)):
+            heavy = not family.concave
+            errors = "Student-t errors in" if heavy else f"the {family.name} family for"
+            verdict = "no finite mean" if heavy and curve != "logit" else "no mean in closed form"
             raise InputError(
-                f"with Student-t errors in {outcome}, {name} has {verdict}. Use family='linear', "
+                f"with {errors} {outcome}, {name} has {verdict}. Use family='linear', "
                 "or invert the columns of predict(), which gives the median and its bounds."
             )
         return cls(name, family, curve, outer, inner)
@@ -118,7 +127,9 @@ class BackTransform:
     def mean(self, eta: Array, sigma: Any) -> Array:
         """The mean of y: for log(y), exp(eta + sigma^2 / 2)."""
         variance = self.family.variance(Parameters(eta, sigma, 1.0)) / self.outer[0] ** 2
-        y = _CURVES[self.curve].mean((eta - self.outer[1]) / self.outer[0], variance)
+        y = _CURVES[self.curve].mean(
+            (self.family.mean(eta) - self.outer[1]) / self.outer[0], variance
+        )
         return (y - self.inner[1]) / self.inner[0]
 
 
@@ -142,10 +153,8 @@ def _without_rescaling(node: ast.expr, encoder: Any) -> tuple[ast.expr, tuple[fl
             step = ast.Call(node.func, [u, *options], node.keywords)
         case _:
             return node, (1.0, 0.0)
-    text, far = (
-        ast.unparse(step),
-        2.0**60,
-    )  # over a long stretch, the shift costs the slope no digit
+    text = ast.unparse(step)
+    far = 2.0**60  # over a long stretch, the shift costs the slope no digit
     states = {text: encoder.states.get(ast.unparse(node), {})}
     scope = Scope(pd.DataFrame({"u": [0, far]}), encoder.functions, states)
     start, end = scope.numbers(Expression(text))

@@ -1,6 +1,7 @@
 """A fit's model, rows and prior, in the words that every printed fit uses."""
 
 import textwrap
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,16 @@ SHRUNK = (
     "single slope can miss its true value far more often than 1 time in 20. To report an effect, "
     "leave prior= out."
 )
+
+
+def mean_classes(fit: Fit) -> tuple[Any, ...]:
+    """The classes that each have a mean of their own; none where a row has one mean."""
+    return fit.family.response.mean_classes(fit.encoder.outcome.classes)
+
+
+def deviance_is_squares(fit: Fit) -> bool:
+    """Whether the share of the deviance that is explained goes by the name R-squared."""
+    return fit.family.quadratic
 
 
 def class_facts(outcome: Outcome) -> dict[str, str]:
@@ -44,8 +55,7 @@ def model_facts(fit: Fit) -> dict[str, str]:
     rows = f"{amount(fit.n)} used" + (f" (counting {' and '.join(counted)})" if counted else "")
     facts["Rows"] = f"{rows}, {fit.dropped:,} dropped for missing values{_each(fit.n, predictors)}"
     if (events := fit.events) is not None:
-        what = {"count": "in all", "classes": "in the rarest class"}
-        kind = what.get(outcome.family.outcome, "of the rarer outcome")
+        kind = outcome.family.response.events_where
         facts["Events"] = f"{amount(events)} {kind}{_each(events, predictors)}"
     if fit.settings.sampling_weights:
         facts["Weights"] = "sampling weights, so any intervals follow the sandwich estimator"

@@ -13,7 +13,7 @@ from bayesreg.data.encoder import Encoder
 from bayesreg.data.rows import Block
 from bayesreg.families import Family, Parameters
 from bayesreg.machine import in_threads, require_memory
-from bayesreg.results.back_transform import BackTransform
+from bayesreg.results.back_transform import BackTransform, mean_is_eta
 
 Result = TypeVar("Result")
 
@@ -37,7 +37,7 @@ class Mixture:
     @property
     def has_interval(self) -> bool:
         """Whether y is an amount, for which an interval says something."""
-        return self.family.outcome not in ("binary", "classes")
+        return "coverage" in self.family.response.scores
 
     def average(self, values: Array) -> Array:
         """The mean over the draws."""
@@ -62,6 +62,20 @@ class Mixture:
     def cdf(self, y: Array) -> Array:
         return self.average(self.family.cdf(y, self.at))
 
+    def steps(self, y: Array) -> tuple[Array, Array]:
+        """P(Y < y) and P(Y <= y)."""
+        reached = self.cdf(y)
+        return self.family.response.below(reached, lambda: self.log_density(y)), reached
+
+    def thinned(self, draws: int) -> "Mixture":
+        """The mixture of evenly spaced components, at least this many."""
+        some = slice(None, None, max(len(self.at.eta) // draws, 1))
+        at = self.at._replace(eta=self.at.eta[some], sigma=np.asarray(self.at.sigma)[some])
+        if self.weights is None:
+            return Mixture(self.family, at)
+        weights = self.weights[some] + 1e-300
+        return Mixture(self.family, at, weights / weights.sum(axis=0))
+
     def log_density(self, y: Array) -> Array:
         return self.log_average(self.family.log_density(y, self.at))
 
@@ -73,7 +87,7 @@ class Mixture:
         return top + np.log(np.exp(terms, out=terms).sum(axis=0))
 
 
-class Part(NamedTuple):
+class RowBatch(NamedTuple):
     """Some rows of a block, with their place in it and their distribution."""
 
     place: slice
@@ -109,7 +123,7 @@ class Draws:
     @property
     def linear(self) -> bool:
         """Whether the mean is eta itself."""
-        return self.family.has_sigma and self.back is None
+        return self.back is None and mean_is_eta(self.family)
 
     def mean(self, eta: Array) -> Array:
         """The mean of y at each draw's linear predictors."""
@@ -130,9 +144,8 @@ class Draws:
 
     def by_draw(self, product: Array) -> Array:
         """View (rows, outputs * draws) as the family takes it; the draws stay adjacent."""
-        if self.family.outputs == 1:
-            return product.T
-        return product.reshape(len(product), self.family.outputs, len(self)).T
+        shape = len(product), self.family.outputs, len(self)
+        return self.family.predictors(product.reshape(shape).T)
 
     def product(self, rows: Block) -> Array:
         """The linear predictors without the offset."""
@@ -151,7 +164,7 @@ class Draws:
         trials = 1.0 if rows.trials is None else rows.trials
         return Mixture(self.family, Parameters(eta, self.sigmas[:, None], trials))
 
-    def collect(self, block: Block, work: Callable[[Part], Array], cells: int = 0) -> Array:
+    def collect(self, block: Block, work: Callable[[RowBatch], Array], cells: int = 0) -> Array:
         """Join `work`'s (..., rows) results for all rows, visiting a few rows at a time.
 
         `cells` is how many numbers `work` holds for each row, if that is more than the draws.
@@ -166,7 +179,7 @@ class Draws:
         return joined
 
     def visit(
-        self, block: Block, work: Callable[[Part], Result], cells: int = 0
+        self, block: Block, work: Callable[[RowBatch], Result], cells: int = 0
     ) -> Iterator[Result]:
         """Yield `work`'s result for a few rows at a time, in order, using all cores."""
         cells = max(len(self) * self.family.outputs, cells)
@@ -179,7 +192,7 @@ class Draws:
             rows = block.take(place)
             # A density of zero or an infinite mean is an answer, not an accident.
             with np.errstate(all="ignore"):
-                return work(Part(place, rows, self.mixture(rows)))
+                return work(RowBatch(place, rows, self.mixture(rows)))
 
         # glibc gives freed memory back to the system unless it has seen a larger array freed.
         # Without this one, fetching fresh pages for every block takes two thirds of the time.

@@ -10,10 +10,17 @@ from scipy.special import stdtr
 
 from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
-from bayesreg.results.describe import model_facts, prior_in_words, ratio_table, shown, unpenalised
+from bayesreg.results.describe import (
+    deviance_is_squares,
+    model_facts,
+    prior_in_words,
+    ratio_table,
+    shown,
+    unpenalised,
+)
 from bayesreg.results.display import MOST_ROWS, Page, amount, number, percent
 from bayesreg.results.fit import Fit
-from bayesreg.results.mixture import Draws, Part
+from bayesreg.results.mixture import Draws, RowBatch
 from bayesreg.results.uncertainty import Uncertainty, checked_share
 
 # The methods that use no prior.
@@ -43,6 +50,7 @@ class PointFit(Fit):
         The rows, or the sum of their weights. Unlike `n`, it does not count binomial trials.
     sigma
         The residual scale, in a family that has one. Linear: the root of RSS / (n - df).
+        A family that has another name for it offers that too, as in `extra_parameters`.
     deviance, null_deviance
         Of this fit, and of the intercept and offset alone. Linear: residual sums of squares.
     log_likelihood
@@ -116,22 +124,21 @@ class PointFit(Fit):
 
     @property
     def estimates_sigma(self) -> bool:
-        return self.family.has_sigma and not isinstance(self.settings.sigma, float)
+        return self.sigma is not None and not isinstance(self.settings.sigma, float)
 
     @property
     def df_residual(self) -> float:
         """The degrees of freedom of the deviance."""
-        return self.observations * self.family_rank - self.df
+        return self.observations * self.family.rank - self.df
 
     @property
     def df_null(self) -> float:
         """The degrees of freedom of the null deviance."""
-        return (self.observations - self.encoder.intercept) * self.family_rank
+        return (self.observations - self.encoder.intercept) * self.family.rank
 
     @property
     def family_rank(self) -> int:
-        """How many free coefficients one column brings."""
-        return self.family.outputs - self.family.symmetric
+        return self.family.rank
 
     @property
     def aic(self) -> float:
@@ -183,12 +190,10 @@ class PointFit(Fit):
         """
         rows = self.training("residuals()").design.as_new_rows()
 
-        def residual(part: Part) -> Array:
+        def residual(part: RowBatch) -> Array:
             y, mixture = part.rows.y, part.mixture
             size = np.sqrt(np.maximum(self.family.unit_deviance(y, mixture.at)[0], 0))
-            if self.family.outputs > 1:
-                return size
-            return size * np.sign(part.rows.response - mixture.mean())
+            return size * self.family.response.direction(part.rows.response, mixture.mean())
 
         coefs, sigmas = self.parameter_draws()
         draws = Draws(self.encoder, coefs, np.nan_to_num(sigmas))
@@ -217,9 +222,11 @@ class PointFit(Fit):
             f"freedom (null: {number(self.null_deviance, 5)} on {amount(self.df_null)})",
             "AIC, BIC": f"{number(self.aic, 5)}, {number(self.bic, 5)}",
         }
-        if self.sigma is not None:
-            measures["Sigma"] = number(self.sigma) + " (known)" * (not self.estimates_sigma)
-        if self.family.quadratic:
+        for name, value in self.extra_parameters.items():
+            measures[name.capitalize()] = number(value) + (
+                "" if self.estimates_sigma else " (known)"
+            )
+        if deviance_is_squares(self):
             measures["R-squared"] = number(self.r_squared)
         if self.method in ("MLE", "Firth") and (quartiles := self._quartiles()):
             measures["Residuals"] = f"{quartiles} (least, quartiles, greatest)"

@@ -28,8 +28,9 @@ class PosteriorSample(SampledFit):
     Attributes
     ----------
     draws
-        "coef" is (chain, draw, term), in the units of the data. Where they apply, "sigma", "lam"
-        (a learned lambda) and "tau" (the horseshoe's global scale) are (chain, draw).
+        "coef" is (chain, draw, term), in the units of the data. Where they apply, the family's
+        extra parameter (such as "sigma"), "lam" (a learned lambda) and "tau" (the horseshoe's
+        global scale) are (chain, draw).
     sample_stats
         What the sampler recorded, each (chain, draw).
     engine

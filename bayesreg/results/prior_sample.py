@@ -8,7 +8,7 @@ import pandas as pd
 from bayesreg.arrays import Array
 from bayesreg.results.describe import model_facts, prior_in_words
 from bayesreg.results.display import Page, largest_terms, percent
-from bayesreg.results.mixture import Part
+from bayesreg.results.mixture import RowBatch
 from bayesreg.results.sampled_fit import SampledFit
 
 _SHARES = (0.025, 0.25, 0.5, 0.75, 0.975)
@@ -33,11 +33,11 @@ class PriorSample(SampledFit):
         some = block.take(slice(None, None, -(-len(block) // _ROWS_DESCRIBED)))
         draws, outcome = self.components(), self.encoder.outcome
 
-        def simulate(part: Part) -> Array:
+        def simulate(part: RowBatch) -> Array:
             rng = np.random.default_rng([self.seed, part.place.start])
             return self.family.simulate(rng, part.mixture.at)
 
-        name = "mean of y" if outcome.family.outcome in ("number", "count") else "probability"
+        name = self.family.response.mean_name
         values = {name: draws.collect(some, lambda part: part.mixture.means)}
         if outcome.classes is None:
             values |= {"simulated y": draws.collect(some, simulate), "observed y": block.y}

@@ -21,8 +21,9 @@ class SampledFit(Fit):
     Attributes
     ----------
     draws
-        "coef" is (chain, draw, term), in the units of the data. Where they apply, "sigma", "lam"
-        (a learned lambda) and "tau" (the horseshoe's global scale) are (chain, draw).
+        "coef" is (chain, draw, term), in the units of the data. Where they apply, the family's
+        extra parameter (such as "sigma"), "lam" (a learned lambda) and "tau" (the horseshoe's
+        global scale) are (chain, draw).
     seed
         Gives the same draws again.
     """
@@ -37,8 +38,9 @@ class SampledFit(Fit):
 
     def parameter_draws(self) -> tuple[Array, Array]:
         chains, draws, size = self.draws["coef"].shape
-        known = self.settings.sigma if isinstance(self.settings.sigma, float) else 1.0
-        sigmas = self.draws.get("sigma", np.full((chains, draws), known))
+        known = self.settings.sigma
+        sigma = known if isinstance(known, float) else self.family.sigma_in(self.draws)
+        sigmas = np.full((chains, draws), sigma)
         return self.draws["coef"].reshape(chains * draws, size), sigmas.ravel()
 
     @property

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
-from bayesreg.errors import InputError, count
+from bayesreg.errors import count
 from bayesreg.evaluate.cross_validation import tune
 from bayesreg.evaluate.folds import fold_labels, independent_units, plan_of
 from bayesreg.evaluate.forecast import forecast
@@ -39,12 +39,8 @@ class _Fold(NamedTuple):
 
 def select(post: PosteriorSample, max_size: int | None = None, folds: Any = None) -> TermRanking:
     """Rank the terms, cross-validate that search, and suggest a size."""
-    problem, family = post.training("select()"), post.family
-    if family.outputs > 1 or (family.has_sigma and not family.quadratic):
-        raise InputError(
-            f"select() projects by matching one mean for each row, which does not fix a "
-            f"{family.name} model. Use the LASSO: prior=br.Laplace() and map()."
-        )
+    problem = post.training("select()")
+    post.family.require("select")
     limits = (FIRST_SIZE, LAST_SIZE) if max_size is None else (count("max_size", max_size),)
     plan = plan_of(problem, folds)
     repeats, projector = fold_labels(problem, plan), _projector(post)
@@ -74,8 +70,7 @@ def project(post: PosteriorSample, terms: tuple[str, ...]) -> ProjectedSample:
     problem = post.training("A submodel")
     coefs, sigmas = _projector(post).draws(terms, PROJECTED_DRAWS)
     draws = {"coef": problem.scaling.to_original(coefs)[None]}
-    if post.family.has_sigma:
-        draws["sigma"] = sigmas[None]
+    draws |= post.family.named(sigmas[None])
     note = (
         "These slopes also stand in for the terms that were left out. They serve prediction, and "
         "are not the effects of the full model."
@@ -102,7 +97,7 @@ def _validate(
     """The table of sizes, the full posterior's elpd, and which sizes are good enough."""
     problem = post.training("select()")
     block, size = problem.design.rows.collect(), len(ranking)
-    score = SCORES["rmse" if post.family.outcome in SCORES["rmse"].outcomes else "accuracy"]
+    score = SCORES["rmse" if "rmse" in post.family.response.scores else "accuracy"]
     logs, scores, rankings = np.zeros((size + 2, len(block))), [], []
     for labels in repeats:
         means = np.empty_like(logs)

@@ -30,13 +30,13 @@ def components(fit, new):
 def test_plug_in_predictive_is_scipy_s_distribution(name, table_of, model_of):
     fit, new = model_of(name).mle(), table_of(name, 40, seed=1)
     found, expected = fit.predictive(new), components(fit, new)
-    density = expected.logpdf if fit.family.has_sigma else expected.logpmf
+    density = expected.logpdf if fit.family.location else expected.logpmf
     assert_allclose(found.mean(), expected.mean()[0])
     assert_allclose(found.std(), expected.std()[0])
     assert_allclose(found.logpdf(new.y), density(new.y)[0])
     assert_allclose(found.cdf(new.y), expected.cdf(new.y)[0])
     assert_allclose(found.interval(0.8), np.array(expected.interval(0.8))[:, 0])
-    grid = found.mode() + np.array([-1, 0, 1])[:, None] * (0.01 if fit.family.has_sigma else 1)
+    grid = found.mode() + np.array([-1, 0, 1])[:, None] * (0.01 if fit.family.location else 1)
     assert (density(grid).argmax(axis=0) == 1).all()
 
 
@@ -44,18 +44,18 @@ def test_plug_in_predictive_is_scipy_s_distribution(name, table_of, model_of):
 def test_posterior_predictive_averages_scipy_over_the_draws(name, table_of, model_of, posterior_of):
     fit, new = posterior_of(model_of(name, table_of(name, 25)).mle()), table_of(name, 30, seed=1)
     found, each = fit.predictive(new), components(fit, new)
-    density = each.pdf if fit.family.has_sigma else each.pmf
+    density = each.pdf if fit.family.location else each.pmf
     assert_allclose(found.mean(), each.mean().mean(axis=0))
     assert_allclose(found.std() ** 2, each.var().mean(axis=0) + each.mean().var(axis=0))
     assert_allclose(np.exp(found.logpdf(new.y)), density(new.y).mean(axis=0))
     assert_allclose(found.cdf(new.y), each.cdf(new.y).mean(axis=0))
     for share, bound in zip((0.025, 0.975), found.interval(), strict=True):
-        if fit.family.has_sigma:
+        if fit.family.location:
             assert_allclose(each.cdf(bound).mean(axis=0), share, atol=1e-6)
         else:
             assert (each.cdf(bound).mean(axis=0) >= share).all()
             assert (each.cdf(bound - 1).mean(axis=0) < share).all()
-    peak, step = found.mode(), 0.01 if fit.family.has_sigma else 1
+    peak, step = found.mode(), 0.01 if fit.family.location else 1
     for side in (-step, step):
         assert (density(peak).mean(axis=0) > density(peak + side).mean(axis=0)).all()
 

@@ -19,7 +19,7 @@ _SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9}
 
 
 @dataclass(frozen=True)
-class Part:
+class Element:
     """`kind` names the template's way to show `content`."""
 
     kind: str
@@ -30,21 +30,21 @@ class Part:
 @dataclass(frozen=True)
 class Section:
     title: str
-    parts: list[Part] = field(default_factory=list)
+    parts: list[Element] = field(default_factory=list)
 
 
-def paragraphs(*texts: str) -> list[Part]:
-    return [Part("paragraph", text) for text in texts]
+def paragraphs(*texts: str) -> list[Element]:
+    return [Element("paragraph", text) for text in texts]
 
 
-def table(frame: pd.DataFrame, caption: str, kind: str = "table") -> Part:
+def table(frame: pd.DataFrame, caption: str, kind: str = "table") -> Element:
     """A frame as rows of text, the header first."""
     header = [str(frame.index.name or ""), *map(plain, frame.columns)]
     rows = [[plain(name), *map(cell, values)] for name, *values in frame.itertuples(name=None)]
-    return Part(kind, [header, *rows], caption)
+    return Element(kind, [header, *rows], caption)
 
 
-def figure(plot: Callable[..., Any], *arguments: Any, caption: str) -> Part:
+def figure(plot: Callable[..., Any], *arguments: Any, caption: str) -> Element:
     """A plot as an image, in which nothing can run; or the reason that there is none."""
     svg = io.BytesIO()
     # The user's own style could ask for TeX, or for white text.
@@ -54,6 +54,6 @@ def figure(plot: Callable[..., Any], *arguments: Any, caption: str) -> Part:
         try:
             drawn = plot(*arguments, ax=DETACHED)
         except InputError as error:
-            return Part("paragraph", f"A figure is left out: {error}")
+            return Element("paragraph", f"A figure is left out: {error}")
         drawn.savefig(svg, format="svg", dpi=130, metadata={"Date": None, "Creator": None})
-    return Part("figure", base64.b64encode(svg.getvalue()).decode(), caption)
+    return Element("figure", base64.b64encode(svg.getvalue()).decode(), caption)
