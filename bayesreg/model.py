@@ -106,18 +106,8 @@ class Model:
             reserved=[n for n in (folds, getattr(folds, "groups", None)) if isinstance(n, str)],
         )
         folds = _checked(folds, design, data)
-        self._pose(
-            design,
-            prior,
-            sigma,
-            intercept,
-            standardize,
-            penalty_factors,
-            folds,
-            cv_seed,
-            weights,
-            reference,
-        )
+        stated = prior, sigma, intercept, standardize, penalty_factors, cv_seed, reference
+        self._pose(design, folds, weights, *stated)
 
     @classmethod
     def from_arrays(
@@ -162,31 +152,21 @@ class Model:
         model = cls.__new__(cls)
         intercept = None if isinstance(intercept, bool) else intercept
         folds = _checked(folds, design, None)
-        model._pose(
-            design,
-            prior,
-            sigma,
-            intercept,
-            standardize,
-            penalty_factors,
-            folds,
-            cv_seed,
-            weights,
-            reference,
-        )
+        stated = prior, sigma, intercept, standardize, penalty_factors, cv_seed, reference
+        model._pose(design, folds, weights, *stated)
         return model
 
     def _pose(
         self,
         design: Design,
+        folds: Any,
+        weights: Any,
         prior: Prior | None,
         sigma: Any,
         intercept: Any,
         standardize: bool,
         penalty_factors: Any,
-        folds: Any,
         cv_seed: int,
-        weights: Any,
         reference: Any,
     ) -> None:
         sampling, notes = meaning(design, weights)

@@ -28,14 +28,23 @@ def cautions(fit: Fit) -> tuple[str, ...]:
     if isinstance(fit, PriorSample):
         return ()
     checks = [size_checks.missing_values(fit)]
-    if fit.problem is not None and not fit.problem.design.partitioned:
+    if _rows_in_memory(fit):
         with np.errstate(all="ignore"), single_threaded_blas():
             checks += [*size_checks.events(fit), *_on_rows(fit)]
     raised = [check for check in checks if check and check.status in ("caution", "problem")]
-    notes = tuple(f"{check.finding} {check.advice}" for check in raised)
-    said = any(check.name == "sample size" for check in raised)
-    few = fit.n < FEW_ROWS * len(fit.encoder.columns)
-    return (_FEW_ROWS_NOTE, *notes) if few and not said else notes
+    return tuple(f"{check.finding} {check.advice}" for check in raised)
+
+
+def few_rows_note(fit: Fit) -> tuple[str, ...]:
+    """A note that the rows are few, unless `cautions` says so of the events."""
+    if fit.n >= FEW_ROWS * len(fit.encoder.columns):
+        return ()
+    events = size_checks.events(fit) if _rows_in_memory(fit) else []
+    return (_FEW_ROWS_NOTE,) if all(check.status == "ok" for check in events) else ()
+
+
+def _rows_in_memory(fit: Fit) -> bool:
+    return fit.problem is not None and not fit.problem.design.partitioned
 
 
 def _on_rows(fit: Fit) -> list[Check | None]:

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
-from bayesreg.data.rows import Block
 from bayesreg.errors import InputError, count
 from bayesreg.evaluate import psis
 from bayesreg.evaluate.forecast import (
@@ -184,38 +183,32 @@ def leave_one_out(
     worst = np.argsort(-k)[: np.count_nonzero(k > limit)][:most]
     if worst.size:
         refitted_record(post, single_observations(post.training(""), worst[:, None]), level, fields)
-    elpd, refitted = fields[LOG_DENSITY], np.isin(np.arange(len(k)), worst)
+    refitted = np.isin(np.arange(len(k)), worst)
+    return _result(post, fields, seen, k, refitted, row_units(post.training("")))
+
+
+def leave_groups_out(post: PosteriorSample, folds: GroupFolds) -> Loo:
+    """By refitting: a group tells too much about the posterior for importance sampling."""
+    fields = refitted_record(post, whole_folds(folds.labels), None)
+    seen = fit_record(post, post.training("").design.rows.collect(), None)[LOG_DENSITY]
+    result = _result(post, fields, seen, np.nan, True, folds.units)
+    return replace(result, optimistic=False, method=folds.method)
+
+
+def _result(
+    post: PosteriorSample, fields: Array, seen: Array, k: Any, refitted: Any, units: Array | None
+) -> Loo:
+    """From the record of the left-out rows, and their log densities when `seen`."""
+    family, rows, elpd = post.family, post.training("").design.as_new_rows(), fields[LOG_DENSITY]
     table = {"elpd": elpd, "p_loo": seen - elpd, "pareto_k": k, "refitted": refitted}
     return Loo(
         pd.DataFrame(table, rows.index),
-        replace(as_forecast(post.family, rows.block, fields), units=row_units(post.training(""))),
-        limit,
+        replace(as_forecast(family, rows.block, fields), units=units),
+        psis.reliable_k(len(post.components())),
         optimistic=post.tuned_by is not None,
         converged=post.converged,
-        null=_null(post, rows.block),
+        null=np.zeros(len(elpd)) if family.refusal("r2") else null_means(family, rows.block)[0],
     )
-
-
-def leave_groups_out(post: PosteriorSample, folds: GroupFolds, level: float | None = None) -> Loo:
-    """By refitting: a group tells too much about the posterior for importance sampling."""
-    rows = post.training("Cross-validation").design.as_new_rows()
-    fields = refitted_record(post, whole_folds(folds.labels), level)
-    elpd, seen = fields[LOG_DENSITY], fit_record(post, rows.block, None)[LOG_DENSITY]
-    table = {"elpd": elpd, "p_loo": seen - elpd, "pareto_k": np.nan, "refitted": True}
-    return Loo(
-        pd.DataFrame(table, rows.index),
-        replace(as_forecast(post.family, rows.block, fields), units=folds.units),
-        psis.reliable_k(len(post.components())),
-        optimistic=False,
-        converged=post.converged,
-        null=_null(post, rows.block),
-        method=folds.method,
-    )
-
-
-def _null(post: PosteriorSample, block: Block) -> Array:
-    family = post.family
-    return np.zeros(len(block)) if family.refusal("r2") else null_means(family, block)[0]
 
 
 def weighted_parts(post: PosteriorSample, work: Callable[[RowBatch, Array], Array]) -> Array:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.evaluate.folds import Plan, fold_labels, plan_of, rows_with_folds
+from bayesreg.evaluate.folds import Plan, fold_labels, independent_units, plan_of, rows_with_folds
 from bayesreg.problem import Problem
 
 FOLDS = 20
@@ -38,6 +38,4 @@ def group_folds(problem: Problem) -> GroupFolds | None:
 
 def row_units(problem: Problem) -> Array | None:
     """With sampling weights each row is one observation, whatever its weight."""
-    return (
-        np.arange(len(problem.design.rows.collect())) if problem.settings.sampling_weights else None
-    )
+    return independent_units(problem, Plan())

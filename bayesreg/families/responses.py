@@ -134,12 +134,12 @@ class Positive(Response):
 
 
 class Count(Positive):
-    """0, 1, 2 and so on."""
+    """0, 1, 2 and so on. The mean is positive."""
 
     name = "count"
     discrete = True
     needs = "a count: 0, 1, 2 and so on. For a rate, add offset(log(exposure))"
-    strata_names = ("a count above zero",)
+    strata_names: ClassVar[tuple[str, ...]] = ("a count above zero",)
     separated = "a zero count"
     meaning = "The log of the expected count of {name} is"
     gives = "a probability"
@@ -240,7 +240,8 @@ class Classes(Successes):
         return y == np.arange(outputs)[:, None]
 
     def totals(self, rows: Any, n: float, mean: float, outputs: int) -> Array | None:
-        return sum(rows.map(lambda block: np.bincount(block.y.astype(int), block.weights, outputs)))
+        counts = rows.map(lambda block: np.bincount(block.y.astype(int), block.weights, outputs))
+        return np.sum(list(counts), axis=0)
 
     def mean_classes(self, classes: Any) -> tuple[Any, ...]:
         return tuple(classes)

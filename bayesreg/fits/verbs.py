@@ -61,6 +61,6 @@ class FitVerbs(FitPlots):
         return run(self.known_recipe(), problem)
 
     def _cautions(self) -> tuple[str, ...]:
-        from bayesreg.diagnose.quick_checks import cautions
+        from bayesreg.diagnose.quick_checks import cautions, few_rows_note
 
-        return cautions(self)
+        return few_rows_note(self) + cautions(self)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -111,7 +112,7 @@ class PointFit(Fit):
     @property
     def selected(self) -> tuple[str, ...]:
         """The terms with a coefficient that is not zero."""
-        used = np.nan_to_num(self.values).reshape(self.family.outputs, -1).any(axis=0)
+        used: Any = np.nan_to_num(self.values).reshape(self.family.outputs, -1).any(axis=0)
         slopes = used[int(self.encoder.intercept) :]
         return tuple(term for term, at in self.encoder.terms.items() if slopes[list(at)].any())
 
@@ -135,10 +136,6 @@ class PointFit(Fit):
     def df_null(self) -> float:
         """The degrees of freedom of the null deviance."""
         return (self.observations - self.encoder.intercept) * self.family.rank
-
-    @property
-    def family_rank(self) -> int:
-        return self.family.rank
 
     @property
     def aic(self) -> float:

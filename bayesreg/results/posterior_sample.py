@@ -28,9 +28,8 @@ class PosteriorSample(SampledFit):
     Attributes
     ----------
     draws
-        "coef" is (chain, draw, term), in the units of the data. Where they apply, the family's
-        extra parameter (such as "sigma"), "lam" (a learned lambda) and "tau" (the horseshoe's
-        global scale) are (chain, draw).
+        "coef" is (chain, draw, term), in the units of the data. Each other parameter that the
+        `summary` lists is (chain, draw), under its name.
     sample_stats
         What the sampler recorded, each (chain, draw).
     engine
@@ -63,7 +62,7 @@ class PosteriorSample(SampledFit):
         return pd.DataFrame(table, self.parameters)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """One row for each coefficient, then for sigma, a learned lambda and the horseshoe's tau.
+        """One row for each coefficient, then for the family's extra parameter, `lam` and `tau`.
 
         The columns are `mean`, `sd` and the equal-tailed `lower` and `upper`; in a logistic or
         Poisson model, the exponentials of the mean and bounds (`odds_ratio`, `rate_ratio`); and

@@ -152,3 +152,9 @@ def test_cautions_load_no_plotting_library():
         "assert not [m for m in sys.modules if m.startswith(('matplotlib', 'jinja', 'arviz'))]"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_too_little_data_is_said_once(table_of, model_of):
+    fit = model_of("logistic", table_of("logistic", 30)).mle()
+    said = [note for note in fit.remarks() if "fewer than 10 rows" in note or "events" in note]
+    assert len(said) == 1

@@ -136,3 +136,10 @@ def test_a_comparison_plots_every_fit_on_the_given_axes():
 def test_a_plot_that_cannot_be_drawn_is_refused(awkward, plot, words):
     with pytest.raises(br.InputError, match=words):
         plot(awkward)
+
+
+def test_back_transformed_plots_name_the_column():
+    fit = br.Model("log(price) ~ area", br.datasets.houses()).mle()
+    assert "mean price" in fit.plot_along("area", back_transform=True).axes[0].get_ylabel()
+    assert "mean price" in fit.plot_effects(back_transform=True).axes[0].get_xlabel()
+    assert "mean log(price)" in fit.plot_along("area").axes[0].get_ylabel()
