@@ -9,10 +9,11 @@ from tests.conftest import ROOT
 
 PACKAGE = ROOT / "bayesreg"
 SOURCES = {path: path.read_text("utf-8") for path in PACKAGE.rglob("*.py")}
+FLAGS = "location|quadratic|concave|symmetric|sigma_moves_mode|discrete|labelled"
 ASKS = re.compile(
-    r"\.(location|quadratic|concave|symmetric|sigma_moves_mode|discrete|labelled)\b"
-    r"(?! import)|response\.name\b|isinstance\([\w.]*(family|response)\b|family\.name *(==|!=|in\b|not in)"
-    r"|\boutputs *(>|==|!=) *1|(if|not|and|or|bool\(|len\() *[\w.]*family\.extras"
+    rf"\.({FLAGS})\b(?! import)|response\.name\b|isinstance\([\w.]*(family|response)\b"
+    r"|family\.name *(==|!=|in\b|not in)|\boutputs *(>|==|!=) *1"
+    r"|(if|not|and|or|bool\(|len\() *[\w.]*family\.extras"
 )
 
 

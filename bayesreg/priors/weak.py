@@ -36,4 +36,4 @@ class Weak(Prior):
 
         It lets go slowly, because a logistic MLE overstates large slopes even with many rows.
         """
-        return min(2.5, 2.5 * max(1, events / (6 * columns)) ** 0.25 / math.sqrt(slopes))
+        return min(2.5, 2.5 * max(1, events / (12 * columns)) ** 0.25 / math.sqrt(slopes))
