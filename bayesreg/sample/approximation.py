@@ -12,7 +12,7 @@ from bayesreg.mle.extra_parameters import likeliest_sigma
 from bayesreg.mle.line_search import line_search
 from bayesreg.mle.newton import null_start
 from bayesreg.problem import LeastSquares
-from bayesreg.sample.expansion import expand
+from bayesreg.sample.expansion import expand, expand_observed
 from bayesreg.sample.hyperprior import implied_scale, rate_at
 from bayesreg.sample.marginal import Marginal
 from bayesreg.sample.normal import Normal, decomposed, uncorrelated
@@ -40,9 +40,7 @@ def approximate(target: Target, start: tuple[Array, float] | None = None) -> App
             normal = uncorrelated(target, point[None], precision, log_sigma, log_scale)
             marginal, (next_sigma, next_scale) = None, _expected_scales(target, normal)
         else:
-            normal = decomposed(target, squares, precision, log_sigma, log_scale)
-            normal = normal._replace(n=normal.n + fixed_misfit(target, normal))
-            marginal = Marginal.of(scales, normal)
+            normal, marginal = _tabulated(target, squares, precision, log_sigma, log_scale)
             next_sigma, next_scale = marginal.middle()
             if target.squares is None:
                 next_sigma = sigma_stride.towards(log_sigma, next_sigma)
@@ -61,6 +59,23 @@ def approximate(target: Target, start: tuple[Array, float] | None = None) -> App
         log_sigma, log_scale = next_sigma, next_scale
         point, value, squares = _advance(target, point, value, step, precision, log_sigma)
     return Approximation(normal, marginal, squares)
+
+
+def with_observed_information(target: Target, normal: Normal) -> Approximation | None:
+    """Under heavy tails, this sample's curvature can be far from the expected one."""
+    if (squares := expand_observed(target, normal.centre, normal.log_sigma)) is None:
+        return None
+    precision = prior_precision(target, normal.centre, normal.sd, normal.log_scale)
+    normal, marginal = _tabulated(target, squares, precision, normal.log_sigma, normal.log_scale)
+    return Approximation(normal.moved_to(*marginal.middle()), marginal, squares)
+
+
+def _tabulated(
+    target: Target, squares: LeastSquares, precision: Array, log_sigma: float, log_scale: float
+) -> tuple[Normal, Marginal]:
+    normal = decomposed(target, squares, precision, log_sigma, log_scale)
+    normal = normal._replace(n=normal.n + fixed_misfit(target, normal))
+    return normal, Marginal.of(target.scales, normal)
 
 
 def fixed_misfit(target: Target, normal: Normal) -> float:

@@ -5,6 +5,7 @@ With gradient g and information R'R at the point c, Taylor's expansion of the lo
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import scipy.linalg
@@ -37,11 +38,31 @@ def expand(target: Target, points: Array, log_sigma: float) -> tuple[float, Leas
             aim = sigma * (root @ centre + step)
             return value, LeastSquares(sigma * root, aim, 0, target.problem.n)
         gradient, information = target.rows.cross(score), target.rows.gram(curvature)
-    root = triangle(information)
+    return value, _completed_square(target, centre, log_sigma, gradient, triangle(information))
+
+
+def expand_observed(target: Target, point: Array, log_sigma: float) -> LeastSquares | None:
+    """The surrogate of additive noise with the observed information, if that is positive."""
+    rows, sigma = target.rows, math.exp(log_sigma)
+    nudge = 1e-4 * sigma
+    below, above = (
+        row_derivatives(target.family, replace(rows, y=rows.y + change), point, sigma)[0]
+        for change in (-nudge, nudge)
+    )
+    bend = (above - below) / (2 * nudge)
+    root, failed = scipy.linalg.lapack.dpotrf(rows.gram(bend.clip(0)) - rows.gram((-bend).clip(0)))
+    gradient = rows.cross((above + below) / 2)
+    return None if failed else _completed_square(target, point, log_sigma, gradient, root)
+
+
+def _completed_square(
+    target: Target, centre: Array, log_sigma: float, gradient: Array, root: Array
+) -> LeastSquares:
+    sigma = math.exp(log_sigma)
     step = scipy.linalg.solve_triangular(root, gradient, trans="T", check_finite=False)
     n, misfit = _match_sigma(target, centre, log_sigma)
     residual = sigma**2 * max(misfit - step @ step, misfit / 100)
-    return value, LeastSquares(sigma * root, sigma * (root @ centre + step), residual, n)
+    return LeastSquares(sigma * root, sigma * (root @ centre + step), residual, n)
 
 
 def mean_derivatives(target: Target, points: Array, sigma: float) -> tuple[Array, Array]:

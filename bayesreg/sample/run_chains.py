@@ -9,7 +9,7 @@ import numpy as np
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError
 from bayesreg.results.convergence import Mixing, diagnose, within_reach
-from bayesreg.sample.approximation import Approximation
+from bayesreg.sample.approximation import Approximation, with_observed_information
 from bayesreg.sample.engine import Engine, Output, Progress
 from bayesreg.sample.independence import (
     Independence,
@@ -93,18 +93,9 @@ def engines(
         if mixture.shares.max() < 1 - NEGLIGIBLE:
             yield _between_modes(mixture, chains or 4, rng)
             return
-    normal, exact = approximation.normal, is_exact(target, approximation)
-    least = 0.1 if exact else 0.7 if target.in_memory else 0.25
-    many = MANY_CELLS if target.mixture is None else MANY_FOR_GIBBS
-    proposers = []
-    if approximation.marginal is not None and (exact or not normal.rest.size):
-        if target.mixture is None:
-            proposers.append(lambda: normal_proposer(target, approximation))
-        tall = target.row_count > max(many / target.size, 20 * target.size)
-        if tall and target.squares is None and target.penalty.l1.any():
-            proposers.append(lambda: surrogate_proposer(target, approximation, rng))
-    for proposer in proposers:
-        engine = Independence(target, *proposer(), chains or 4, rng)
+    for proposer in _proposers(target, approximation, rng):
+        engine = Independence(target, *proposer, chains or 4, rng)
+        least = 0.1 if engine.exact else 0.7 if target.in_memory else 0.25
         if engine.acceptance > least and engine.covers_tails:
             yield engine
     if not target.in_memory:
@@ -117,6 +108,25 @@ def engines(
         from bayesreg.sample.hmc.lockstep_hmc import LockstepHMC
 
         yield LockstepHMC(target, approximation, chains or 16, rng, progress)
+
+
+def _proposers(
+    target: Target, approximation: Approximation, rng: np.random.Generator
+) -> Iterator[tuple[Proposer, tuple[States, Array] | None]]:
+    """The proposals for independence Metropolis that are worth a pilot, each with its probes."""
+    normal, marginal, _ = approximation
+    if marginal is None or (normal.rest.size and not is_exact(target, approximation)):
+        return
+    if target.mixture is None:
+        yield normal_proposer(target, approximation)
+    if target.squares is not None:
+        return
+    observable = target.mixture is None and target.additive and target.in_memory
+    if observable and (observed := with_observed_information(target, normal)):
+        yield normal_proposer(target, observed)
+    many = MANY_CELLS if target.mixture is None else MANY_FOR_GIBBS
+    if target.penalty.l1.any() and target.row_count > max(many / target.size, 20 * target.size):
+        yield surrogate_proposer(target, approximation, rng)
 
 
 def _between_modes(mixture: ModeMixture, chains: int, rng: np.random.Generator) -> Engine:

@@ -18,8 +18,8 @@ from bayesreg.sample.run_chains import surrogate_proposer
 from bayesreg.sample.target import Target
 
 
-def draws_by(engine, model, total=16_000):
-    target, rng = Target(model.problem), np.random.default_rng(1)
+def draws_by(engine, problem, total=16_000):
+    target, rng = Target(problem), np.random.default_rng(1)
     approximation = approximate(target)
     if engine == "normal":
         made = Independence(target, *normal_proposer(target, approximation), 4, rng)
@@ -59,7 +59,7 @@ def test_ridge_posterior_is_the_conjugate_one(engine, rows, columns, lam):
     inverse = np.linalg.inv(Z.T @ Z + np.diag(np.r_[0, np.full(columns, rows * lam)]))
     mean, freedom = inverse @ Z.T @ y, rows - 2 - (0 if lam else columns)
     variance = y @ (y - Z @ mean) / (freedom - 2)
-    draws = draws_by(engine, model)
+    draws = draws_by(engine, model.problem)
     assert_moments(draws["coef"], mean, variance * np.diag(inverse))
     assert_means(draws["sigma"][..., None] ** 2, variance)
 
@@ -77,7 +77,7 @@ def test_learned_scale_and_sigma_match_their_integrated_likelihood(engine, rows,
         variance = np.exp(2 * u) * (1 + value * (value > 1e-9) * np.exp(2 * ratio))
         density -= (np.log(variance) + part**2 / variance) / 2
     weights = np.exp(density - logsumexp(density))
-    draws = draws_by(engine, br.Model.from_arrays(X, y))
+    draws = draws_by(engine, br.Model.from_arrays(X, y).problem)
     expected = [(weights * u).sum(), (weights * (-2 * ratio - np.log(rows))).sum()]
     assert_means(np.log(np.dstack([draws["sigma"], draws["lam"]])), expected)
 
@@ -139,7 +139,7 @@ def test_two_coefficients_match_numerical_integration(case):
     mass = np.exp(fit - fit.max()) * (PRIORS[prior][1](t**3) * t**2)[:, None]
     mean = np.tensordot(mass, grid) / mass.sum()
     variance = np.tensordot(mass, (grid - mean) ** 2) / mass.sum()
-    assert_moments(draws_by(engine, model)["coef"], mean, variance)
+    assert_moments(draws_by(engine, model.problem)["coef"], mean, variance)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -160,7 +160,7 @@ def test_rival_slopes_share_a_signal_as_integration_over_their_scales_says(sign)
     mass *= np.sqrt(np.linalg.det(covariance) / variances.prod(-1)) * np.exp(means @ X.T @ y / 8)
     mean = np.tensordot(mass, means) / mass.sum()
     square = np.tensordot(mass, means**2 + covariance.diagonal(0, 2, 3)) / mass.sum()
-    assert_moments(draws_by("gibbs", model)["coef"][..., 1:], mean, square - mean**2)
+    assert_moments(draws_by("gibbs", model.problem)["coef"][..., 1:], mean, square - mean**2)
 
 
 def test_a_signal_passes_freely_between_twin_columns():
@@ -168,7 +168,7 @@ def test_a_signal_passes_freely_between_twin_columns():
     X = rng.standard_normal((60, 100))
     X[:, 1] = X[:, 0]
     model = br.Model.from_arrays(X, 5 * X[:, 0] + rng.standard_normal(60), prior=br.Horseshoe())
-    coef = draws_by("gibbs", model, total=2000)["coef"]
+    coef = draws_by("gibbs", model.problem, total=2000)["coef"]
     first_leads = (coef[..., 1:2] > coef[..., 2:3]).astype(float)
     assert diagnose(first_leads).ess_mean[0] > 1000
     assert_means(first_leads, 0.5)
@@ -196,7 +196,9 @@ def test_posteriordb_summaries_are_reproduced(reference, engine):
     files = sorted((reference / "posteriordb").glob("*.json"))
     assert len(files) == 14
     for model, expected in map(posteriordb_model, files):
-        named = draws_by(engine, model) if engine == "hmc" else model.sample(4000, 4, 1).draws
+        named = (
+            draws_by(engine, model.problem) if engine == "hmc" else model.sample(4000, 4, 1).draws
+        )
         names = [*model.problem.design.encoder.labels, "sigma"]
         draws = np.dstack([named["coef"], named["sigma"]]).reshape(-1, len(names))
         table = pd.DataFrame(expected)[names].T

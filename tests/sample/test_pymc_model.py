@@ -2,18 +2,33 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from bayesreg.sample.hyperprior import implied_scale
-from bayesreg.sample.target import States, Target
+from bayesreg.sample.target import Target
 from tests.validation.against_pymc import FAMILIES, MOST_ERRORS, largest_gap, model
 
+pytestmark = pytest.mark.versions
 
-@pytest.mark.parametrize(("family", "prior"), [("linear", "elastic"), ("logistic", "horseshoe")])
-def test_native_posterior_agrees_with_nuts(family, prior):
-    weights = np.arange(90) % 3 if family == "linear" else None
-    posed = model(family, prior, weights=weights, penalty_factors=[1, 2, 0, 0.5])
+
+def test_native_posterior_agrees_with_nuts():
+    posed = model("logistic", "horseshoe", penalty_factors=[1, 2, 0, 0.5])
     theirs = posed.sample(seed=1, engine="pymc")
     assert "NUTS" in theirs.engine
     assert largest_gap(posed.sample(seed=1), theirs) < MOST_ERRORS
+
+
+def test_pymc_has_the_engines_density_under_weights_and_a_learned_elastic_net():
+    posed = model("linear", "elastic", weights=np.arange(90) % 3, penalty_factors=[1, 2, 0, 0.5])
+    target, pymc, rng = Target(posed.problem), posed.to_pymc(), np.random.default_rng(0)
+    names = ["standard_coef", "sigma", "lam"]
+    outputs = [pymc.logp(), *pymc.replace_rvs_by_values([pymc[name] for name in names])]
+    evaluate, gaps = pymc.compile_fn(outputs, inputs=pymc.value_vars, mode="FAST_COMPILE"), []
+    for _ in range(3):
+        point = {k: v + rng.normal(0, 0.3, v.shape) for k, v in pymc.initial_point().items()}
+        density, coef, sigma, lam = evaluate(point)
+        at = target.states(coef[None], {"sigma": np.ravel(sigma), "lam": np.ravel(lam)})
+        ours = target.log_likelihood(at.coef, at.log_sigma) + target.log_prior(at)
+        # PyMC's three shrunk slopes are in units of their scale.
+        gaps.append(density - ours - 3 * at.log_scale)
+    assert np.ptp(gaps) < 1e-6
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -28,9 +43,9 @@ def test_pymc_has_the_density_and_the_coefficients_that_the_engines_have(family)
     evaluate, gaps = pymc.compile_fn(outputs, inputs=pymc.value_vars, mode="FAST_COMPILE"), []
     for _ in range(3):
         point = {k: v + rng.normal(0, 0.3, v.shape) for k, v in pymc.initial_point().items()}
-        (density, coef, original), u = evaluate(point), np.ravel(point.get("sigma_log__", 0.0))
-        draws = States(coef[None], u, implied_scale(target.scales, u)[0])
-        gaps.append(density - target.log_likelihood(draws.coef, u) - target.log_prior(draws))
+        density, coef, original = evaluate(point)
+        draws = target.completed(coef[None], np.ravel(point.get("sigma_log__", 0.0)))
+        gaps.append(density - target.log_likelihood(*draws[:2]) - target.log_prior(draws))
         assert np.allclose(original, target.reported(draws)["coef"][0])
     assert np.ptp(gaps) < 1e-6
 

@@ -1,8 +1,12 @@
 """Simulation-based calibration: `python -m tests.validation.calibration [REPLICATES]`.
 
 Parameters are drawn from the prior, as the manual states it, and data from them. If a sampler is
-right, the true value's rank among its draws is uniform, for each parameter and for the
-log-likelihood. One-against-all is left out: its likelihood cannot generate data.
+right, the true value's rank among its draws is uniform, for each parameter, for the
+log-likelihood, and for the distance of all coefficients from the middle of the draws. That last
+rank pools the evidence of a wrong spread.
+
+Every entry of `bayesreg.families.FAMILIES` takes part, except one-against-all, whose likelihood
+cannot generate data. A family without an entry in `OUTCOMES` simulates its own.
 """
 
 import sys
@@ -14,6 +18,7 @@ from scipy import stats
 from scipy.special import expit, ndtri
 
 import bayesreg as br
+from bayesreg import families
 from bayesreg.families import Parameters
 from bayesreg.sample.approximation import approximate
 from bayesreg.sample.hmc.lockstep_hmc import LockstepHMC
@@ -21,7 +26,15 @@ from bayesreg.sample.independence import Independence
 from bayesreg.sample.run_chains import engines, surrogate_proposer
 from bayesreg.sample.target import Target
 
-FAMILIES = ("linear", "logistic", "binomial", "poisson", "robust", "multinomial")
+FAMILIES = [name for name in families.FAMILIES if name != "one-vs-all"]
+OUTCOMES = {
+    "linear": lambda rng, eta, sigma, _: rng.normal(eta, sigma),
+    "robust": lambda rng, eta, sigma, _: eta + sigma * rng.standard_t(4, eta.shape),
+    "logistic": lambda rng, eta, *_: rng.binomial(1, expit(eta)),
+    "binomial": lambda rng, eta, _, trials: rng.binomial(trials, expit(eta)),
+    "poisson": lambda rng, eta, *_: rng.poisson(np.exp(np.minimum(eta, 40))),
+    "multinomial": lambda rng, eta, *_: (eta + rng.gumbel(size=eta.shape)).argmax(axis=0),
+}
 PRIORS = (
     *("gaussian-scale", "gaussian-lam", "gaussian", "laplace-scale", "laplace-lam", "laplace"),
     *("elastic-lam", "elastic", "horseshoe", "horseshoe-plain"),
@@ -29,28 +42,32 @@ PRIORS = (
 # Rows and columns. "auto" takes what `sample()` would, "hmc" and "surrogate" force an engine.
 ROUTES = {"auto": (150, 3), "auto-wide": (9, 12), "hmc": (20, 3), "surrogate": (300, 2)}
 LEVEL = 1e-4
+DRAWS = 48
 
 
 class Pairing(NamedTuple):
     family: str
     prior: str
     route: str
+    shape: tuple[int, int] | None = None  # in place of the route's
 
 
 def pairings():
-    for pairing in map(Pairing._make, product(FAMILIES, PRIORS, ROUTES)):
-        family, prior, route = pairing
+    for family, prior, route in product(FAMILIES, PRIORS, ROUTES):
         if route == "hmc" and "horseshoe" in prior:
             continue
         if route == "surrogate" and (family == "linear" or prior not in ("laplace", "horseshoe")):
             continue
         # Without a slab, counts overflow.
         if (family, prior) != ("poisson", "horseshoe-plain"):
-            yield pairing
+            yield Pairing(family, prior, route)
 
 
-def draw_slopes(rng, name, shape, n, sigma, has_sigma):
-    """Slopes, and a function from sd(y) to the prior that they came from."""
+def draw_slopes(rng, name, shape, n, sigma, noisy):
+    """Slopes, and a function from the family's unit to the prior that they came from.
+
+    `noisy` says whether a learned scale is relative to sigma.
+    """
     if "horseshoe" in name:
         slab = None if "plain" in name else 1.5
         scale = 0.2 * abs(rng.standard_cauchy()) * np.abs(rng.standard_cauchy(shape))
@@ -61,7 +78,7 @@ def draw_slopes(rng, name, shape, n, sigma, has_sigma):
     if given:
         rate = 3 / sigma**2 if given == "lam" else 3
     else:
-        spread = sigma * abs(rng.standard_cauchy()) if has_sigma else 5 * abs(rng.normal())
+        spread = sigma * abs(rng.standard_cauchy()) if noisy else 5 * abs(rng.normal())
         rate = np.roots([l1**2 / 2, l2, -shape[1] / spread**2]).real.max()
     sizes = rng.exponential(1 / rate, shape) if not l2 else rng.normal(0, rate**-0.5, shape)
     if l1 and l2:
@@ -70,12 +87,12 @@ def draw_slopes(rng, name, shape, n, sigma, has_sigma):
             rate * l2
         )
 
-    def prior(sd_y):
+    def prior(unit):
         if kind != "elastic":
             settings = {"lam": {"lam": 3 / n}, "scale": {"scale": 3 ** (-1 if l1 else -0.5)}}
             return (br.Laplace if l1 else br.Gaussian)(**settings.get(given, {}))
-        # The ridge part is divided by sd(y). This ratio undoes that, so the prior is free of y.
-        ratio = 1 / (1 + sd_y) if has_sigma else 0.5
+        # The ridge part is divided by the unit. This ratio undoes that, so the prior is free of y.
+        ratio = 1 / (1 + unit)
         return br.ElasticNet(l1_ratio=ratio, lam=1.5 / n / ratio if given else None)
 
     return rng.choice([-1, 1], shape) * sizes, prior
@@ -83,37 +100,34 @@ def draw_slopes(rng, name, shape, n, sigma, has_sigma):
 
 def simulate(rng, pairing):
     """A problem, with its true coefficients and sigma; None if the data cannot be used."""
-    (rows, columns), family = ROUTES[pairing.route], pairing.family
-    has_sigma, outputs = family in ("linear", "robust"), 3 if family == "multinomial" else 1
+    (rows, columns), name = pairing.shape or ROUTES[pairing.route], pairing.family
+    family = families.family_named(name)
+    noisy = bool(family.extras) and (family.location or not family.sigma_moves_mode)
     X = rng.standard_normal((rows, columns)) + 0.7 * rng.standard_normal((rows, 1))
-    sigma = abs(rng.normal()) if has_sigma else 1.0
-    trials = rng.integers(1, 5, rows) if family == "binomial" else None
+    sigma = abs(rng.normal()) if family.extras else 1.0
+    trials = rng.integers(1, 5, rows) if name == "binomial" else None
     n = rows if trials is None else trials.sum()
     X -= np.average(X, axis=0, weights=trials)
     X /= np.sqrt(np.average(X**2, axis=0, weights=trials))
-    slopes, prior = draw_slopes(rng, pairing.prior, (outputs, columns), n, sigma, has_sigma)
-    coef = np.c_[rng.standard_normal(outputs), slopes]
-    eta = coef[:, :1] + slopes @ X.T
-    y = {
-        "linear": lambda: rng.normal(eta[0], sigma),
-        "robust": lambda: eta[0] + sigma * rng.standard_t(4, rows),
-        "logistic": lambda: rng.binomial(1, expit(eta[0])),
-        "binomial": lambda: rng.binomial(trials, expit(eta[0])),
-        "poisson": lambda: rng.poisson(np.exp(np.minimum(eta[0], 40))),
-        "multinomial": lambda: (eta + rng.gumbel(size=eta.shape)).argmax(axis=0),
-    }[family]()
+    slopes, prior = draw_slopes(rng, pairing.prior, (family.outputs, columns), n, sigma, noisy)
+    coef = np.c_[rng.standard_normal(family.outputs), slopes]
+    at = Parameters(family.predictors(coef[:, :1] + slopes @ X.T), sigma, trials)
+    y = OUTCOMES[name](rng, *at) if name in OUTCOMES else family.simulate(rng, at)
     # Choosing by the data alone leaves the ranks uniform.
-    if len(np.unique(y)) < max(outputs, 2) or (family == "poisson" and y.max() > 1e6):
+    if len(np.unique(y)) < max(family.outputs, 2) or family.response.invalid(y, trials).any():
         return None
-    settings = {"sigma": br.HalfNormal(1)} if has_sigma else {}
+    if not family.location and (y.max() > 1e6 or y[y > 0].min() < 1e-30):
+        return None
+    settings = {"sigma": br.HalfNormal(1)} if family.extras else {}
+    prior = prior(family.unit(y.mean(), y.std()))
     model = br.Model.from_arrays(
-        X, y, family, prior(y.std()), intercept=br.Gaussian(scale=1), trials=trials, **settings
+        X, y, name, prior, intercept=br.Gaussian(scale=1), trials=trials, **settings
     )
-    return model.problem, model.problem.family.identified(coef).ravel(), sigma
+    return model.problem, family.identified(coef).ravel(), sigma
 
 
 def native(problem, rng, route):
-    """Nearly independent draws of the coefficients and sigma, and the engine's name."""
+    """Nearly independent draws of the coefficients and sigma."""
     target, quiet = Target(problem), lambda _: None
     if route == "hmc":
         engine = LockstepHMC(target, approximate(target), 16, rng, quiet)
@@ -124,8 +138,8 @@ def native(problem, rng, route):
     else:
         engine = next(engines(target, None, rng, quiet))
     thin = {"Gibbs": 25, "lockstep HMC": 6}.get(engine.name, 4)
-    named = target.reported(engine.draw(48 // engine.chains, thin, quiet).draws)
-    return named["coef"].reshape(48, -1), named.get("sigma", np.ones(48)).ravel()
+    named = target.reported(engine.draw(DRAWS // engine.chains, thin, quiet).draws)
+    return named["coef"].reshape(DRAWS, -1), np.resize(problem.family.sigma_in(named), DRAWS)
 
 
 def quantities(problem, coef, sigma):
@@ -134,26 +148,22 @@ def quantities(problem, coef, sigma):
     coefs = coef.reshape(len(coef), family.outputs, -1)
     eta = coefs[..., :1] + coefs[..., 1:] @ block.X.T
     trials = 1.0 if block.trials is None else block.trials
-    at = Parameters(eta if family.outputs > 1 else eta[:, 0], sigma[:, None], trials)
+    at = Parameters(family.predictors(eta), sigma[:, None], trials)
     fit = family.log_density(block.y, at).sum(axis=1)
-    return np.column_stack([fit, *[sigma] * family.has_sigma, coef[:, :3], abs(coef[:, -1])])
+    return np.column_stack([fit, *family.named(sigma).values(), coef[:, :3], abs(coef[:, -1])])
 
 
-def p_value(pairing, replicates, sampler=native, seed=0):
-    """The least p-value of tests of uniform ranks, times the number of tests."""
-    rng, shares = np.random.default_rng([seed, *"".join(pairing).encode()]), []
-    while len(shares) < replicates:
-        if not (case := simulate(rng, pairing)) or not (
-            draws := sampler(case[0], rng, pairing.route)
-        ):
-            continue
-        problem, coef, sigma = case
-        drawn, truth = (
-            quantities(problem, *draws),
-            quantities(problem, coef[None], np.array([sigma])),
-        )
-        shares.append(((drawn < truth).sum(axis=0) + rng.random(truth.size)) / (len(drawn) + 1))
-    z = ndtri(np.array(shares))
+def rank_shares(rng, coefs, quantities):
+    """Where the first row, the truth, stands among the draws: uniform if they are exchangeable."""
+    scores = ndtri(stats.rankdata(coefs, axis=0) / (len(coefs) + 1))
+    values = np.c_[quantities, np.square(scores).sum(axis=1)]
+    below, ties = (values < values[0]).sum(axis=0), (values == values[0]).sum(axis=0)
+    return (below + ties * rng.random(ties.size)) / len(values)
+
+
+def uniformity(shares):
+    """The least p-value of tests that (replicates, k) shares are uniform, times their number."""
+    z, replicates = ndtri(np.array(shares)), len(shares)
     spread = stats.chi2.cdf(np.square(z).sum(axis=0), replicates)
     tests = np.r_[
         2 * stats.norm.sf(abs(z.mean(axis=0)) * np.sqrt(replicates)),
@@ -163,11 +173,21 @@ def p_value(pairing, replicates, sampler=native, seed=0):
     return min(tests.min() * tests.size, 1.0)
 
 
+def p_value(pairing, replicates, sampler=native, seed=0):
+    """The `uniformity` of the truth's ranks."""
+    rng, shares = np.random.default_rng([seed, *"".join(pairing[:3]).encode()]), []
+    while len(shares) < replicates:
+        if (case := simulate(rng, pairing)) and (draws := sampler(case[0], rng, pairing.route)):
+            coefs, sigmas = np.vstack([case[1], draws[0]]), np.r_[case[2], draws[1]]
+            shares.append(rank_shares(rng, coefs, quantities(case[0], coefs, sigmas)))
+    return uniformity(shares)
+
+
 if __name__ == "__main__":
     count, failed = int(sys.argv[1]) if sys.argv[1:] else 300, 0
     for each in pairings():
         if set(sys.argv[2:]) <= set(each):
             p = p_value(each, count, seed=1)
             failed += p < LEVEL
-            print(f"{' '.join(each):45} p = {p:.2g}{'  FAILED' * int(p < LEVEL)}", flush=True)
+            print(f"{' '.join(each[:3]):45} p = {p:.2g}{'  FAILED' * int(p < LEVEL)}", flush=True)
     sys.exit(f"{failed} pairings failed." if failed else 0)
