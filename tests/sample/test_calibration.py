@@ -64,7 +64,7 @@ def test_calibration_fails_an_engine_whose_spread_is_a_fifth_off(factor):
 @pytest.mark.parametrize(("factor", "least", "most"), [(0.8, 48, 50), (1, 0, 0), (1.2, 48, 50)])
 def test_a_spread_that_is_a_fifth_off_is_caught_in_nearly_all_of_50_runs(factor, least, most):
     def is_caught(rng):
-        # Normal posteriors, correlated as those of the calibration's predictors are.
+        # A normal posterior, with the correlations that the simulated predictors give it.
         root = np.linalg.cholesky(np.linalg.inv(np.eye(SLOPES + 1) + 0.49))
         coefs = rng.standard_normal((REPLICATES, 1 + DRAWS, SLOPES + 1)) @ root.T
         coefs[:, 1:] *= factor
