@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from traceback import walk_stack
 
 import numpy as np
 
@@ -102,8 +103,14 @@ def _notes(problem: Problem, result: Run) -> Iterator[str]:
             f"The sampler has not converged: {result.shortfall}. Do not rely on these results. "
             "Ask for more draws, or use a stronger prior."
         )
-        warnings.warn(note, ConvergenceWarning, stacklevel=6)
+        warnings.warn(note, ConvergenceWarning, stacklevel=_depth_of_user())
         yield note
+
+
+def _depth_of_user() -> int:
+    """The `stacklevel` at which the caller's warning names the first line outside the package."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
+    return next((k for k, name in enumerate(modules, 1) if not name.startswith("bayesreg.")), 1)
 
 
 @contextmanager

@@ -87,7 +87,7 @@ class Target:
         return min(cells, self.size) > LARGEST_DECOMPOSITION and cells < math.inf
 
     @property
-    def quadratic(self) -> bool:
+    def normal_errors(self) -> bool:
         """Whether the log-likelihood is -RSS / (2 sigma^2) - n log(sigma)."""
         return self.surrogate is not None or self.problem.sums_squares
 
@@ -95,7 +95,7 @@ class Target:
     def squares(self) -> LeastSquares | None:
         """The sum of the rows, if the likelihood allows one."""
         problem = self.problem
-        if self.surrogate is not None or not self.quadratic:
+        if self.surrogate is not None or not self.normal_errors:
             return self.surrogate
         if self.huge and scipy.sparse.issparse(problem.design.rows.collect().X):
             return None
@@ -104,7 +104,7 @@ class Target:
 
     @property
     def family(self) -> Family:
-        return Linear() if self.quadratic else self.problem.family
+        return Linear() if self.normal_errors else self.problem.family
 
     @property
     def additive(self) -> bool:

@@ -9,7 +9,7 @@ from bayesreg.sample.approximation import Approximation
 from bayesreg.sample.engine import Chains, Output, Progress, Span
 from bayesreg.sample.expansion import expand
 from bayesreg.sample.horseshoe import mixture_moves
-from bayesreg.sample.horseshoe.mixture_state import TAU, Chain, MixturePosterior, new_chain
+from bayesreg.sample.horseshoe.mixture_state import TAU, Chain, Joint, new_chain
 from bayesreg.sample.target import States, Target
 
 WARM_UP = (100, 200)
@@ -62,15 +62,15 @@ class Gibbs(Chains):
         pairs = _pairs(root * (penalty.shrunk / lengths)[:, None], points * lengths)
         y, weights, offset = (np.array(part, float) for part in (rows.y, rows.weights, rows.offset))
         places = np.c_[np.divmod(np.arange(target.size), len(self.columns))]
-        self.posterior = MixturePosterior(
+        self.joint = Joint(
             *(self.columns, places, y, weights, offset, float(target.family.constant)),
             *(root, errors, penalty.l1**2, penalty.fixed, penalty.loc, pairs),
-            *(target.quadratic, float(target.slab), target.scales),
+            *(target.normal_errors, float(target.slab), target.scales),
         )
 
     def _advance(self, span: Span, out: States, stats: Array, group: int) -> None:
         chain, rng = self.states[group], self.generators[group]
-        mixture_moves.iterate(*self.plug_ins, self.posterior, chain, rng, span, out, stats)
+        mixture_moves.iterate(*self.plug_ins, self.joint, chain, rng, span, out, stats)
 
 
 def _pairs(directions: Array, effects: Array) -> Array:

@@ -24,7 +24,7 @@ from bayesreg.sample.horseshoe.mixture_state import (
     SIGMA,
     TAU,
     Chain,
-    MixturePosterior,
+    Joint,
     copy_fit,
     copy_rows,
     is_informed,
@@ -44,7 +44,7 @@ Offer = tuple[float, float, float, float, bool]
 
 
 @step
-def _guess(at: MixturePosterior, j: int, pull: float, bend: float) -> Pair:
+def _guess(at: Joint, j: int, pull: float, bend: float) -> Pair:
     """The scale at which the parabola puts a slope, and a rough chance that it is that large."""
     z2 = pull * pull / (bend + 1e-200)
     return math.sqrt(at.weight[j] * (1 + z2) / (bend + 1e-200)), 0.95 - 0.92 / (1 + z2 * z2 / 80)
@@ -58,13 +58,11 @@ def _offer_density(scale: float, tau: float, guess: Pair) -> float:
 
 
 @inline_step
-def _offer(
-    at: MixturePosterior, j: int, old: float, gap: float, tau: float, here: Pair, rng: Any
-) -> Offer:
+def _offer(at: Joint, j: int, old: float, gap: float, tau: float, here: Pair, rng: Any) -> Offer:
     """A scale, a slope, their factor and log factor in the odds, and whether it was guessed."""
     (slope, bend), shrunk = here, at.weight[j] > 0
     pull = bend * gap + slope  # the parabola's slope where the prior has its centre
-    new, odds, guessed = old, 1.0, shrunk and (at.quadratic or rng.random() < GUESSED)
+    new, odds, guessed = old, 1.0, shrunk and (at.normal_errors or rng.random() < GUESSED)
     if guessed:
         (size, chance), share = _guess(at, j, pull, bend), rng.random()
         new = (size if rng.random() < chance else tau) * share / (1 - share)
@@ -82,7 +80,7 @@ def _offer(
 @inline_step
 def _odds(
     local_density: Any,
-    at: MixturePosterior,
+    at: Joint,
     j: int,
     old: float,
     gap: float,
@@ -105,7 +103,7 @@ def _odds(
 
 @step
 def sweep(
-    derivatives: Any, local_density: Any, at: MixturePosterior, chain: Chain, value: float, rng: Any
+    derivatives: Any, local_density: Any, at: Joint, chain: Chain, value: float, rng: Any
 ) -> tuple[float, int]:
     """Move each in turn, holding the other slopes. Returns the value, and which fit is current."""
     log_sigma, tau, now = chain.logs[SIGMA], math.exp(chain.logs[TAU]), 0
@@ -116,7 +114,7 @@ def sweep(
         offer = _offer(at, j, old, gap, tau, (slope, bend), rng)
         new, new_gap = offer[:2]
         change = new_gap - gap
-        if at.quadratic:
+        if at.normal_errors:
             gain, there = change * (slope - bend * change / 2), (slope - bend * change, bend)
         else:
             copy_rows(fit[ETA], trial[ETA])
@@ -125,7 +123,7 @@ def sweep(
             there = parabola(at, trial, j)
         if rng.random() < _odds(local_density, at, j, old, gap, tau, offer, there, gain):
             chain.scale[j], chain.coef[j], value = new, new_gap + at.loc[j], value + gain
-            if at.quadratic:
+            if at.normal_errors:
                 slide(at, fit, j, change)
             else:
                 now = 1 - now
@@ -147,7 +145,7 @@ def _parabola_along(line: Array, fit: Array, slope: float, bend: float) -> Pair:
 def move_with_block(
     derivatives: Any,
     local_density: Any,
-    at: MixturePosterior,
+    at: Joint,
     chain: Chain,
     count: int,
     now: int,

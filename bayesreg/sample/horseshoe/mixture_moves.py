@@ -23,7 +23,7 @@ from bayesreg.sample.horseshoe.mixture_state import (
     SIGMA,
     TAU,
     Chain,
-    MixturePosterior,
+    Joint,
     copy,
     copy_fit,
     copy_rows,
@@ -47,13 +47,7 @@ REACHES = (1.0, 3.0, 100.0)
 
 @step
 def _swap(
-    derivatives: Any,
-    at: MixturePosterior,
-    chain: Chain,
-    fit: Array,
-    trial: Array,
-    value: float,
-    rng: Any,
+    derivatives: Any, at: Joint, chain: Chain, fit: Array, trial: Array, value: float, rng: Any
 ) -> float:
     """Let correlated slopes trade their values and scales.
 
@@ -81,7 +75,7 @@ def _swap(
 def _move_global_scale(
     derivatives: Any,
     local_density: Any,
-    at: MixturePosterior,
+    at: Joint,
     chain: Chain,
     fit: Array,
     trial: Array,
@@ -138,7 +132,7 @@ def _move_global_scale(
 
 @step
 def _move_sigma(
-    derivatives: Any, at: MixturePosterior, chain: Chain, fit: Array, value: float, rng: Any
+    derivatives: Any, at: Joint, chain: Chain, fit: Array, value: float, rng: Any
 ) -> float:
     """A few steps of a random walk or, for normal errors and many slopes, often a mirror step.
 
@@ -151,7 +145,7 @@ def _move_sigma(
         n += at.weights[i]
     log_sigma, log_scale = chain.logs[SIGMA], chain.logs[TAU]
     density = value + log_hyperprior(at.scales, log_sigma, log_scale)[0]
-    mirror = at.quadratic and rng.random() < min(chain.coef.size / n, 0.9)
+    mirror = at.normal_errors and rng.random() < min(chain.coef.size / n, 0.9)
     for _ in range(1 if mirror else 4):
         if mirror:
             # This is log(RSS / n) - log_sigma, since value = -RSS / (2 sigma^2) - n log_sigma.
@@ -167,7 +161,7 @@ def _move_sigma(
 
 
 @step
-def _block(at: MixturePosterior, chain: Chain, rng: Any) -> int:
+def _block(at: Joint, chain: Chain, rng: Any) -> int:
     """List the informed coefficients, a random one last, factor their precision, and count them.
 
     If they are too many, reservoir sampling picks some. The choice depends on the scales alone, so
@@ -202,7 +196,7 @@ def _block(at: MixturePosterior, chain: Chain, rng: Any) -> int:
 @step
 def _move_block(
     derivatives: Any,
-    at: MixturePosterior,
+    at: Joint,
     chain: Chain,
     count: int,
     fit: Array,
@@ -259,7 +253,7 @@ def _move_block(
 def iterate(
     derivatives: Any,
     local_density: Any,
-    at: MixturePosterior,
+    at: Joint,
     chain: Chain,
     rng: np.random.Generator,
     span: tuple[int, int, int, bool],

@@ -17,8 +17,8 @@ SIGMA, TAU = range(2)  # in `logs`
 BLOCK = -1  # in `log_steps`
 
 
-class MixturePosterior(NamedTuple):
-    """What stays fixed while the chains run.
+class Joint(NamedTuple):
+    """The joint posterior: what stays fixed while the chains run.
 
     Attributes
     ----------
@@ -47,7 +47,7 @@ class MixturePosterior(NamedTuple):
     fixed: Array
     loc: Array
     pairs: Array
-    quadratic: bool
+    normal_errors: bool
     slab: float
     scales: Scales
 
@@ -92,25 +92,25 @@ def new_chain(coef: Array, scale: Array, logs: Array, eta_shape: tuple) -> Chain
 
 
 @step
-def prior_precision(at: MixturePosterior, j: int, scale: float) -> float:
+def prior_precision(at: Joint, j: int, scale: float) -> float:
     return at.weight[j] * (1 / (scale * scale) + 1 / (at.slab * at.slab)) + at.fixed[j]
 
 
 @step
-def is_informed(at: MixturePosterior, j: int, scale: float, sigma: float) -> bool:
+def is_informed(at: Joint, j: int, scale: float, sigma: float) -> bool:
     """Whether the data say more about a coefficient than its prior, were the others known."""
     return at.weight[j] == 0 or scale > sigma * at.errors[j]
 
 
 @step
-def shift(at: MixturePosterior, eta: Array, j: int, change: float) -> None:
+def shift(at: Joint, eta: Array, j: int, change: float) -> None:
     line, column = eta[at.places[j, OUTPUT]], at.columns[at.places[j, COLUMN]]
     for i in range(line.size):
         line[i] += change * column[i]
 
 
 @step
-def slide(at: MixturePosterior, fit: Array, j: int, change: float) -> None:
+def slide(at: Joint, fit: Array, j: int, change: float) -> None:
     """Shift a quadratic likelihood's fit, whose curvature stays as it is."""
     column, eta, score, curvature = at.columns[j], fit[ETA, 0], fit[SCORE, 0], fit[CURVATURE, 0]
     for i in range(column.size):
@@ -119,7 +119,7 @@ def slide(at: MixturePosterior, fit: Array, j: int, change: float) -> None:
 
 
 @step
-def parabola(at: MixturePosterior, fit: Array, j: int) -> tuple[float, float]:
+def parabola(at: Joint, fit: Array, j: int) -> tuple[float, float]:
     """The log-likelihood's slope and curvature in one coefficient."""
     k, column = at.places[j, OUTPUT], at.columns[at.places[j, COLUMN]]
     score, curvature, slope, bend = fit[SCORE, k], fit[CURVATURE, k], 0.0, 0.0
@@ -130,7 +130,7 @@ def parabola(at: MixturePosterior, fit: Array, j: int) -> tuple[float, float]:
 
 
 @step
-def measure(derivatives: Any, at: MixturePosterior, fit: Array, log_sigma: float) -> float:
+def measure(derivatives: Any, at: Joint, fit: Array, log_sigma: float) -> float:
     """The log-likelihood at a fit's eta. This fills in its score and curvature."""
     sigma = math.exp(log_sigma)
     return derivatives(fit[ETA], at.y, at.weights, sigma, at.constant, fit[SCORE], fit[CURVATURE])
