@@ -361,7 +361,7 @@ class Model:
         # A recipe is saved as JSON, which knows no NumPy scalars.
         plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in options.items()}
         recipe = Recipe(method, self._problem.settings.prior, plain)
-        return promoted(run(recipe, self._problem), kind)
+        return promoted(run(recipe, self._problem), kind, recipe=recipe)
 
 
 def _checked(folds: Any, design: Design, data: Any) -> Any:

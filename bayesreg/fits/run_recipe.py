@@ -17,7 +17,7 @@ def run(recipe: Recipe, problem: Problem) -> Fit:
         raise unknown("method of fitting", recipe.method, _METHODS)
     if problem.settings.prior is not recipe.prior:
         problem = problem.with_prior(recipe.prior)
-    return replace(_METHODS[recipe.method](problem, **recipe.options), recipe=recipe)
+    return _METHODS[recipe.method](problem, **recipe.options)
 
 
 def _mle(problem: Problem, **options: Any) -> Fit:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesreg import __version__
 from bayesreg.arrays import Array
 from bayesreg.data.encoder import NewRows
 from bayesreg.errors import InputError
@@ -46,7 +45,7 @@ def groups(
         variables = {name: (list(axes)[: x.ndim], x) for name, x in arrays.items()}
         return xr.Dataset(variables, axes, attributes)
 
-    attributes = {"inference_library": "bayesreg", "inference_library_version": __version__}
+    attributes = {"inference_library": "bayesreg", "inference_library_version": version("bayesreg")}
     result = {"posterior": dataset(post.draws, term=list(post.encoder.labels))}
     if post.sample_stats:
         result["sample_stats"] = dataset(post.sample_stats)

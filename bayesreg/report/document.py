@@ -8,7 +8,6 @@ from typing import Any
 
 import jinja2
 
-from bayesreg import __version__
 from bayesreg.diagnose.diagnostics import diagnose
 from bayesreg.evaluate.compared_fits import ComparedFits
 from bayesreg.report import sections
@@ -71,7 +70,7 @@ def _provenance(fits: Any) -> Section:
         f"Seeds of {name}": f"sampling {getattr(fit, 'seed', 'none')}, folds {fit.settings.cv_seed}"
         for name, fit in fits.items()
     }
-    versions = [f"bayesreg {__version__}", f"Python {platform.python_version()}"]
+    versions = [f"bayesreg {version('bayesreg')}", f"Python {platform.python_version()}"]
     versions += [f"{name} {version(name)}" for name in _LIBRARIES]
     facts = seeds | {"Report written with": ", ".join(versions)}
     return Section("Seeds and versions", [Element("facts", facts)])

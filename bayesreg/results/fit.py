@@ -158,7 +158,7 @@ class Fit(Displayed):
         return self.recipe
 
     def refit(self, problem: Problem) -> "Fit":
-        """Follow the `recipe` on other rows, choosing lambda or predictors afresh."""
+        """The record that the `recipe` gives on other rows, with lambda or terms chosen afresh."""
         raise NotImplementedError("the classes in bayesreg.fits reach the engines.")
 
     def remarks(self) -> tuple[str, ...]:
