@@ -29,18 +29,19 @@ def has_dispersion(family: Family) -> bool:
 
 def sigma_joins_mle(problem: Problem) -> bool:
     """Whether the likeliest coefficients depend on a sigma that must be found along with them."""
-    return problem.fits_sigma and problem.family.sigma_moves_mode
+    return problem.family.sigma_moves_mode and problem.fits_sigma
 
 
 def sigma_joins_mode(problem: Problem) -> bool:
     """The same for the mode at a given lambda. A dispersion cancels from that objective, unless it
     weighs the rows against a prior on the intercept."""
     weighs = problem.settings.intercept.scale is not None
-    return problem.fits_sigma and (weighs or problem.family.sigma_moves_mode)
+    return (weighs or problem.family.sigma_moves_mode) and problem.fits_sigma
 
 
 def known_sigma(problem: Problem, otherwise: float) -> float:
-    return problem.sigma if isinstance(problem.sigma, float) else otherwise
+    """The sigma that the model fixes, if it does; 1 in a family without one."""
+    return problem.settings.sigma or (otherwise if problem.family.extras else 1.0)
 
 
 @shared

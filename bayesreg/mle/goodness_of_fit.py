@@ -10,8 +10,9 @@ from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
 from bayesreg.families import Parameters
 from bayesreg.mle.extra_parameters import has_dispersion, known_sigma
-from bayesreg.mle.newton import maximize, null_start
+from bayesreg.mle.newton import ascend, null_start
 from bayesreg.problem import Problem
+from bayesreg.problem.likelihood import curvature
 from bayesreg.problem.views import intercept_only
 from bayesreg.results.fit import Fit
 from bayesreg.results.point_fit import PointFit
@@ -139,5 +140,9 @@ def _null_deviance(problem: Problem, sigma: float) -> float:
     coef, rows, family = null_start(null), problem.design.rows, problem.family
     no_offset = isinstance(rows, Block) and rows.offset is None
     if not no_offset or family.sigma_moves_mode or family.outputs > 1:  # else the mean is the MLE
-        coef = maximize(null, start=coef, sigma=sigma)[0]
+        around = (
+            partial(curvature, family, null.rows) if isinstance(rows, Block) else null.curvature
+        )
+        # The deviance is flat at the top, so its digits come sooner than the intercept's.
+        coef = ascend(null, partial(around, sigma=sigma), coef, tolerance=1e-12 * problem.n).coef
     return _summed_goodness(null, coef, sigma).deviance

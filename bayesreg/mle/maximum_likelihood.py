@@ -132,11 +132,8 @@ class Likelihood:
         """Newton's method, if asked only in the span of the columns of `within`."""
         start = self.start() if start is None else start
         # Steps that ignore some curvature are many. A long plain ascent is a sign of separation.
-        steps = (
-            1000
-            if self.firth or self.fits_sigma or not self.problem.family.response.separated
-            else 100
-        )
+        plain = not (self.firth or self.fits_sigma)
+        steps = 100 if plain and self.problem.family.response.separated else 1000
         ascent = ascend(self.working, self.around, start, basis=within, max_steps=steps)
         if self.fits_sigma:
             self._refuse_exact_fit(self.sigma(ascent.coef))

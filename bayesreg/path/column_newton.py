@@ -33,12 +33,12 @@ class Workspace(NamedTuple):
         Each coefficient's column and linear predictor.
     y, weights, offset : (rows,)
         The weights sum to sigma^2, which puts the likelihood on the scale of the penalty.
-    eta, score, curvature, scratch, unused : (outputs, rows)
+    eta, score, curvature, scratch : (outputs, rows)
     information : (outputs, outputs, rows)
         The weights in the Hessian that the active set has factored.
     coef, before, gradient, earlier, spare : (coefficients,)
         `before` is from before the step under way; `earlier` is the previous lambda's gradient.
-    state : (5,)
+    state : (STATE_SIZE,)
         Numbers that change, at the positions named below.
     """
 
@@ -52,7 +52,6 @@ class Workspace(NamedTuple):
     score: Array
     curvature: Array
     scratch: Array
-    unused: Array
     information: Array
     coef: Array
     before: Array
@@ -63,10 +62,11 @@ class Workspace(NamedTuple):
 
 
 SIGMA = 0
-SIGMA_STEP = 1  # the next step in log(sigma)
+SIGMA_STEP = 1  # the last step in log(sigma)
 VALUE = 2  # of the log-likelihood, under the `weights`
 GAIN = 3  # the factor by which the old Hessian's steps fall short
 LOST = 4  # the steps that the old Hessian has cost; infinite if it must go
+STATE_SIZE = 5
 
 
 class Task(NamedTuple):
@@ -126,11 +126,19 @@ def _derive(compiled: Any, work: Workspace, constant: float, score: Array) -> fl
 
 
 @step
-def _measure_sigma_step(compiled: Any, work: Workspace, constant: float) -> None:
-    eta, y, weights, sigma = work.eta, work.y, work.weights, work.state[SIGMA]
-    narrower = compiled(eta, y, weights, sigma * NARROWER, constant, work.scratch, work.unused)
-    wider = compiled(eta, y, weights, sigma * WIDER, constant, work.scratch, work.unused)
-    work.state[SIGMA_STEP] = sigma_step(narrower, work.state[VALUE], wider)
+def _move_sigma(compiled: Any, work: Workspace, constant: float) -> None:
+    """Take one step towards the likeliest sigma for the linear predictors at hand."""
+    eta, y, weights, state = work.eta, work.y, work.weights, work.state
+    narrower = compiled(
+        eta, y, weights, state[SIGMA] * NARROWER, constant, work.score, work.scratch
+    )
+    wider = compiled(eta, y, weights, state[SIGMA] * WIDER, constant, work.score, work.scratch)
+    state[SIGMA_STEP] = sigma_step(narrower, state[VALUE], wider)
+    factor = math.exp(state[SIGMA_STEP])
+    state[SIGMA] *= factor
+    for row in range(y.size):
+        weights[row] *= factor * factor
+    state[VALUE] = _derive(compiled, work, constant, work.score)
 
 
 @step
@@ -179,14 +187,6 @@ def _penalty(penalty: Penalty, ids: Array, coef: Array, lam: float, hold: float)
 
 
 @step
-def _set_sigma(work: Workspace, sigma: float) -> None:
-    factor = (sigma / work.state[SIGMA]) ** 2
-    work.state[SIGMA] = sigma
-    for row in range(work.y.size):
-        work.weights[row] *= factor
-
-
-@step
 def _outsiders(active: Any, candidates: Array, chosen: Array) -> int:
     count = 0
     for j in candidates:
@@ -211,38 +211,35 @@ def _adapt_gain(work: Workspace, active: Any, penalty: Penalty, lam: float) -> N
 
 @shared
 def _attempt(
-    share: float, work: Workspace, compiled: Any, task: Task, ids: Any, origin: Any
+    share: float, work: Workspace, compiled: Any, task: Task, ids: Any, lam: float, bar: float
 ) -> tuple[bool, float]:
     """Go to a share of the step, from twice that share if this is not the first attempt."""
-    (candidates, chosen), (lam, sigma, bar) = ids, origin
-    coef, state = work.coef, work.state
+    candidates, chosen = ids
     if share < 1:
-        state[LOST] = np.inf
+        work.state[LOST] = np.inf
         for j in candidates:
-            coef[j] = (work.before[j] + coef[j]) / 2
-    if state[SIGMA_STEP]:
-        _set_sigma(work, sigma * math.exp(share * state[SIGMA_STEP]))
+            work.coef[j] = (work.before[j] + work.coef[j]) / 2
     _predict(work, candidates, chosen)
     value = _derive(compiled, work, task.constant, work.score)
-    penalty = _penalty(task.penalty, candidates, coef, lam, sigma**2 / task.n)
-    return penalty - value * (sigma / state[SIGMA]) ** 2 <= bar, value
+    hold = work.state[SIGMA] ** 2 / task.n
+    return _penalty(task.penalty, candidates, work.coef, lam, hold) - value <= bar, value
 
 
 @step
 def _advance(
     compiled: Any, work: Workspace, active: ActiveSet, task: Task, ids: Any, lam: float
 ) -> None:
-    """One step of the members and of sigma, halved until the objective falls."""
+    """One step of the members, halved until the objective falls; then one of sigma."""
     (candidates, _), coef, state = ids, work.coef, work.state
     penalty = _penalty(task.penalty, candidates, coef, lam, state[SIGMA] ** 2 / task.n)
-    origin = lam, state[SIGMA], highest_accepted(penalty, state[VALUE])
+    bar = highest_accepted(penalty, state[VALUE])
     for j in candidates:
         work.before[j] = coef[j]
     descend(active, coef, state[GAIN])
     # Numba warns of a tuple of arguments that starts with a function.
-    _, state[VALUE] = line_search(_attempt, work, compiled, task, ids, origin)
+    _, state[VALUE] = line_search(_attempt, work, compiled, task, ids, lam, bar)
     if task.moves_sigma:
-        _measure_sigma_step(compiled, work, task.constant)
+        _move_sigma(compiled, work, task.constant)
     _products(work, active.members, active.filled[0], work.score, work.spare)
     _adapt_gain(work, active, task.penalty, lam)
 
@@ -321,7 +318,7 @@ def follow(
     _predict(work, candidates, chosen)
     work.state[VALUE] = _derive(compiled, work, task.constant, work.score)
     if task.moves_sigma:
-        _measure_sigma_step(compiled, work, task.constant)
+        _move_sigma(compiled, work, task.constant)
     _products(work, candidates, candidates.size, work.score, work.gradient)
     for k in range(lams.size):
         ahead = (lams[k] - lams[k - 1]) / (lams[k - 1] - lams[k - 2]) if k > 1 else 0.0

@@ -4,8 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
 from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
 from bayesreg.errors import InputError, listing
 from bayesreg.mle.aliasing import aliased
 from bayesreg.mle.extra_parameters import known_sigma, sigma_joins_mle, sigma_joins_mode
@@ -58,16 +60,18 @@ def fit_map(
             "the linear family."
         )
     df, notes = effective_size(trainings, coef, lam, sigma)
-    notes += _ties(problem, coef)
+    notes += _ties(problem, trainings, coef)
     return make_estimate(
         problem, coef, method=prior.estimator, lam=lam, df=df, sigma=sigma, notes=notes, **details
     )
 
 
-def _ties(problem: Problem, coef: Array) -> tuple[str, ...]:
+def _ties(problem: Problem, trainings: Trainings, coef: Array) -> tuple[str, ...]:
     """A note if the LASSO had to choose among columns that add up to each other."""
     width = problem.scaling.width
     if problem.prior.l1_ratio != 1 or width > min(problem.n - 1, MOST_CHECKED):
+        return ()
+    if not coef[int(problem.scaling.intercept) :].any() or _plainly_independent(trainings):
         return ()
     repeated = aliased(problem, np.ones(problem.size, bool))[:width]
     repeats = np.array(problem.labels)[:width][repeated]
@@ -75,7 +79,21 @@ def _ties(problem: Problem, coef: Array) -> tuple[str, ...]:
         f"Other columns add up to {listing(repeats)}, so the LASSO's choice among these dependent "
         "columns may not be unique. Its predictions are."
     )
-    return (note,) if repeats.size and coef[int(problem.scaling.intercept) :].any() else ()
+    return (note,) if repeats.size else ()
+
+
+def _plainly_independent(trainings: Trainings) -> bool:
+    """Whether the Gram matrix at hand, or that of a few rows, spares a pass to look for ties."""
+    scaling, rows = trainings.whole.scaling, trainings.rows
+    if trainings.summed_up:
+        gram = scaling.gram(trainings.summaries[0])[:-1, :-1]
+    elif isinstance(rows, Block):
+        stride = max(len(rows) // (4 * scaling.width + 50), 1)
+        gram = scaling.standardise(rows.take(slice(None, None, stride))).gram()
+    else:
+        return False
+    triangle, failed = dpotrf(gram)
+    return not failed and bool((triangle.diagonal() ** 2 > 1e-6 * gram.diagonal()).all())
 
 
 def _with_lambda(problem: Problem) -> tuple[Trainings, float]:

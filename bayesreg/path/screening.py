@@ -17,7 +17,7 @@ from bayesreg.data.rows import Block
 from bayesreg.machine import in_threads, require_memory
 from bayesreg.mle.extra_parameters import sigma_joins_mode
 from bayesreg.path.active_set import ActiveSet, index
-from bayesreg.path.column_newton import GAIN, SIGMA, Task, Workspace, follow
+from bayesreg.path.column_newton import GAIN, SIGMA, STATE_SIZE, Task, Workspace, follow
 from bayesreg.path.fold_problems import Basis
 from bayesreg.path.solution import Accuracy, Start, Stretch
 from bayesreg.problem import Problem
@@ -125,7 +125,7 @@ class Screened:
         problem, block, count = self.problem, self.matrix.block, len(self.rows)
         outputs, width = problem.family.outputs, problem.scaling.width
         # Rows without weight fill the last vector.
-        space = _aligned(3 + (5 + outputs) * outputs, -(-count // 16) * 16)
+        space = _aligned(3 + (4 + outputs) * outputs, -(-count // 16) * 16)
         space[:] = 0
         y, weights, offset = space[:3]
         y[:count] = block.response[self.rows] - problem.scaling.y_centre
@@ -134,16 +134,25 @@ class Screened:
             offset[:count] = block.offset[self.rows]
         columns = _aligned(width, len(y))
         columns[: problem.scaling.intercept] = 1
-        by_output = space[3:].reshape(5 + outputs, outputs, -1)
-        slot = np.zeros(problem.size, np.uint64)
-        output = np.arange(outputs, dtype=np.uint64).repeat(width)
-        rows, vectors = (
-            (y, weights, offset, *by_output[:5], by_output[5:]),
-            np.zeros((5, problem.size)),
+        by_output, state = space[3:].reshape(4 + outputs, outputs, -1), np.zeros(STATE_SIZE)
+        state[SIGMA], state[GAIN] = start.sigma, 1.0
+        by_row = dict(zip(("eta", "score", "curvature", "scratch"), by_output, strict=False))
+        by_coef = {
+            name: np.zeros(problem.size) for name in ("before", "gradient", "earlier", "spare")
+        }
+        return Workspace(
+            columns,
+            np.zeros(problem.size, np.uint64),
+            np.arange(outputs, dtype=np.uint64).repeat(width),
+            y,
+            weights,
+            offset,
+            information=by_output[4:],
+            coef=start.coef.copy(),
+            state=state,
+            **by_row,
+            **by_coef,
         )
-        work = Workspace._make((columns, slot, output, *rows, *vectors, np.zeros(5)))
-        work.coef[:], work.state[SIGMA], work.state[GAIN] = start.coef, start.sigma, 1.0
-        return work
 
     def solve(self, lams: Array) -> Generator[None, None, list[Stretch]]:
         """The path, or as much of it as has an active set that is small enough to factor."""

@@ -1,8 +1,8 @@
 """What the solvers of a penalised path share: when to stop, and the form of the answer.
 
 They minimise `penalty_value` - hold * log-likelihood, where hold = sigma^2 / n. A sigma that the
-mode depends on is the likeliest for the mode's own coefficients. It moves along with them, and
-within one step `hold` stays as it is, so that the line search has one objective to lower.
+mode depends on is the likeliest for the mode's own coefficients. It moves along with them, but
+`hold` stays as it is within a line search, which so has one objective to lower.
 """
 
 import math
@@ -127,7 +127,7 @@ def score_per_unit(problem: Problem) -> float:
 
 @shared
 def sigma_settled(sigma: float, step: float, accuracy: Accuracy) -> bool:
-    """Whether the next step in log(sigma) is negligible, or an exact fit has left no sigma."""
+    """Whether a step in log(sigma) is negligible, or an exact fit has left no sigma."""
     return abs(step) <= accuracy.tolerance or sigma <= accuracy.floor
 
 

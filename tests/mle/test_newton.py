@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
@@ -28,7 +29,10 @@ def test_newton_gives_the_normal_posterior_mean_around_a_prior_centre():
 def test_newton_recovers_from_a_start_deep_in_the_tail():
     X, y = make("small-logistic")[:2]
     problem = br.Model.from_arrays(X, y).problem
-    assert_allclose(maximize(problem, start=np.full(6, -8.0))[0], maximize(problem)[0], atol=1e-9)
+    coef, _, converged = maximize(problem, start=np.full(6, -8.0))
+    peer = sm.Logit(y, sm.add_constant(X)).fit(tol=1e-14, disp=False)
+    assert converged
+    assert_allclose(coef, peer.params, atol=1e-9)
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial"])

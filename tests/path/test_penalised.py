@@ -17,6 +17,7 @@ import bayesreg as br
 from bayesreg.path import fold_problems as trainings
 from bayesreg.path import screening
 from bayesreg.path import solve_paths as penalised
+from bayesreg.path.solution import LARGE_TOLERANCE, MANY_VALUES, PATH_TOLERANCE
 
 FAMILIES = ["linear", "logistic", "binomial", "poisson", "robust", "multinomial", "one-vs-all"]
 PRIORS = [br.Laplace(), br.ElasticNet(l1_ratio=0.4), br.Gaussian(loc=0.05)]
@@ -166,6 +167,31 @@ def test_screening_recovers_a_column_that_it_did_not_foresee(monkeypatch):
         for lam, coef in zip(path.lams[::3], path.coef.to_numpy()[::3], strict=True)
     )
     assert worst < 1e-5 and path.nonzero[-1] > 20
+
+
+@pytest.mark.parametrize("route", ["passes", "coordinates"])
+def test_only_a_path_over_many_values_has_the_loose_tolerance(route, monkeypatch):
+    monkeypatch.setattr(penalised, "_suits_passes", lambda *_: route == "passes")
+    monkeypatch.setattr(penalised, "MOST_ACTIVE", 0)
+    X, y, options = simulate("logistic", 20_000, 30)
+    lams, prior = np.geomspace(0.1, 0.002, 20), br.Laplace()
+
+    def worst(rows, fit):
+        part = {k: v if k == "family" else v[:rows] for k, v in options.items()}
+        coefs = fit(lambda prior: br.Model.from_arrays(X[:rows], y[:rows], prior=prior, **part))
+        pairs = zip(lams[-len(coefs) :], coefs, strict=True)
+        return max(violation(X[:rows], y[:rows], part, prior, *pair) for pair in pairs)
+
+    def path(model):
+        return model(prior).path(lams).coef.to_numpy()
+
+    def mode(model):
+        return [model(br.Laplace(lam=lams[-1])).map().coef.to_numpy()]
+
+    assert 16_000 * 31 < MANY_VALUES < 20_000 * 31
+    assert 2 * PATH_TOLERANCE < worst(20_000, path) < LARGE_TOLERANCE
+    assert worst(16_000, path) < 2 * PATH_TOLERANCE
+    assert worst(20_000, mode) < 1e-9
 
 
 def test_a_sparse_matrix_too_large_to_fill_in_is_fitted():
