@@ -41,7 +41,9 @@ def sigma_joins_mode(problem: Problem) -> bool:
 
 def known_sigma(problem: Problem, otherwise: float) -> float:
     """The sigma that the model fixes, if it does; 1 in a family without one."""
-    return problem.settings.sigma or (otherwise if problem.family.extras else 1.0)
+    if isinstance(problem.settings.sigma, float):
+        return problem.settings.sigma
+    return otherwise if problem.family.extras else 1.0
 
 
 @shared
@@ -103,4 +105,4 @@ def curvature_with_sigma(problem: Problem, point: Array) -> Curvature:
 def _at_multiples(
     family: Family, y: Array, eta: Array, weights: Array, sigma: float, multiples: tuple[float, ...]
 ) -> list[float]:
-    return [weights @ family.log_likelihood(y, eta, sigma * multiple) for multiple in multiples]
+    return [float(weights @ family.log_likelihood(y, eta, sigma * k)) for k in multiples]

@@ -92,7 +92,7 @@ def log_likelihood_of_deviance(problem: Problem, deviance: float) -> float:
     if not sigma:
         return math.inf
 
-    def of_block(block: Block) -> float:
+    def of_block(block: Block) -> Array:
         return block.weights @ family.log_density(block.y, Parameters(family.link(block.y), sigma))
 
     if problem.sums_squares:

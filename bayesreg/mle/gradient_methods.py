@@ -37,7 +37,7 @@ def gradient_descent(cost: Cost, start: Array, rate: float | None, max_iter: int
         with np.errstate(over="ignore", invalid="ignore"):
             value, slope = cost(point - share * size * gradient)
         falls = value <= costs[-1] + rounding and slope @ gradient >= 0
-        return falls or rate is not None, (value, slope)
+        return bool(falls) or rate is not None, (value, slope)
 
     while len(costs) <= max_iter and np.abs(gradient).max(initial=0) > TOLERANCE:
         rounding = 1e-12 * (abs(costs[-1]) + 1)

@@ -58,7 +58,8 @@ class SubsetFits:
         if self.problem.sums_squares and len(self.order):
             rows, first = self._rows, int(self.problem.scaling.intercept)
             table = np.c_[rows.Z[:, :first], rows.Z[:, self.order], rows.y]
-            triangle = np.linalg.qr(table * np.sqrt(rows.weights[0]), mode="r")[first:, first:]
+            table *= np.sqrt(rows.weights[0])
+            triangle = np.asarray(np.linalg.qr(table, mode="r"))[first:, first:]
             square = len(triangle) == triangle.shape[1]
             if square and np.linalg.cond(triangle[:-1, :-1]) < WORST_CONDITION:
                 return sweep_search(triangle, self.terms, best)
