@@ -11,7 +11,7 @@ Examples
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from bayesreg.version import __version__ as __version__
 
 # Names load on first use, so that the command line can answer before pandas is imported.
 _HOMES = {

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
 from typing import Any, NoReturn
 
-from bayesreg import __version__
+from bayesreg.version import __version__
 
 PRIOR_NAMES = "weak, gaussian, laplace, elastic-net, horseshoe, flat"
 DATA = "a CSV, TSV, Excel, SPSS, Stata, SAS or Parquet file, or a folder of Parquet files"

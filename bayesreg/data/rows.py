@@ -3,16 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import scipy.sparse
 
 from bayesreg.arrays import Array
 from bayesreg.machine import in_threads
-
-if TYPE_CHECKING:
-    from bayesreg.data.summary import Summary
 
 Result = TypeVar("Result")
 
@@ -22,7 +19,7 @@ BLOCK_CELLS = 250_000  # a block of this many numbers stays in the processor's c
 class Rows(ABC):
     """Training rows, wherever they are kept."""
 
-    summary: "Summary | None" = None  # of all rows, if it is known without a pass
+    summary: Any = None  # a `Summary` of all rows, if it is known without a pass
 
     @abstractmethod
     def map(self, work: Callable[["Block"], Result]) -> Iterator[Result]:

@@ -1,7 +1,7 @@
 """Distributions of the outcome. A new family is one file here and one entry in `FAMILIES`."""
 
 from bayesreg.errors import unknown
-from bayesreg.families.family import Family, Parameters
+from bayesreg.families.family import Extra, Family, Parameters
 from bayesreg.families.linear import Linear
 from bayesreg.families.logistic import Binomial, Logistic
 from bayesreg.families.multinomial import Multinomial
@@ -12,6 +12,7 @@ from bayesreg.families.robust import Robust
 __all__ = [
     "FAMILIES",
     "Binomial",
+    "Extra",
     "Family",
     "Linear",
     "Logistic",

@@ -234,27 +234,6 @@ class Family(ABC):
         if reason := self.refusal(feature):
             raise InputError(reason)
 
-    # TEMPORARY
-    @property
-    def has_sigma(self) -> bool:
-        return bool(self.extras)
-
-    @property
-    def outcome(self) -> str:
-        return self.response.name
-
-    def compiled_log_likelihood(self) -> Any:
-        return self.compiled("log_likelihood")
-
-    def compiled_derivatives(self) -> Any:
-        return self.compiled("derivatives")
-
-    def compiled_force(self) -> Any:
-        return self.compiled("force")
-
-    def fit_sigma(self, residual: Array, weights: Array) -> tuple[float, float]:
-        return 1.0, 0.0
-
 
 @cache
 def _compiled(kind: type[Family], loop: str) -> Any:

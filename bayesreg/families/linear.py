@@ -63,7 +63,3 @@ class Linear(Family):
 
     def pymc_distribution(self, pm: Any, at: Parameters) -> tuple[Any, dict[str, Any]]:
         return pm.Normal, {"mu": at.eta, "sigma": at.sigma}
-
-    # TEMPORARY
-    def fit_sigma(self, residual: Array, weights: Array) -> tuple[float, float]:
-        return math.sqrt(np.average(residual**2, weights=weights)), 2 * weights.sum()

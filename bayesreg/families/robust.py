@@ -83,17 +83,3 @@ class Robust(Linear):
 
     def variance(self, at: Parameters) -> Array | float:
         return at.sigma**2 * (self.df / (self.df - 2) if self.df > 2 else math.inf)
-
-    # TEMPORARY
-    def fit_sigma(self, residual: Array, weights: Array) -> tuple[float, float]:
-        squares, n = residual**2, weights.sum()
-        variance = weights @ squares / n
-        for _ in range(500):
-            if variance < 1e-300:
-                break
-            # At the solution the ratio is 1; its power makes the step close to Newton's.
-            ratio = (self.df + 1) * (weights @ (squares / (self.df * variance + squares))) / n
-            variance *= ratio ** (1 + 1 / self.df)
-            if abs(ratio - 1) < 1e-13:
-                break
-        return math.sqrt(variance), 2 * n * self.df / (self.df + 3)

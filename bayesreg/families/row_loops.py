@@ -44,7 +44,7 @@ def generated(family: Any, by_class: bool = False) -> RowLoops:
     """The loops of a family with one linear predictor, or of each class against the rest."""
     names = ("log_kernel", "normaliser", "score_and_information")
     log_kernel, normaliser, slopes = (inline_step(getattr(family, name)) for name in names)
-    has_sigma = bool(family.extras)
+    has_extra = bool(family.extras)
 
     def information(y: float, eta: float, sigma: float, constant: float) -> float:
         return slopes(y, eta, sigma, constant)[1]
@@ -85,7 +85,7 @@ def generated(family: Any, by_class: bool = False) -> RowLoops:
         for k in range(len(eta) if by_class else 1):
             for i in range(y.size):
                 seen, at = np.float64(outcome(y[i], k)), np.float64(eta[k, i])
-                if has_sigma:
+                if has_extra:
                     above = log_kernel(seen, at, wide, constant)
                     total += w[i] * (above - log_kernel(seen, at, narrow, constant) + each)
                 eta[k, i] = w[i] * slopes(seen, at, sigma, constant)[0]

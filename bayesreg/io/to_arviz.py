@@ -16,6 +16,7 @@ from bayesreg.evaluate.loo import OPTIMISTIC
 from bayesreg.machine import require_memory
 from bayesreg.predict.predictive import Predictive
 from bayesreg.results.posterior_sample import PosteriorSample
+from bayesreg.version import __version__
 
 
 def to_arviz(post: PosteriorSample, log_likelihood: bool, predictive: bool) -> Any:

@@ -15,6 +15,7 @@ from bayesreg.report.elements import Element, Section
 from bayesreg.report.reference_fits import own_name, side_by_side
 from bayesreg.results.display import plain
 from bayesreg.results.fit import Fit
+from bayesreg.version import __version__
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "arviz-stats", "arviz-plots", "matplotlib")
 

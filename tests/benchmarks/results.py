@@ -61,7 +61,7 @@ def plain_prediction(post, X):
     eta = coefs[:, 0] + X @ coefs[:, 1:].T
     means = post.family.mean(eta)
     columns = [means.mean(axis=1), *np.quantile(means, [0.025, 0.975], axis=1)]
-    if post.family.outcome != "binary":
+    if post.family.name != "logistic":
         outcomes = post.family.simulate(np.random.default_rng(0), Parameters(eta, sigmas))
         columns += [*np.quantile(outcomes, [0.025, 0.975], axis=1)]
     return columns

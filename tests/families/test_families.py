@@ -31,15 +31,19 @@ def case(name):
 
 
 def at(family, eta, trials=1.0):
-    return Parameters(
-        eta if family.outputs > 1 else eta[0], SIGMA if family.has_sigma else 1.0, trials
-    )
+    return Parameters(family.predictors(eta), SIGMA if family.extras else 1.0, trials)
 
 
-def compiled(plug_in, family, eta, y, weights, *more, sigma=SIGMA):
+def compiled(loop, family, eta, y, weights, *more, sigma=SIGMA):
     """Call a compiled form through its machine code, as a kernel does."""
     return _call(
-        plug_in(), eta, y, weights, sigma if family.has_sigma else 1.0, family.constant, *more
+        family.compiled(loop),
+        eta,
+        y,
+        weights,
+        sigma if family.extras else 1.0,
+        family.constant,
+        *more,
     )
 
 
@@ -52,7 +56,7 @@ def _call(function, *arguments):
 def test_density_distribution_and_variance_are_scipys(name):
     family, eta, y, _ = case(name)
     ours, theirs = at(family, eta, 5.0 if name == "binomial" else 1.0), SCIPY[name](eta[0])
-    density = theirs.logpdf if family.has_sigma else theirs.logpmf
+    density = theirs.logpmf if family.response.discrete else theirs.logpdf
     assert np.allclose(family.log_density(y, ours), density(y))
     assert np.allclose(family.cdf(y, ours), theirs.cdf(y))
     assert np.allclose(family.variance(ours), theirs.var())
@@ -75,15 +79,15 @@ def test_the_score_is_the_slope_of_the_likelihood_in_every_form(name):
     slope = np.array([rows(eta + step) - rows(eta - step) for step in steps]) / 2e-6
     assert np.allclose(weights * family.derivatives(y, *at(family, eta)[:2])[0], slope, atol=1e-6)
     score, curvature = np.empty((2, *eta.shape))
-    compiled(family.compiled_derivatives, family, eta, y, weights, score, curvature)
+    compiled("derivatives", family, eta, y, weights, score, curvature)
     assert np.allclose(score, slope, atol=1e-6)
     assert (curvature >= 0).all()
     rough = [part.astype(np.float32) for part in (eta, y, weights)]
-    compiled(family.compiled_force, family, *rough)
+    by_log_sigma = compiled("force", family, *rough)
+    sigma_score = family.sigma_score(y, *at(family, eta)[:2])
+    assert by_log_sigma == pytest.approx(weights @ sigma_score, abs=1e-3)
     assert np.allclose(rough[0], slope, atol=0.02, rtol=0.02)
-    values = [
-        compiled(family.compiled_log_likelihood, family, e, y, weights) for e in (eta, eta / 2)
-    ]
+    values = [compiled("log_likelihood", family, e, y, weights) for e in (eta, eta / 2)]
     assert values[0] - values[1] == pytest.approx((rows(eta) - rows(eta / 2)).sum())
 
 
@@ -91,5 +95,5 @@ def test_the_score_is_the_slope_of_the_likelihood_in_every_form(name):
 @pytest.mark.parametrize("sigma", [0.0, 1e-200, np.inf])
 def test_a_runaway_sigma_gets_no_likelihood_that_could_be_accepted(name, sigma):
     family, eta, y, weights = case(name)
-    value = compiled(family.compiled_log_likelihood, family, eta, y, weights, sigma=sigma)
+    value = compiled("log_likelihood", family, eta, y, weights, sigma=sigma)
     assert not -1e3 < value < np.inf

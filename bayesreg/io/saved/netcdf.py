@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from bayesreg import __version__
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError
 from bayesreg.io.saved.schema import FORMAT_VERSION
 from bayesreg.machine import require_memory
+from bayesreg.version import __version__
 
 MANIFEST = "bayesreg/manifest"
 

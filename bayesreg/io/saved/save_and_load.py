@@ -95,12 +95,3 @@ def _rebuilt(file: Path, functions: Any) -> tuple[Fit, Training]:
     if fit.parameter_draws()[0].shape[1] != len(fit.encoder.labels):
         raise ValueError("its coefficients do not match its formula")
     return fit, store.record(manifest["training"])
-
-
-def load(
-    path: Any, data: Any = None, functions: Any = None, *, folds: Any = None, **extras: Any
-) -> Any:
-    """TEMPORARY."""
-    from bayesreg.fits.estimate import for_users
-
-    return for_users(read_fit(path, data, functions, folds, extras))
