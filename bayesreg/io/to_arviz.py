@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -46,7 +45,7 @@ def groups(
         variables = {name: (list(axes)[: x.ndim], x) for name, x in arrays.items()}
         return xr.Dataset(variables, axes, attributes)
 
-    attributes = {"inference_library": "bayesreg", "inference_library_version": version("bayesreg")}
+    attributes = {"inference_library": "bayesreg", "inference_library_version": __version__}
     result = {"posterior": dataset(post.draws, term=list(post.encoder.labels))}
     if post.sample_stats:
         result["sample_stats"] = dataset(post.sample_stats)

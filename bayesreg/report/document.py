@@ -71,7 +71,7 @@ def _provenance(fits: Any) -> Section:
         f"Seeds of {name}": f"sampling {getattr(fit, 'seed', 'none')}, folds {fit.settings.cv_seed}"
         for name, fit in fits.items()
     }
-    versions = [f"bayesreg {version('bayesreg')}", f"Python {platform.python_version()}"]
+    versions = [f"bayesreg {__version__}", f"Python {platform.python_version()}"]
     versions += [f"{name} {version(name)}" for name in _LIBRARIES]
     facts = seeds | {"Report written with": ", ".join(versions)}
     return Section("Seeds and versions", [Element("facts", facts)])
