@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
