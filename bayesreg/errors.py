@@ -3,7 +3,11 @@
 import difflib
 import math
 import re
+import sys
+import traceback
+import warnings
 from collections.abc import Iterable
+from itertools import takewhile
 from numbers import Integral, Real
 from typing import Any
 
@@ -18,6 +22,14 @@ class InputError(ValueError):
 
 class ConvergenceWarning(UserWarning):
     """The sampler gave up before its chains agreed."""
+
+
+def warn_unconverged(message: str) -> None:
+    """Give a `ConvergenceWarning` that names the first line outside the package."""
+    frames = traceback.walk_stack(sys._getframe())
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    ours = sum(1 for _ in takewhile(lambda name: name.startswith("bayesreg."), modules))
+    warnings.warn(message, ConvergenceWarning, stacklevel=ours + 1)
 
 
 def listing(items: Iterable[Any], most: int = 10) -> str:

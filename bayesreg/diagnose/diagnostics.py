@@ -166,7 +166,7 @@ def _without_rows(fit: Fit) -> list[Check]:
 def _convergence(post: PosteriorSample) -> Check:
     mixing = Mixing(*(post.convergence[name].to_numpy() for name in Mixing._fields))
     if not post.converged:
-        cause = mixing.shortfall(post.parameters)
+        cause = mixing.shortfall(post.parameters, len(post.encoder.labels))
         return Check(
             "convergence",
             "problem",

@@ -1,5 +1,6 @@
 """What a family supplies, and what follows from that for the solvers, samplers and results."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -181,7 +182,8 @@ class Family(ABC):
     def null_eta(self, mean: Array) -> float:
         """The linear predictor if no predictor matters, given y's mean; finite where that is 0."""
         with np.errstate(divide="ignore"):
-            return float(np.nan_to_num(self.link(mean)[0], neginf=-30, posinf=30))
+            eta = float(self.link(mean)[0])
+        return math.copysign(30, eta) if math.isinf(eta) else eta
 
     def null_information(self, mean: Array) -> float:
         """What one row tells about a linear predictor if no predictor matters, at sigma = 1."""

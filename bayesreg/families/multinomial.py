@@ -62,7 +62,7 @@ class Multinomial(Family):
         return 0.0
 
     def null_information(self, mean: Array) -> float:
-        return float(self.derivatives(np.zeros(1), np.zeros((self.classes, 1)))[1].flat[0])
+        return (1 - 1 / self.classes) / self.classes
 
     def log_likelihood(self, y: Array, eta: Array, sigma: Any = 1.0) -> Array:
         return self.fitted_log_density(y, Parameters(eta))

@@ -71,7 +71,7 @@ def make_estimate(
 def goodness(problem: Problem, coef: Array, sigma: float | None = None) -> Goodness:
     """Measure standardised coefficients. `sigma` counts only where it is no dispersion."""
     if problem.sums_squares:
-        return normal_goodness(problem, _squared_error(problem, coef))
+        return normal_goodness(problem, problem.squared_error(coef))
     fit = _summed_goodness(problem, coef, sigma or 1.0)
     if has_dispersion(problem.family):
         return fit._replace(log_likelihood=log_likelihood_of_deviance(problem, fit.deviance))
@@ -100,12 +100,6 @@ def log_likelihood_of_deviance(problem: Problem, deviance: float) -> float:
     else:
         perfect = float(sum(problem.design.rows.map(of_block)))
     return perfect - deviance / sigma**2 / 2
-
-
-def _squared_error(problem: Problem, coef: Array) -> float:
-    if (summed := vars(problem).get("least_squares")) is not None:
-        return float(summed.residual + np.square(summed.target - summed.root @ coef).sum())
-    return float(sum(problem.each_block(lambda r: r.weights @ (r.y - r.eta(coef)[0]) ** 2)))
 
 
 def _summed_goodness(problem: Problem, coef: Array, sigma: float) -> Goodness:

@@ -1,6 +1,5 @@
 """The MLE or ridge by gradient descent, BFGS or conjugate gradients."""
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
-from bayesreg.errors import ConvergenceWarning, InputError, count, positive, unknown
+from bayesreg.errors import InputError, count, positive, unknown, warn_unconverged
 from bayesreg.families import Family
 from bayesreg.machine import require_memory
 from bayesreg.mle.gradient_methods import Cost, DivergenceError, gradient_descent, scipy_descent
@@ -116,4 +115,4 @@ def _unfinished(solver: str, steps: int, max_iter: int | None) -> None:
     message = f"solver={solver!r} stopped after {steps:,} steps, short of the optimum."
     if steps != max_iter:
         raise InputError(f"{message} Leave solver out, for an exact method.")
-    warnings.warn(message, ConvergenceWarning, stacklevel=6)
+    warn_unconverged(message)

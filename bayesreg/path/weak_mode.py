@@ -21,7 +21,7 @@ def fit_weak_mode(problem: Problem) -> PointFit:
     precision = penalty.l2 / view.prior.scale**2 + penalty.fixed
     tops = []
     for normal, _, _ in modes(target):
-        sigma = float(np.exp(normal.u))
+        sigma = float(np.exp(normal.log_sigma))
         coef, at, converged = maximize(view, precision, penalty.loc, normal.centre, sigma)
         if not converged:
             raise InputError("the search for the mode did not converge. Use sample().")

@@ -26,7 +26,7 @@ from bayesreg.problem.settings import Settings
 Result = TypeVar("Result")
 
 # What a problem has computed that holds for any prior on the slopes.
-_FREE_OF_PRIOR = ("moments", "scaling", "rows", "least_squares", "event_totals")
+_FREE_OF_PRIOR = ("moments", "scaling", "rows", "least_squares", "event_totals", "n", "unit")
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +95,7 @@ class Problem:
         summary = rows.summary or reduce(operator.add, rows.map(measure))
         return summary.x, summary.y
 
-    @property
+    @cached_property
     def n(self) -> float:
         """The sum of the weights (times the trials)."""
         total = float(self.moments[1].weight)
@@ -112,7 +112,7 @@ class Problem:
         """The least of those."""
         return None if self.event_totals is None else round(float(self.event_totals.min()), 6)
 
-    @property
+    @cached_property
     def unit(self) -> float:
         """The size of a large standardised slope: sd(y) where slopes are in units of y."""
         y = self.moments[1]
@@ -176,6 +176,12 @@ class Problem:
         """Whether `least_squares` is the likelihood. Every shortcut for that case asks here."""
         return self.family.quadratic
 
+    def squared_error(self, coef: Array) -> float:
+        """The residual sum of squares, without a pass if the rows have been summed up."""
+        if (summed := vars(self).get("least_squares")) is not None:
+            return float(summed.residual + np.square(summed.target - summed.root @ coef).sum())
+        return float(sum(self.each_block(lambda r: r.weights @ (r.y - r.eta(coef)[0]) ** 2)))
+
     def curvature(self, coef: Array, sigma: float = 1.0) -> Curvature:
         """The likelihood around one coefficient vector, in one pass."""
         work = partial(curvature, self.family, coef=coef, sigma=sigma)
@@ -225,7 +231,7 @@ class Problem:
         # Dividing by sd(y) keeps the elastic net's mix free of the units of y.
         return ratio, (1 - ratio) / (self.unit if ratio else 1.0)
 
-    @property
+    @cached_property
     def sigma(self) -> float | ScalePrior | Flat:
         """Sigma's known value (1 in a family without it), or its prior."""
         if self.settings.sigma is not None or not self.family.extras:

@@ -74,7 +74,9 @@ def _comparison(fit: Fit) -> str:
         return "each class is set against all the others"
     if fit.settings.reference is not None and (classes := fit.encoder.outcome.classes):
         return f"the reference class {classes[fit.settings.reference]}"
-    if fit.penalised:
+    sums = fit.parameter_draws()[0][0].reshape(fit.family.outputs, -1)
+    # A penalty decides the common shift, and so did the prior in posteriors saved by version 0.1.0.
+    if fit.penalised or (np.abs(sums.sum(axis=0)) > 1e-6 * np.abs(sums).sum(axis=0)).any():
         return "no reference class: only differences between classes have a meaning"
     return "the mean of all classes, so coefficients sum to zero; reference= names a class instead"
 

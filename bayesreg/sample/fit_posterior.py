@@ -2,14 +2,12 @@
 
 import secrets
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from traceback import walk_stack
 
 import numpy as np
 
-from bayesreg.errors import ConvergenceWarning, InputError, count, listing, unknown
+from bayesreg.errors import InputError, count, listing, unknown, warn_unconverged
 from bayesreg.machine import require_memory, single_threaded_blas
 from bayesreg.mle.aliasing import aliased
 from bayesreg.mle.separation import refuse_separation
@@ -103,14 +101,8 @@ def _notes(problem: Problem, result: Run) -> Iterator[str]:
             f"The sampler has not converged: {result.shortfall}. Do not rely on these results. "
             "Ask for more draws, or use a stronger prior."
         )
-        warnings.warn(note, ConvergenceWarning, stacklevel=_depth_of_user())
+        warn_unconverged(note)
         yield note
-
-
-def _depth_of_user() -> int:
-    """The `stacklevel` at which the caller's warning names the first line outside the package."""
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
-    return next((k for k, name in enumerate(modules, 1) if not name.startswith("bayesreg.")), 1)
 
 
 @contextmanager

@@ -56,11 +56,6 @@ class Normal(NamedTuple):
     log_sigma: float
     log_scale: float
 
-    # TEMPORARY
-    @property
-    def u(self) -> float:
-        return self.log_sigma
-
     @property
     def sd(self) -> Array:
         variance = np.square(self.basis).sum(axis=0)

@@ -1,14 +1,17 @@
 """The MLE of the best subset of terms, with the size chosen by AIC, BIC or cross-validation."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
 from bayesreg.errors import InputError, count, listing, unknown
 from bayesreg.evaluate.folds import fold_labels
+from bayesreg.evaluate.refits import refits, whole_folds
 from bayesreg.evaluate.scores import standard_error
 from bayesreg.families import Parameters
 from bayesreg.mle.extra_parameters import known_sigma
@@ -153,20 +156,20 @@ def _cross_validate(problem: Problem, largest: int) -> pd.DataFrame:
     """The mean held-out deviance of each size. Every fold searches afresh."""
     repeats, block = fold_labels(problem), problem.design.rows.collect()
     losses = np.zeros((largest + 1, len(block)))
-    for rows in (labels == fold for labels in repeats for fold in range(labels.max() + 1)):
-        losses[:, rows] += _held_out_losses(problem, rows, largest) / len(repeats)
+    splits = (split for labels in repeats for split in whole_folds(labels))
+    for rows, found in refits(problem, splits, partial(_held_out_losses, largest)):
+        losses[:, rows] += found / len(repeats)
     means = losses @ block.weights / block.weights.sum()
     influences = (losses - means[:, None]) / block.weights.sum()
     errors = [standard_error(influence, block.weights) for influence in influences]
     return pd.DataFrame({"cv": means, "cv_se": errors})
 
 
-def _held_out_losses(problem: Problem, held_out: Array, largest: int) -> Array:
-    train, block = problem.split(~held_out)
+def _held_out_losses(largest: int, train: Problem, block: Block) -> Array:
     fits = SubsetFits(train)
     subsets = _search(fits, min(largest, len(fits.order)))[0]
     coefs = np.array([fits.coef(subset) for subset in subsets.values()])
-    rows, family = train.scaling.standardise(block), problem.family
+    rows, family = train.scaling.standardise(block), train.family
     y = block.y + (rows.y - block.response)  # shifted as the scaling shifts it, with its trials
     trials = 1.0 if block.trials is None else block.trials
     losses = family.unit_deviance(y, Parameters(family.predictors(rows.eta(coefs)), 1, trials))

@@ -1,7 +1,6 @@
 """Save a fit, and read it again."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.errors import ConvergenceWarning, InputError
+from bayesreg.errors import InputError, warn_unconverged
 from bayesreg.io.atomic import local_path, replacing
 from bayesreg.io.saved import netcdf, training_rows
 from bayesreg.io.saved.encoder_state import from_state, to_state
@@ -84,7 +83,7 @@ def read_fit(
         problem = training_rows.given_problem(fit, training, data, extras, folds)
     if not getattr(fit, "converged", True):
         message = f"the fit in '{path}' did not converge, so its predictions may be wrong."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warn_unconverged(message)
     return replace(fit, problem=problem)
 
 
