@@ -28,6 +28,7 @@ def simulated_table(family, rows=150, seed=0):
         "logistic": np.where(rng.random(rows) < expit(eta), "yes", "no"),
         "binomial": rng.binomial(table.tries, expit(eta)),
         "poisson": rng.poisson(np.exp(eta + 1)),
+        "gamma": rng.gamma(4, np.exp(eta) / 4),
     }
     return table.assign(y=outcomes.get(family, np.array(["cat", "dog", "eel"])[classes]))
 

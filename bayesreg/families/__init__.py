@@ -2,6 +2,7 @@
 
 from bayesreg.errors import unknown
 from bayesreg.families.family import Extra, Family, Parameters
+from bayesreg.families.gamma import Gamma
 from bayesreg.families.linear import Linear
 from bayesreg.families.logistic import Binomial, Logistic
 from bayesreg.families.multinomial import Multinomial
@@ -14,6 +15,7 @@ __all__ = [
     "Binomial",
     "Extra",
     "Family",
+    "Gamma",
     "Linear",
     "Logistic",
     "Multinomial",
@@ -26,7 +28,7 @@ __all__ = [
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
-    for family in (Linear, Logistic, Binomial, Multinomial, OneVsAll, Poisson, Robust)
+    for family in (Linear, Logistic, Binomial, Multinomial, OneVsAll, Poisson, Robust, Gamma)
 }
 _ALIASES = {"gaussian": Linear, "bernoulli": Logistic}
 

@@ -13,6 +13,7 @@ ROWS, SIGMA = 40, 1.3
 SCIPY = {
     "linear": lambda eta: stats.norm(eta, SIGMA),
     "robust": lambda eta: stats.t(4, eta, SIGMA),
+    "gamma": lambda eta: stats.gamma(SIGMA**-2, scale=np.exp(eta) * SIGMA**2),
     "logistic": lambda eta: stats.bernoulli(expit(eta)),
     "binomial": lambda eta: stats.binom(5, expit(eta)),
     "poisson": lambda eta: stats.poisson(np.exp(eta)),

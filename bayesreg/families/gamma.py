@@ -1,0 +1,64 @@
+"""Amounts above zero whose spread grows with their mean, such as costs and lengths of stay."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import gammainc
+
+from bayesreg.arrays import Array
+from bayesreg.families.family import Extra, Family, Parameters
+from bayesreg.families.responses import Positive
+from bayesreg.families.scalar_math import at_most, exp, log, log_gamma
+
+LARGEST_ETA = 300.0
+
+
+@dataclass(frozen=True)
+class Gamma(Family):
+    """y ~ Gamma(shape, mean = exp(eta)). Sigma, 1 / sqrt(shape), is y's sd over its mean."""
+
+    name = "gamma"
+    response = Positive()
+    extras = (Extra("shape", power=-2),)
+    equation = "y ~ Gamma(shape, mean = exp(eta))"
+    ratio = "mean ratio"
+
+    @staticmethod
+    def log_kernel(y: Any, eta: Any, sigma: Any, constant: float) -> Any:
+        return (1 + log(y) - eta - y * exp(at_most(-eta, LARGEST_ETA))) / sigma**2
+
+    @staticmethod
+    def normaliser(sigma: Any, constant: float) -> Any:
+        shape = 1 / sigma**2
+        return shape * log(shape) - shape - log_gamma(shape)
+
+    def log_constant(self, y: Array) -> Array:
+        return -np.log(y)
+
+    @staticmethod
+    def score_and_information(y: Any, eta: Any, sigma: Any, constant: float) -> tuple[Any, Any]:
+        return (y * exp(at_most(-eta, LARGEST_ETA)) - 1) / sigma**2, 1 / sigma**2
+
+    def mean(self, eta: Array) -> Array:
+        return np.exp(np.minimum(eta, LARGEST_ETA))
+
+    def link(self, mean: Array) -> Array:
+        return np.log(mean)
+
+    def unit(self, mean: float, sd: float) -> float:
+        """The sd of log(y), were y lognormal."""
+        return math.sqrt(math.log1p((sd / mean) ** 2)) or 1.0
+
+    def variance(self, at: Parameters) -> Array:
+        return (at.sigma * self.mean(at.eta)) ** 2
+
+    def cdf(self, y: Array, at: Parameters) -> Array:
+        return gammainc(at.sigma**-2, np.maximum(y, 0) / (self.mean(at.eta) * at.sigma**2))
+
+    def simulate(self, rng: np.random.Generator, at: Parameters) -> Array:
+        return rng.gamma(at.sigma**-2, self.mean(at.eta) * at.sigma**2)
+
+    def pymc_distribution(self, pm: Any, at: Parameters) -> tuple[Any, dict[str, Any]]:
+        return pm.Gamma, {"alpha": at.sigma**-2, "beta": pm.math.exp(-at.eta) / at.sigma**2}
