@@ -1,14 +1,17 @@
 """The model that users write. Each method hands over to the layer that does the work."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 
 from bayesreg.data.design import Design
 from bayesreg.data.from_arrays import design_from_arrays
-from bayesreg.evaluate.folds import checked_folds
+from bayesreg.errors import InputError
+from bayesreg.evaluate.folds import checked_folds, row_codes
 from bayesreg.families import Family
 from bayesreg.fits.estimate import Estimate
 from bayesreg.fits.posterior import Posterior, PriorPredictive
@@ -16,7 +19,8 @@ from bayesreg.fits.run_recipe import for_sampling, run
 from bayesreg.fits.verbs import Kind, promoted
 from bayesreg.priors import Flat, Prior
 from bayesreg.problem import Problem, Settings
-from bayesreg.problem.settings import column_factors, reference_class
+from bayesreg.problem.settings import reference_class
+from bayesreg.problem.term_settings import term_settings
 from bayesreg.problem.weights import bare, meaning, weighted
 from bayesreg.results.recipe import Recipe
 
@@ -39,6 +43,12 @@ class Model:
     prior
         On the slopes of the standardised predictors. By default `sample()` uses `Weak()`, and
         `map()`, `path()` and `cv()` use `Gaussian()`.
+    priors
+        For single terms or coefficients, by name, in the units of the data:
+        `Gaussian(loc=, scale=)`, `Laplace(loc=, scale=)` or `Flat()`. `prior` serves the rest.
+    focus
+        The term or terms whose effect is the question. They are not shrunk, and neither is the
+        part of the covariates that predicts them.
     sigma
         A known residual sd, or a prior on it. The default is `HalfNormal(2.5 * sd(y))`.
     intercept
@@ -71,6 +81,7 @@ class Model:
     """
 
     _problem: Problem
+    _table: Any = None  # with the columns that the formula does not use, for `cluster=`
 
     def __init__(
         self,
@@ -91,6 +102,8 @@ class Model:
         trials: Any = None,
         functions: Mapping[str, Callable[..., Any]] | None = None,
         reference: Any = None,
+        priors: Mapping[str, Prior] | None = None,
+        focus: str | list[str] | None = None,
     ) -> None:
         from bayesreg.formula.from_formula import design_from_formula
 
@@ -106,8 +119,10 @@ class Model:
             reserved=[n for n in (folds, getattr(folds, "groups", None)) if isinstance(n, str)],
         )
         folds = _checked(folds, design, data)
-        stated = prior, sigma, intercept, standardize, penalty_factors, cv_seed, reference
-        self._pose(design, folds, weights, *stated)
+        if not design.partitioned:
+            self._table = data.copy(deep=False) if isinstance(data, pd.DataFrame) else data
+        stated = prior, sigma, intercept, standardize, cv_seed, reference
+        self._pose(design, folds, weights, (penalty_factors, priors, focus), *stated)
 
     @classmethod
     def from_arrays(
@@ -128,10 +143,14 @@ class Model:
         *,
         trials: Any = None,
         reference: Any = None,
+        priors: Mapping[str, Prior] | None = None,
+        focus: str | list[str] | None = None,
+        terms: Any = None,
     ) -> Self:
         """Build a model from a dense or sparse matrix and an outcome.
 
-        `intercept=False` omits the intercept. The other arguments are those of `Model`.
+        `intercept=False` omits the intercept. `terms` has a label for each column, and makes those
+        with the same label one term, as a grouped prior needs. The rest is as in `Model`.
 
         Examples
         --------
@@ -148,12 +167,13 @@ class Model:
             offset=offset,
             trials=trials,
             event=event,
+            terms=terms,
         )
         model = cls.__new__(cls)
         intercept = None if isinstance(intercept, bool) else intercept
         folds = _checked(folds, design, None)
-        stated = prior, sigma, intercept, standardize, penalty_factors, cv_seed, reference
-        model._pose(design, folds, weights, *stated)
+        stated = prior, sigma, intercept, standardize, cv_seed, reference
+        model._pose(design, folds, weights, (penalty_factors, priors, focus), *stated)
         return model
 
     def _pose(
@@ -161,11 +181,11 @@ class Model:
         design: Design,
         folds: Any,
         weights: Any,
+        by_term: tuple[Any, Any, Any],
         prior: Prior | None,
         sigma: Any,
         intercept: Any,
         standardize: bool,
-        penalty_factors: Any,
         cv_seed: int,
         reference: Any,
     ) -> None:
@@ -175,13 +195,17 @@ class Model:
             sigma,
             Flat() if intercept is None else intercept,
             standardize,
-            column_factors(penalty_factors, design.encoder),
-            cv_seed,
-            sampling,
-            reference_class(reference, design.encoder),
+            cv_seed=cv_seed,
+            sampling_weights=sampling,
+            reference=reference_class(reference, design.encoder),
+            **term_settings(design.encoder, *by_term),
         )
         design = replace(design, notes=design.notes + notes)
         self._problem = Problem(weighted(design, settings), settings, folds)
+        if settings.focus:
+            from bayesreg.problem.focus import with_confounders
+
+            self._problem = with_confounders(self._problem)
 
     def __repr__(self) -> str:
         problem = self._problem
@@ -197,7 +221,9 @@ class Model:
 
     def with_prior(self, prior: Prior) -> Self:
         """The same model with another prior on the slopes."""
-        return self.from_problem(self._problem.with_prior(prior))
+        other = copy(self)
+        other._problem = self._problem.with_prior(prior)
+        return other
 
     @classmethod
     def from_problem(cls, problem: Problem) -> Self:
@@ -211,6 +237,8 @@ class Model:
         solver: str = "auto",
         *,
         firth: bool = False,
+        se: str | None = None,
+        cluster: Any = None,
         learning_rate: float | None = None,
         max_iter: int | None = None,
     ) -> Estimate:
@@ -222,6 +250,11 @@ class Model:
             "auto", or for teaching "pinv", "gd", "bfgs" or "cg".
         firth
             Apply Firth's correction, which gives a finite estimate under separation.
+        se
+            "robust" for sandwich errors, which hold even if the model's variance is wrong.
+        cluster
+            A column's name, or a label for each row: sandwich errors that allow any dependence
+            between the rows of one cluster.
         learning_rate, max_iter
             The step of "gd", and the most steps of any iterative teaching solver.
 
@@ -233,7 +266,12 @@ class Model:
         [2.669, 0.088]
         """
         options = {"learning_rate": learning_rate, "max_iter": max_iter}
-        return self._fit(Estimate, "mle", solver=solver, firth=firth, **options)
+        design, of_rows = self._problem.design, {}
+        if cluster is not None:
+            if design.partitioned:
+                raise InputError("cluster= needs the rows in memory. Pass frame.compute().")
+            of_rows["clusters"] = row_codes("cluster", cluster, design, self._table)
+        return self._fit(Estimate, "mle", of_rows, solver=solver, firth=firth, se=se, **options)
 
     def map(
         self,
@@ -357,11 +395,11 @@ class Model:
         """A baseline whose standardised slopes are +1, -1 or 0, times one common factor."""
         return self._fit(Estimate, "unit_weights", threshold=threshold)
 
-    def _fit(self, kind: type[Kind], method: str, **options: Any) -> Kind:
+    def _fit(self, kind: type[Kind], method: str, of_rows: Any = None, **options: Any) -> Kind:
         # A recipe is saved as JSON, which knows no NumPy scalars.
         plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in options.items()}
         recipe = Recipe(method, self._problem.settings.prior, plain)
-        return promoted(run(recipe, self._problem), kind, recipe=recipe)
+        return promoted(run(recipe, self._problem, **of_rows or {}), kind, recipe=recipe)
 
 
 def _checked(folds: Any, design: Design, data: Any) -> Any:

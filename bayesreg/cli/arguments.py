@@ -75,9 +75,18 @@ def _fit(command: Parser) -> None:
     methods = ("mle", "map", "posterior")
     add("--method", choices=methods, default="posterior", help="default: posterior")
     add("--firth", action="store_true", help="with --method mle: Firth's correction")
+    add("--se", choices=("model", "robust"), help="with --method mle: robust is the sandwich")
+    add("--cluster", metavar="COLUMN", help="with --method mle: cluster-robust errors")
     add("--save", metavar="FILE", help="save the fit, without the training rows")
     add("--save-rows", action="store_true", help="with --save: store the training rows too")
     _report_option(command)
+    add = command.add_argument_group("questions").add_argument
+    add("--hypothesis", action="append", default=[], metavar="TEXT", help='such as "dose > 0"')
+    add("--contrast", metavar="COLUMN", help="compare the mean of y between its levels")
+    add("--by", action="append", metavar="COLUMN", help="within each of its subgroups")
+    add("--at", **_PAIRS, help="with another predictor at this value")
+    add("--contrast-scale", default="difference", metavar="SCALE", help="or ratio, odds_ratio")
+    add("--threshold", type=float, help="the probability that the contrast passes this")
 
 
 def _report_option(command: Parser) -> None:
@@ -143,14 +152,23 @@ def _model(command: Parser) -> None:
     add("--prior", help=f"{PRIOR_NAMES} (default: weak for the posterior, else gaussian)")
     add(
         "--lam",
-        type=_number_or_word,
+        type=number_or_word,
         help="a number, cv or cv-1se (default: learned from the data)",
     )
     add("--scale", type=float, help="in place of --lam: the prior's scale")
     add("--loc", type=float, help="gaussian: the prior's mean")
     add("--l1-ratio", type=_numbers, metavar="X[,Y...]", help="elastic-net: the LASSO's share")
     add("--relevant", type=float, help="horseshoe: how many predictors you expect to matter")
-    add("--slab", type=_number_or_word, help="horseshoe: a number, auto or none")
+    add("--slab", type=number_or_word, help="horseshoe: a number, auto or none")
+    add("--grouped", action="store_const", const=True, help="shrink each term's columns together")
+    add(
+        "--term-prior",
+        action="append",
+        default=[],
+        metavar="TERM=PRIOR",
+        help="in the units of the data: gaussian(LOC, SCALE), laplace(LOC, SCALE) or flat",
+    )
+    add("--focus", action="append", metavar="TERM", help="the effect in question: never shrunk")
     factor: dict[str, Any] = _PAIRS | {"metavar": "TERM=X"}
     add("--penalty-factor", **factor, help="0 leaves a term unpenalised")
     add("--no-standardize", action="store_true", help="put the prior on the raw predictors")
@@ -201,7 +219,7 @@ def _pair(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
-def _number_or_word(text: str) -> float | str:
+def number_or_word(text: str) -> float | str:
     try:
         return float(text)
     except ValueError:

@@ -14,6 +14,7 @@ import pandas as pd
 
 import bayesreg as br
 from bayesreg.cli import inputs, outputs
+from bayesreg.cli.arguments import number_or_word
 from bayesreg.cli.outputs import check_outputs, progress, show
 from bayesreg.cli.records import comparison_record, cv_record, fit_record
 from bayesreg.errors import InputError, unknown
@@ -21,13 +22,18 @@ from bayesreg.io.atomic import local_path
 from bayesreg.io.saved.netcdf import holds_fit
 from bayesreg.priors import PenaltyPrior
 from bayesreg.report import is_report
-from bayesreg.results.display import text_table
+from bayesreg.results.display import Page, text_table
+
+_ONLY_FOR = dict.fromkeys(["firth", "se", "cluster"], "mle") | {"hypothesis": "posterior"}
 
 
 def fit(arguments: Namespace) -> None:
     """Fit a model, print it, and save it or its report."""
-    if arguments.firth and arguments.method != "mle":
-        raise InputError("--firth needs --method mle.")
+    for name, method in _ONLY_FOR.items():
+        if getattr(arguments, name) not in (None, False, []) and arguments.method != method:
+            raise InputError(f"--{name} needs --method {method}.")
+    if not arguments.contrast and (arguments.by or arguments.at or arguments.threshold is not None):
+        raise InputError("--by, --at and --threshold need --contrast COLUMN.")
     if arguments.save_rows and not arguments.save:
         raise InputError("--save-rows needs --save FILE.")
     targets = (arguments.save, holds_fit), (arguments.report, is_report)
@@ -39,7 +45,25 @@ def fit(arguments: Namespace) -> None:
     if arguments.save:
         result.save(arguments.save, rows=arguments.save_rows, overwrite=arguments.overwrite)
     _write_report(result, arguments.report)
-    show(arguments, result, lambda: fit_record(result))
+    answers = dict(_answers(result, arguments))
+    tables = {name.capitalize(): table for name, table in answers.items()}
+    notes = tuple(note for table in answers.values() for note in table.attrs.get("notes", ()))
+    text = f"{result}\n{Page('', tables=tables, notes=notes).text()}" if answers else result
+    records = {name: table.reset_index().to_dict("records") for name, table in answers.items()}
+    show(arguments, text, lambda: fit_record(result) | records)
+
+
+def _answers(fit: Any, arguments: Namespace) -> Iterator[tuple[str, pd.DataFrame]]:
+    if arguments.hypothesis:
+        yield "hypotheses", fit.hypothesis(arguments.hypothesis)
+    if arguments.contrast:
+        at: dict[str, list[Any]] = {}
+        for name, value in arguments.at or ():
+            at.setdefault(name, []).append(
+                value if name in fit.encoder.levels else number_or_word(value)
+            )
+        options = {"scale": arguments.contrast_scale, "threshold": arguments.threshold}
+        yield "contrasts", fit.contrasts(arguments.contrast, by=arguments.by, at=at, **options)
 
 
 def _model(data: str, formula: str, arguments: Namespace, held_out: Any = ()) -> Any:
@@ -51,7 +75,8 @@ def _fitted(model: Any, method: str, arguments: Namespace) -> Any:
     progress("Sampling" if method == "posterior" else f"Finding the {method.upper()}")
     if method == "posterior":
         return model.sample(arguments.draws, arguments.chains, arguments.seed, arguments.engine)
-    return model.map() if method == "map" else model.mle(firth=getattr(arguments, "firth", False))
+    options = {k: getattr(arguments, k) for k in ("firth", "se", "cluster") if k in arguments}
+    return model.map() if method == "map" else model.mle(**options)
 
 
 def _write_report(result: Any, path: str | None) -> None:
@@ -188,6 +213,7 @@ def _saved_fits(arguments: Namespace, need_rows: bool) -> dict[str, Any]:
         "weights",
         "weights_are",
         "prior",
+        "focus",
         *inputs.PRIOR_OPTIONS,
     ):
         if getattr(arguments, name) is not None:

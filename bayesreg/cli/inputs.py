@@ -1,5 +1,6 @@
 """From the arguments to a table and a model."""
 
+import re
 from argparse import Namespace
 from collections.abc import Iterable
 from dataclasses import fields
@@ -22,7 +23,7 @@ from bayesreg.priors import PRIORS, Prior
 from bayesreg.problem.weights import Frequencies, SamplingWeights
 
 LARGE = 1e9  # bytes in memory, from which a Parquet file goes through Dask
-PRIOR_OPTIONS = ("lam", "scale", "loc", "l1_ratio", "relevant", "slab")
+PRIOR_OPTIONS = ("lam", "scale", "loc", "l1_ratio", "relevant", "slab", "grouped")
 
 
 def table(
@@ -92,7 +93,7 @@ def model(path: str, formula: str, arguments: Namespace, held_out: Any = ()) -> 
 
     The options are checked before the data are read.
     """
-    plain = ("sigma", "weights", "offset", "trials", "event", "reference")
+    plain = ("sigma", "weights", "offset", "trials", "event", "reference", "focus")
     options = {k: getattr(arguments, k) for k in plain}
     if arguments.weights_are:
         if not arguments.weights:
@@ -103,6 +104,8 @@ def model(path: str, formula: str, arguments: Namespace, held_out: Any = ()) -> 
     options |= {"standardize": not arguments.no_standardize, "cv_seed": arguments.cv_seed or 0}
     if arguments.penalty_factor:
         options["penalty_factors"] = {k: _number(k, x) for k, x in arguments.penalty_factor}
+    if arguments.term_prior:
+        options["priors"] = dict(map(_term_prior, arguments.term_prior))
     if (folds := arguments.folds) is not None:
         options["folds"] = int(folds) if folds.isdecimal() else folds
     data = table(path, arguments, ())
@@ -112,8 +115,20 @@ def model(path: str, formula: str, arguments: Namespace, held_out: Any = ()) -> 
     data = data[reduce(and_, chosen)] if chosen else data
     # A column that chose the rows is no predictor, so `.` should not sweep it in.
     spent = {name for name, _ in (*(arguments.where or ()), *held_out) if name not in formula}
-    spent -= {arguments.weights, *map(str, options.values())}
+    spent -= {arguments.weights, getattr(arguments, "cluster", None), *map(str, options.values())}
     return Model(formula, data.drop(columns=list(spent)), **options)
+
+
+def _term_prior(text: str) -> tuple[str, Prior]:
+    match = re.fullmatch(r"(.+)=\s*(?:flat|(gaussian|laplace)\(([^,]+),([^,]+)\))\s*", text, re.I)
+    numbers = pd.to_numeric([x.strip() for x in match.groups("0")[2:]], "coerce") if match else None
+    if match is None or pd.isna(numbers).any():
+        raise InputError(
+            f"cannot read --term-prior {text!r}. Write TERM=gaussian(LOC, SCALE), "
+            "TERM=laplace(LOC, SCALE) or TERM=flat."
+        )
+    options = dict(zip(("loc", "scale"), numbers, strict=True)) if match[2] else {}  # type: ignore[arg-type]
+    return match[1].strip(), PRIORS[(match[2] or "flat").lower()](**options)
 
 
 def _number(term: str, text: str) -> float:

@@ -17,8 +17,22 @@ def fit_record(fit: Any) -> dict[str, Any]:
         "dropped": fit.dropped,
         "prior": prior and {"name": prior.name, **asdict(prior), "tuned_by": fit.tuned_by},
     }
+    columns, settings = fit.encoder.columns, fit.settings
+    record["priors"] = {columns[j]: {"name": x.name, **asdict(x)} for j, x in settings.term_priors}
+    record |= {k: [columns[j] for j in getattr(settings, k)] for k in ("focus", "confounders")}
     if isinstance(fit, PointFit):
-        own = ("method", "lam", "df", "sigma", "deviance", "null_deviance", "aic", "bic")
+        own = (
+            "sandwich",
+            "clusters",
+            "method",
+            "lam",
+            "df",
+            "sigma",
+            "deviance",
+            "null_deviance",
+            "aic",
+            "bic",
+        )
         record |= {name: getattr(fit, name) for name in own}
         record |= {} if fit.penalised else {"prior": None}
     else:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import scipy.sparse
 
@@ -48,10 +50,26 @@ class ArrayEncoder(Encoder):
         columns: tuple[str, ...],
         extras: Iterable[str],
         named: bool,
+        labels: Any = None,
         **learned: Any,
     ) -> "ArrayEncoder":
-        terms = {column: (j,) for j, column in enumerate(columns)}
+        """`labels` name the term of each column, which by default is a term of its own."""
+        terms: dict[str, tuple[int, ...]] = {column: (j,) for j, column in enumerate(columns)}
+        if labels is not None:
+            if np.shape(labels) != (len(columns),):
+                raise InputError(f"terms needs one label for each of the {len(columns):,} columns.")
+            terms = {}
+            for j, label in enumerate(map(str, labels)):
+                terms[label] = (*terms.get(label, ()), j)
         return cls(outcome, intercept, columns, terms, dict.fromkeys(extras), named, **learned)
+
+    @cached_property
+    def term_variables(self) -> dict[str, tuple[str, ...]]:
+        return {term: tuple(self.columns[j] for j in at) for term, at in self.terms.items()}
+
+    @cached_property
+    def needed(self) -> tuple[str, ...]:
+        return tuple(self.columns[j] for j in self.read_columns) if self.unread else self.columns
 
     @property
     def formula(self) -> str:
@@ -103,6 +121,7 @@ def design_from_arrays(
     offset: Any = None,
     trials: Any = None,
     event: Any = None,
+    terms: Any = None,
 ) -> Design:
     """Check and copy an array, a SciPy sparse matrix or a table of numbers, and its outcome.
 
@@ -131,7 +150,7 @@ def design_from_arrays(
     sparse = scipy.sparse.issparse(matrix)
     limits = None if sparse else Ranges.of(matrix[sampled(len(index))]).limits()
     learned = {"limits": limits, "reading": remembered(X.attrs, names) if names else {}}
-    encoder = ArrayEncoder.of(outcome, intercept, columns, extras, bool(names), **learned)
+    encoder = ArrayEncoder.of(outcome, intercept, columns, extras, bool(names), terms, **learned)
     block = checked_block(matrix, column, rows.extras, outcome, index)
     return Design(block, encoder, rows.kept, index, rows.dropped)
 

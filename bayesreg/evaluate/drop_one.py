@@ -43,9 +43,12 @@ def drop_one(fit: PointFit) -> pd.DataFrame:
     if fit.covariance_root is None or fit.family.refusal("likelihood_ratio"):
         return table.drop(columns="lrt")
     df = table["df"].where(table["df"] > 0)
-    if fit.settings.sampling_weights:
+    if fit.sandwich:
         wald = pd.Series({term: _wald(fit, term) for term in table.index[1:]}, table.index, float)
-        p = fdtrc(df, fit.df_residual, wald / df) if fit.estimates_sigma else chdtrc(df, wald)
+        if fit.clusters:  # with more coefficients than clusters, their covariance is singular
+            p = fdtrc(df, fit.clusters - 1, wald / df).where(df < fit.clusters)
+        else:
+            p = fdtrc(df, fit.df_residual, wald / df) if fit.estimates_sigma else chdtrc(df, wald)
         return table.drop(columns="lrt").assign(wald=wald, p=p)
     if fit.family.sigma_moves_mode or not fit.estimates_sigma:
         return table.assign(p=chdtrc(df, table["lrt"]))

@@ -104,7 +104,7 @@ def checked_folds(folds: Any, design: Design, data: Any) -> Plan:
     if design.partitioned:
         return _for_partitions(folds)
     if isinstance(folds, Folds):
-        groups = None if folds.groups is None else _codes("groups", folds.groups, design, data)
+        groups = None if folds.groups is None else row_codes("groups", folds.groups, design, data)
         request: Folds | str | None = folds if isinstance(folds.groups, str | None) else None
         return Plan(
             int(folds.count), int(folds.repeats), bool(folds.stratify), groups, request=request
@@ -112,7 +112,7 @@ def checked_folds(folds: Any, design: Design, data: Any) -> Plan:
     if isinstance(folds, str) and folds == "loo":
         return Plan(one_out=True, request=folds)
     request = folds if isinstance(folds, str) else None
-    return Plan(labels=_codes("folds", folds, design, data), request=request)
+    return Plan(labels=row_codes("folds", folds, design, data), request=request)
 
 
 def _for_partitions(folds: Any) -> Plan:
@@ -125,7 +125,7 @@ def _for_partitions(folds: Any) -> Plan:
     )
 
 
-def _codes(name: str, labels: Any, design: Design, data: Any) -> Array:
+def row_codes(name: str, labels: Any, design: Design, data: Any) -> Array:
     if isinstance(labels, str):
         labels = _column(name, labels, design, data)
     if isinstance(labels, set | dict) or np.ndim(labels) != 1:

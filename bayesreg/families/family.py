@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesreg.arrays import Array, callback
 from bayesreg.errors import InputError
-from bayesreg.families.responses import Binary, Response
+from bayesreg.families.responses import Binary, Response, Successes
 from bayesreg.families.row_loops import NARROWER, NUDGE, SIGNATURES, WIDER, RowLoops, generated
 from bayesreg.priors import HalfNormal, ScalePrior
 
@@ -256,6 +256,11 @@ _REQUIREMENTS: dict[str, tuple[Any, str]] = {
         "reference= names a class of the multinomial family, not of the {name} one. For two "
         "classes use event=, and for a predictor C(x, Treatment('level')).",
     ),
+    "term_priors": (
+        lambda f: not f.symmetric,
+        "the data fix only the differences between a {name} model's classes, so a slope cannot "
+        "have a prior of its own. Use br.Flat(), focus= or penalty_factors=.",
+    ),
     "firth": (
         lambda f: not f.extras,
         "Firth's correction is for classes and counts, not the {name} family.",
@@ -269,6 +274,11 @@ _REQUIREMENTS: dict[str, tuple[Any, str]] = {
         lambda f: isinstance(f.response, Binary),
         "a threshold or decision boundary needs an outcome with two classes, and this fit's family "
         "is {name}.",
+    ),
+    "odds": (
+        lambda f: isinstance(f.response, Successes),
+        "an odds ratio compares probabilities, which the {name} family does not give. Use "
+        "scale='ratio' or 'difference'.",
     ),
     "r2": (
         lambda f: f.outputs == 1,

@@ -8,6 +8,7 @@ from bayesreg.errors import InputError, count
 from bayesreg.evaluate import loo, r_squared
 from bayesreg.fits.plotting import PosteriorPlots
 from bayesreg.fits.verbs import FitVerbs, promoted
+from bayesreg.predict.hypothesis import hypothesis
 from bayesreg.predict.predictive import Predictive
 from bayesreg.results.posterior_sample import PosteriorSample
 from bayesreg.results.prior_sample import PriorSample
@@ -25,6 +26,7 @@ class Posterior(FitVerbs, PosteriorPlots):
     facts = PosteriorSample.facts  # type: ignore[assignment]
     loo = loo.loo
     r2 = r_squared.r2
+    hypothesis = hypothesis
 
     def to_arviz(self, log_likelihood: bool = False, predictive: bool = False) -> Any:
         """The draws as the installed ArviZ takes them: a `DataTree`, or an `InferenceData`.
@@ -67,6 +69,8 @@ class Posterior(FitVerbs, PosteriorPlots):
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PriorPredictive(FitVerbs, PriorSample):
     __doc__ = PriorSample.__doc__
+
+    hypothesis = hypothesis
 
     def sample(self, new: Any = None, **extras: Any) -> Array:
         """(draws, rows) simulated outcomes, for the training rows or for `new` as in `predict`."""

@@ -11,13 +11,13 @@ from bayesreg.results.fit import Fit
 from bayesreg.results.recipe import Recipe
 
 
-def run(recipe: Recipe, problem: Problem) -> Fit:
+def run(recipe: Recipe, problem: Problem, **of_rows: Any) -> Fit:
     """Fit a problem as the recipe says, under the recipe's prior."""
     if recipe.method not in _METHODS:
         raise unknown("method of fitting", recipe.method, _METHODS)
     if problem.settings.prior is not recipe.prior:
         problem = problem.with_prior(recipe.prior)
-    return _METHODS[recipe.method](problem, **recipe.options)
+    return _METHODS[recipe.method](problem, **recipe.options, **of_rows)
 
 
 def _mle(problem: Problem, **options: Any) -> Fit:

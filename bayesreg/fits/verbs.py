@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from bayesreg.fits.plotting import FitPlots
 from bayesreg.fits.run_recipe import run
-from bayesreg.predict import effects, prediction
+from bayesreg.predict import effects, level_contrasts, prediction
 from bayesreg.problem import Problem
 from bayesreg.results import describe
 from bayesreg.results.fit import Fit
@@ -30,7 +30,7 @@ class FitVerbs(FitPlots):
     predictive = prediction.predictive
     decision_boundary = prediction.decision_boundary
     predict_along = effects.predict_along
-    contrasts = effects.contrasts
+    contrasts = level_contrasts.contrasts
     marginal_effects = effects.marginal_effects
     facts = describe.model_facts
     prior_in_words = describe.prior_in_words

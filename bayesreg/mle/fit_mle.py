@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.errors import InputError, listing
+from bayesreg.errors import InputError, listing, unknown
 from bayesreg.machine import single_threaded_blas
 from bayesreg.mle.goodness_of_fit import make_estimate
 from bayesreg.mle.maximum_likelihood import Likelihood
@@ -16,10 +16,12 @@ from bayesreg.mle.newton import Ascent
 from bayesreg.mle.separation import SeparationError, has_maximum, separation
 from bayesreg.mle.teaching_solvers import GRADIENT_SOLVERS, check_solver, descend, objective
 from bayesreg.problem import Problem
-from bayesreg.problem.sandwich import score_covariance, symmetric_root
+from bayesreg.problem.sandwich import clustered_scores, score_covariance, symmetric_root
 from bayesreg.results.point_fit import PointFit
 
 REMEDY = "Use map() or sample() with a proper prior, or Firth's correction: mle(firth=True)."
+ERRORS = ("model", "robust")
+FEW_CLUSTERS = 30
 RIVAL = 5.0  # in log-likelihood
 
 
@@ -39,8 +41,14 @@ def fit_mle(
     firth: bool = False,
     learning_rate: float | None = None,
     max_iter: int | None = None,
+    se: str | None = None,
+    clusters: Array | None = None,
 ) -> PointFit:
-    """Maximise the likelihood. The priors play no part, but a known sigma is kept."""
+    """Maximise the likelihood. The priors play no part, but a known sigma is kept.
+
+    `clusters` has a code for each row, from 0 up.
+    """
+    sandwich = _wants_sandwich(problem, se, clusters)
     _check(problem, solver, firth, learning_rate, max_iter)
     likelihood = Likelihood(problem, bool(firth))
     # Waking BLAS's threads takes longer than solving a small system.
@@ -66,7 +74,9 @@ def fit_mle(
         **details,
     )
     if estimate.converged:
-        estimate = _with_covariance(estimate, likelihood, maximum)
+        count = None if clusters is None else int(clusters.max()) + 1
+        estimate = replace(estimate, sandwich=sandwich, clusters=count)
+        estimate = _with_covariance(estimate, likelihood, maximum, clusters)
     return _with_aliases(estimate, likelihood)
 
 
@@ -80,6 +90,15 @@ def _check(problem: Problem, solver: str, firth: Any, learning_rate: Any, max_it
         raise InputError("Firth's correction has its own solver. Leave solver out.")
     if solver == "pinv":
         problem.family.require("pinv")
+
+
+def _wants_sandwich(problem: Problem, se: Any, clusters: Array | None) -> bool:
+    if se not in (None, *ERRORS):
+        raise unknown("kind of standard error", se, ERRORS)
+    needed = problem.settings.sampling_weights or clusters is not None
+    if needed and se == "model":
+        raise InputError("sampling weights and clusters need the sandwich. Leave se= out.")
+    return needed or se == "robust"
 
 
 def _least_squares(likelihood: Likelihood, solver: str) -> Maximum:
@@ -115,7 +134,9 @@ def _refuse_no_top(likelihood: Likelihood, ascent: Ascent) -> None:
         )
 
 
-def _with_covariance(estimate: PointFit, likelihood: Likelihood, maximum: Maximum) -> PointFit:
+def _with_covariance(
+    estimate: PointFit, likelihood: Likelihood, maximum: Maximum, clusters: Array | None
+) -> PointFit:
     """Scale the root, which is for sigma = 1, and turn it into the units of the data."""
     problem = likelihood.problem
     if problem.fits_sigma and estimate.df_residual <= 0:
@@ -124,10 +145,23 @@ def _with_covariance(estimate: PointFit, likelihood: Likelihood, maximum: Maximu
     sigma = 1.0 if estimate.sigma is None else estimate.sigma
     root, rows = sigma * maximum.root, estimate.observations
     correction = math.sqrt(rows / max(rows - estimate.df / problem.family.rank, 1e-9))
-    if estimate.settings.sampling_weights and sigma > 0:
+    if estimate.sandwich and sigma > 0:
         coef, working = likelihood.point(maximum.coef), likelihood.point(root)
-        middle = score_covariance(likelihood.working, coef[None], np.array([sigma]))
-        root = correction * symmetric_root(working @ middle @ working.T) @ root
+        if clusters is None:
+            middle = (
+                working
+                @ score_covariance(likelihood.working, coef[None], np.array([sigma]))
+                @ working.T
+            )
+        else:
+            scores = clustered_scores(likelihood.working, coef, sigma, clusters) @ working.T
+            middle = scores.T @ scores * (len(scores) / (len(scores) - 1) * (rows - 1) / rows)
+            if len(scores) < FEW_CLUSTERS:
+                note = (
+                    f"With only {len(scores)} clusters, these standard errors tend to be too small."
+                )
+                estimate = replace(estimate, notes=(*estimate.notes, note))
+        root = correction * symmetric_root(middle) @ root
     elif likelihood.fits_sigma:
         root = correction * root  # as least squares does
     original = likelihood.kept.scaling.to_original(root, shift=False)

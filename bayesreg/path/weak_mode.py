@@ -7,7 +7,7 @@ from bayesreg.mle.goodness_of_fit import make_estimate
 from bayesreg.mle.newton import invertible, maximize
 from bayesreg.path.fit_path import refuse_unsettled
 from bayesreg.problem import Problem
-from bayesreg.problem.weak_prior import as_penalty
+from bayesreg.problem.coordinates import prior_coordinates
 from bayesreg.results.point_fit import PointFit
 from bayesreg.sample.modes import modes
 from bayesreg.sample.target import Target
@@ -16,7 +16,7 @@ from bayesreg.sample.target import Target
 def fit_weak_mode(problem: Problem) -> PointFit:
     """The likeliest coefficients, at the posterior median of sigma."""
     refuse_unsettled(problem, 1.0)
-    view = as_penalty(problem)
+    view = prior_coordinates(problem)
     penalty, target = view.penalty, Target(view)
     precision = penalty.l2 / view.prior.scale**2 + penalty.fixed
     tops = []

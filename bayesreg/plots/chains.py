@@ -103,7 +103,7 @@ def prior(post: PosteriorSample, names: Any = None, ax: Any = None) -> Figure:
     before = [*drawn["coef"][0].T, *scales]
     figure, axes = panels(ax, len(names), 2.2, columns=2)
     penalty = problem.penalty
-    flat = set(problem.scaling.positions[~penalty.shrunk & (penalty.fixed == 0)])
+    flat = set(problem.scaling.positions[penalty.flat])
     for each, name in zip(axes, names, strict=True):
         j = post.parameters.index(name)
         _densities(each, None if j in flat else before[j], post.parameter(j).ravel())

@@ -11,7 +11,7 @@ import pandas as pd
 import scipy.sparse
 
 from bayesreg.arrays import Array
-from bayesreg.errors import InputError, listing, number
+from bayesreg.errors import InputError, listing
 from bayesreg.predict.averages import (
     Switch,
     Tangent,
@@ -33,7 +33,7 @@ GRID_POINTS = 100
 MOST_LEVELS = 200
 _NUDGE = 1e-5
 
-Effects = dict[tuple[str, str], Array]  # (probes, outputs) for each predictor and change
+Effects = dict[tuple[Any, ...], Array]  # (probes, outputs) for each predictor, change and stratum
 
 
 def predict_along(
@@ -74,7 +74,7 @@ def predict_along(
     if by is not None:
         if by == name:
             raise InputError(f"by must name another predictor than {name!r}.")
-        levels = _levels(rows, by) if _has_few_values(rows, by) else _quartiles(rows, by)
+        levels = few_levels(rows, by) if has_few_values(rows, by) else quartiles(rows, by)
         axes = {by: list(np.ravel(at[by])) if by in at else levels} | axes
     grid = pd.DataFrame(product(*axes.values()), columns=list(axes))
     held = {key: value for key, value in rows.typical(at).items() if key not in axes}
@@ -85,52 +85,6 @@ def predict_along(
     table.index = grid.set_index(list(axes)).index
     table.attrs["at"] = held
     return table
-
-
-def contrasts(
-    fit: Fit,
-    name: str,
-    levels: Any = None,
-    *,
-    pairwise: bool = False,
-    data: Any = None,
-    offset: Any = None,
-    weights: Any = None,
-    level: float = 0.95,
-    back_transform: bool = False,
-) -> pd.DataFrame:
-    """How the mean of y differs if every row has one level of a predictor, not another.
-
-    A contrast that the training rows cannot estimate is NaN, and `.attrs["notes"]` says so.
-
-    Parameters
-    ----------
-    levels
-        The levels or numbers to compare, the reference first; by default all.
-    pairwise
-        Compare every pair, and not only each level with the reference.
-    data, offset, weights
-        The rows to average over, in place of the training rows. They keep the model's column
-        of weights if they have it.
-    back_transform
-        For an outcome such as `log(y)`: answer in the units of y.
-
-    Examples
-    --------
-    >>> import bayesreg as br
-    >>> fit = br.Model("survived ~ sex", br.datasets.titanic()).mle()
-    >>> fit.contrasts("sex")["estimate"].round(2).to_dict()
-    {('sex', 'male vs female'): -0.54}
-    """
-    rows = Population.of(fit, data, offset, weights)
-    rows.values(name)
-    levels = _levels(rows, name) if levels is None else np.ravel(np.array(levels, object)).tolist()
-    if len(levels) < 2 or pd.isna(levels).any():
-        raise InputError(f"a contrast needs two or more values of {name!r}, not {levels}.")
-    if name not in rows.encoder.levels and rows.values(name).dtype.kind != "b":
-        levels = [number(f"a value of {name!r}", value) for value in levels]
-    work = partial(_differences, rows=rows, name=name, levels=levels, pairwise=pairwise)
-    return _table(fit, rows, work, level, back_transform)
 
 
 def marginal_effects(
@@ -162,9 +116,8 @@ def marginal_effects(
     if not len(names):
         raise InputError("there is no predictor whose effect could be computed.")
     tangents = {name: _tangent(rows, name) for name in names}
-    return _table(
-        fit, rows, partial(_marginal, rows=rows, tangents=tangents), level, back_transform
-    )
+    probes = fit.probes(BackTransform.of(fit.encoder) if back_transform else None)
+    return effect_table(fit, rows, probes, partial(_marginal, rows=rows, tangents=tangents), level)
 
 
 def _marginal(probes: Draws, rows: Population, tangents: Mapping[str, Tangent | None]) -> Effects:
@@ -184,21 +137,21 @@ def _marginal(probes: Draws, rows: Population, tangents: Mapping[str, Tangent | 
         elif name in switched:
             effects[name, _versus(*stepped[name])] = switched[name]
         else:
-            effects |= _differences(probes, rows, name, stepped[name], pairwise=False)
+            effects |= differences(probes, rows, name, stepped[name], pairwise=False)
     return effects
 
 
 def _steps(rows: Population, name: str) -> list[Any]:
     """The values to contrast for a variable that has no slope: all of a few, or the two ends."""
-    few = _has_few_values(rows, name)
-    return _levels(rows, name) if few else _grid(rows, name)[:: GRID_POINTS - 1]
+    few = has_few_values(rows, name)
+    return few_levels(rows, name) if few else _grid(rows, name)[:: GRID_POINTS - 1]
 
 
-def _has_few_values(rows: Population, name: str) -> bool:
+def has_few_values(rows: Population, name: str) -> bool:
     return name in rows.encoder.levels or len(rows.levels(name)) <= FEW_VALUES
 
 
-def _levels(rows: Population, name: str) -> list[Any]:
+def few_levels(rows: Population, name: str) -> list[Any]:
     levels = rows.levels(name)
     if len(levels) > (MOST_LEVELS if name in rows.encoder.levels else FEW_VALUES):
         raise InputError(
@@ -208,7 +161,7 @@ def _levels(rows: Population, name: str) -> list[Any]:
     return levels
 
 
-def _quartiles(rows: Population, name: str) -> list[Any]:
+def quartiles(rows: Population, name: str) -> list[Any]:
     shares = [0.25, 0.5, 0.75]
     values = rows.values(name).astype(float)
     return np.quantile(values, shares, weights=rows.shares, method="inverted_cdf").tolist()
@@ -216,15 +169,22 @@ def _quartiles(rows: Population, name: str) -> list[Any]:
 
 def _grid(rows: Population, name: str) -> list[Any]:
     values = rows.values(name)
-    if _has_few_values(rows, name):
+    if has_few_values(rows, name):
         return rows.levels(name)
     return np.linspace(float(values.min()), float(values.max()), GRID_POINTS).tolist()
 
 
-def _differences(
-    probes: Draws, rows: Population, name: str, levels: Sequence[Any], pairwise: bool
+def differences(
+    probes: Draws,
+    rows: Population,
+    name: str,
+    levels: Sequence[Any],
+    pairwise: bool,
+    scale: Callable[[Array], Array] = np.asarray,
 ) -> Effects:
-    means = [average_mean(probes, rows.with_values(name, value), rows.shares) for value in levels]
+    """Between the average means that the rows have at each level, on some scale."""
+    blocks = (rows.with_values(name, value) for value in levels)
+    means = [scale(average_mean(probes, block, rows.shares)) for block in blocks]
     pairs = (pair for pair in combinations(range(len(levels)), 2) if pairwise or pair[0] == 0)
     return {(name, _versus(levels[i], levels[j])): means[j] - means[i] for i, j in pairs}
 
@@ -285,26 +245,30 @@ def _secant(rows: Population, name: str, x: Array, step: Array) -> tuple[Array, 
     return columns, dense(change[:, columns]) / (above - below)[:, None]
 
 
-def _table(
+def effect_table(
     fit: Fit,
     rows: Population,
+    probes: Draws,
     work: Callable[[Draws], Effects],
     level: float,
-    back_transform: bool,
+    strata: Sequence[str] = (),
+    summary: Callable[[Array], pd.DataFrame] | None = None,
 ) -> pd.DataFrame:
+    """A row for each effect, NaN where it is not estimable.
+
+    `summary` gives the columns from the (probes, effects) values, in place of `Fit.summarise`.
+    """
     level = checked_share("level", level)
-    back = BackTransform.of(fit.encoder) if back_transform else None
-    probes = fit.probes(back)
     if not (effects := work(probes)):
         raise InputError("the rows have one value of this predictor. Use contrasts(name, levels).")
-    keys: list[tuple[Any, ...]] = list(effects)
-    names = ["predictor", "change"]
+    keys, names = list(effects), ["predictor", "change", *strata]
     if classes := mean_classes(fit):
         keys = [(*key, label) for key in keys for label in classes]
         names.append("class")
-    columns = fit.summarise(np.hstack(list(effects.values())), level)
-    table = pd.DataFrame(columns, pd.MultiIndex.from_tuples(keys, names=names))
-    table.columns.name = f"{percent(level)} equal-tailed" if "se" in columns else None
+    values = np.hstack(list(effects.values()))
+    table = summary(values) if summary else pd.DataFrame(fit.summarise(values, level))
+    table.index = pd.MultiIndex.from_tuples(keys, names=names)
+    table.columns.name = f"{percent(level)} equal-tailed" if "se" in table else None
     notes: tuple[str, ...] = ()
     at_hand = fit.problem is not None and not fit.problem.design.partitioned
     lost = _inestimable(fit, Population.of(fit, None) if at_hand else rows, probes, work)
@@ -320,7 +284,7 @@ def _table(
             f"Perhaps not estimable: {which}. These rows leave a combination of levels empty, and "
             "the training rows are not at hand to show whether they do too.",
         )
-    return labelled(table, fit.encoder, back, notes)
+    return labelled(table, fit.encoder, probes.back, notes)
 
 
 def _inestimable(

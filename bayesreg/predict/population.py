@@ -142,6 +142,20 @@ class Population:
         X[:, column] = values
         return replace(self.block, X=X)
 
+    def held_at(self, name: str, value: Any) -> "Population":
+        """The same rows, all with one value of a variable."""
+        self.values(name)
+        table = self.table
+        if table is not None and not self.is_dropped(name):
+            table = table.assign(**{name: value})
+        return replace(self, block=self.with_values(name, value), table=table)
+
+    def subgroup(self, name: str, value: Any) -> "Population":
+        """The rows that have one value of a variable."""
+        rows = self.values(name) == value
+        table, spare = (None if each is None else each[rows] for each in (self.table, self.spare))
+        return replace(self, block=self.block.take(rows), table=table, spare=spare)
+
     def _encoded(self, name: str, values: Any) -> Any:
         """A block whose offset is that of the formula's `offset()` terms alone."""
         assert self.table is not None

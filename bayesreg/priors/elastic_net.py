@@ -20,6 +20,8 @@ class ElasticNet(PenaltyPrior):
     lam
         The penalty, or "cv" or "cv-1se" to cross-validate it. Without it, `map()`
         cross-validates and `sample()` learns it.
+    grouped
+        Shrink and select each term's columns together, so that a factor or a spline enters whole.
 
     Examples
     --------
@@ -29,6 +31,7 @@ class ElasticNet(PenaltyPrior):
 
     l1_ratio: Any = 0.5
     lam: float | str | None = None
+    grouped: bool = False
 
     name = "elastic-net"
     estimator = "elastic net"

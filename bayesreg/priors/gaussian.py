@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from bayesreg.errors import number
 from bayesreg.priors.prior import PenaltyPrior
 
 
@@ -18,7 +17,7 @@ class Gaussian(PenaltyPrior):
         The ridge penalty, or "cv" or "cv-1se" to cross-validate it. With neither argument,
         `map()` cross-validates and `sample()` learns the scale.
     loc
-        The mean of a slope on a standardised predictor.
+        The mean of such a slope. In `priors=`, `scale` and `loc` are in the units of the data.
 
     Examples
     --------
@@ -33,7 +32,3 @@ class Gaussian(PenaltyPrior):
     name = "gaussian"
     estimator = "ridge"
     l1_ratio = 0.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._store("loc", number("loc", self.loc))

@@ -24,6 +24,9 @@ class Horseshoe(MixturePrior):
     slab
         The sd of the normal that restrains the largest slopes. "auto" is 2.5, times sd(y) where
         the slopes are in units of y. None gives the plain horseshoe.
+    grouped
+        Give each term one local scale, so that a factor or a spline is shrunk whole. `relevant`
+        then counts terms.
 
     Examples
     --------
@@ -34,10 +37,12 @@ class Horseshoe(MixturePrior):
     relevant: float | None = None
     scale: float | None = None
     slab: float | Literal["auto"] | None = "auto"
+    grouped: bool = False
 
     name = "horseshoe"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.relevant is not None and self.scale is not None:
             raise InputError("give either relevant or scale: each of them sets the global scale.")
         for name in ("relevant", "scale", "slab"):

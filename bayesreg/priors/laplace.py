@@ -16,6 +16,10 @@ class Laplace(PenaltyPrior):
     lam
         The LASSO penalty, or "cv" or "cv-1se" to cross-validate it. With neither argument,
         `map()` cross-validates and `sample()` learns the scale.
+    loc
+        The centre, for a single term in `priors=`. There `scale` too is in the units of the data.
+    grouped
+        Shrink and select each term's columns together, so that a factor or a spline enters whole.
 
     Examples
     --------
@@ -25,6 +29,8 @@ class Laplace(PenaltyPrior):
 
     scale: float | None = None
     lam: float | str | None = None
+    loc: float = 0.0
+    grouped: bool = False
 
     name = "laplace"
     estimator = "LASSO"

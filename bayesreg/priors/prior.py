@@ -10,11 +10,19 @@ from bayesreg.priors.scales import ScalePrior
 CV_RULES = ("cv", "cv-1se")
 
 
+class _Grouping:
+    grouped: bool = False  # a field only of the priors that offer it
+
+
 @dataclass(frozen=True, repr=False)
-class Prior:
+class Prior(_Grouping):
     """A prior on each slope of the standardised predictors."""
 
     name: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.grouped, bool):
+            raise InputError(f"grouped must be True or False, not {self.grouped!r}.")
 
     def __repr__(self) -> str:
         given = ((f.name, getattr(self, f.name), f.default) for f in fields(self))
@@ -43,6 +51,8 @@ class PenaltyPrior(Prior):
     loc: float = 0.0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        self._store("loc", number("loc", self.loc))
         if self.lam is not None and self.scale is not None:
             raise InputError("give either lam or scale: each of them sets the prior's strength.")
         if self.scale is not None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesreg.arrays import Array
+from bayesreg.priors import PenaltyPrior
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,8 @@ class CoefficientBlock:
         If not, the prior is complete in itself.
     factors
         Multiples of the common penalty.
+    together
+        Whether the coefficients are shrunk and selected as one.
     """
 
     columns: Array
@@ -33,28 +36,36 @@ class CoefficientBlock:
     unit: Array | float = 1.0
     origin: float = 0.0
     factors: Array | float = 1.0
+    together: bool = False
 
 
 class Penalty(NamedTuple):
     """The prior on the standardised coefficients; each array is (size,). With d = b - loc,
 
-        -log p(b) = rate * sum(l1 |d| + l2 d^2 / 2) + sum(fixed d^2 / 2),  rate = n * lam / sigma^2.
+        -log p(b) = rate * sum(l1 |d| + l2 d^2 / 2) + sum(kink |d| + fixed d^2 / 2),
 
-    `fixed` is the precision of the blocks whose prior is complete. Under a scale mixture, `l1`
-    holds the inverse of each slope's relative scale.
+    where rate = n * lam / sigma^2. `kink` and `fixed` belong to the blocks whose prior is complete.
+
+    `group` holds the position of the first coefficient of each one's group, which is its own unless
+    the prior is grouped. A group's members are neighbours with the same `l1`, and add l1 times the
+    length of their d once. Under a scale mixture, they share a local scale, and `l1` holds the
+    inverse of each slope's relative scale.
     """
 
     l1: Array
     l2: Array
     loc: Array
     fixed: Array
+    kink: Array
+    group: Array
 
     @classmethod
     def of(
         cls, blocks: Iterable[CoefficientBlock], mix: tuple[float, float], shape: tuple[int, int]
     ) -> "Penalty":
         """`mix` holds the weights of |b| and b^2 / 2, and `shape` is (outputs, width)."""
-        l1, l2, loc, fixed = arrays = np.zeros((4, *shape))
+        l1, l2, loc, fixed, kink = arrays = np.zeros((5, *shape))
+        group = np.arange(l1.size).reshape(shape)
         for block in blocks:
             own, prior = (slice(None), block.columns), block.prior
             if block.shares_scale:
@@ -63,9 +74,20 @@ class Penalty(NamedTuple):
             elif prior.scale is None:
                 continue
             else:
-                fixed[own] = (prior.scale * block.unit) ** -2
+                (kink if prior.l1_ratio else fixed)[own] = (
+                    prior.scale * block.unit
+                ) ** -prior.scale_power
+            if block.together:
+                group[own] = group[:, block.columns[:1]]
+                # The length of noise grows with the root of its dimension (Yuan and Lin, 2006).
+                l1[own] *= np.sqrt(block.columns.size) if isinstance(prior, PenaltyPrior) else 1
             loc[own] = getattr(prior, "loc", 0.0) * block.unit - block.origin
-        return cls(*arrays.reshape(4, -1))
+        return cls._make([*arrays.reshape(5, -1), group.ravel()])
+
+    @property
+    def grouped(self) -> bool:
+        """Whether any group has several members."""
+        return bool((self.group != np.arange(self.group.size)).any())
 
     @property
     def shrunk(self) -> Array:
@@ -75,4 +97,4 @@ class Penalty(NamedTuple):
     @property
     def flat(self) -> Array:
         """Which coefficients no prior holds."""
-        return ~self.shrunk & (self.fixed == 0)
+        return ~self.shrunk & (self.fixed == 0) & (self.kink == 0)

@@ -48,6 +48,10 @@ class CentredSparse:
         matrix = (self.matrix @ scipy.sparse.csc_array(basis)).tocsc()
         return CentredSparse(matrix, self.centre @ basis)
 
+    def summed(self, weights: Any) -> Array:
+        """weights @ Z, for sparse weights."""
+        return (weights @ self.matrix).toarray() - np.outer(weights.sum(axis=1), self.centre)
+
     def gram(self, weights: Array) -> Array:
         """Z' diag(weights) Z, dense."""
         require_memory(24 * self.centre.size**2, "The Gram matrix", "Use a Laplace prior's map().")

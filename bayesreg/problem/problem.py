@@ -31,11 +31,15 @@ _FREE_OF_PRIOR = ("moments", "scaling", "rows", "least_squares", "event_totals",
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A design with its settings. `folds` is a count, or a plan that a mask of rows can index."""
+    """A design with its settings. `folds` is a count, or a plan that a mask of rows can index.
+
+    A view on other columns has `given_blocks`, since the settings speak of the design's columns.
+    """
 
     design: Design
     settings: Settings
     folds: Any = 10
+    given_blocks: list[CoefficientBlock] | None = None
 
     def __post_init__(self) -> None:
         if self.settings.sigma is not None:
@@ -192,23 +196,30 @@ class Problem:
         parts = self.each_block(partial(log_likelihoods, self.family, coefs=coefs, sigmas=sigmas))
         return reduce(operator.add, parts)
 
+    @property
+    def intercept_block(self) -> CoefficientBlock:
+        columns = np.arange(int(self.scaling.intercept))
+        return CoefficientBlock(columns, self.settings.intercept, origin=self.scaling.y_centre)
+
     @cached_property
     def blocks(self) -> list[CoefficientBlock]:
-        """The intercept, and the slopes under the common prior."""
+        """The intercept, the slopes under the common prior, and those with a prior of their own."""
+        if self.given_blocks is not None:
+            return self.given_blocks
         settings, scaling = self.settings, self.scaling
         first, factors = int(scaling.intercept), settings.penalty_factors
-        if factors is not None and scaling.basis is None:
-            factors = factors[scaling.used]
-        return [
-            CoefficientBlock(np.arange(first), settings.intercept, origin=scaling.y_centre),
-            CoefficientBlock(
-                np.arange(first, scaling.width),
-                self.prior,
-                shares_scale=True,
-                unit=1.0 if settings.standardize else scaling.scale,
-                factors=1.0 if factors is None else factors,
-            ),
+        common = CoefficientBlock(
+            np.arange(first, scaling.width),
+            self.prior,
+            shares_scale=True,
+            unit=1.0 if settings.standardize else scaling.scale,
+            factors=1.0 if factors is None else factors[scaling.used],
+        )
+        stated = [
+            (scaling.used[:j].sum(), prior) for j, prior in settings.term_priors if scaling.used[j]
         ]
+        own = [CoefficientBlock(np.array([first + k]), x, unit=scaling.scale[k]) for k, x in stated]
+        return [self.intercept_block, common, *own]
 
     @cached_property
     def penalty(self) -> Penalty:

@@ -4,6 +4,7 @@ import operator
 from functools import reduce
 
 import numpy as np
+import scipy.sparse
 
 from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
@@ -34,6 +35,16 @@ def score_covariance(problem: Problem, coefs: Array, sigmas: Array) -> Array:
         return np.block([[gram(products[k, m]) for m in classes] for k in classes])
 
     return reduce(operator.add, problem.design.rows.map(of_block))
+
+
+def clustered_scores(problem: Problem, coef: Array, sigma: float, clusters: Array) -> Array:
+    """(clusters, size): the score of each cluster of rows in memory."""
+    rows, count = problem.rows, clusters.max() + 1
+    require_memory(24.0 * count * problem.size, "Clustered errors", "Use fewer terms.")
+    scores = row_derivatives(problem.family, rows, coef, sigma)[0] * rows.weights
+    members = clusters, np.arange(len(clusters))
+    sums = (scipy.sparse.csr_array((score, members)) for score in np.atleast_2d(scores))
+    return np.hstack([each @ rows.Z if not rows.sparse else rows.Z.summed(each) for each in sums])
 
 
 def design_effect(problem: Problem) -> float:

@@ -1,6 +1,5 @@
 """The choices that make a model, apart from its data."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,8 +8,8 @@ import numpy as np
 from bayesreg.arrays import Array
 from bayesreg.data.columns import match_levels, plain
 from bayesreg.data.encoder import Encoder
-from bayesreg.errors import InputError, count, number, positive, unknown
-from bayesreg.priors import PRIORS, Flat, Gaussian, Prior, ScalePrior
+from bayesreg.errors import InputError, count, positive, unknown
+from bayesreg.priors import PRIORS, Flat, Gaussian, Laplace, Prior, ScalePrior
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +18,8 @@ class Settings:
 
     `penalty_factors` has one number for each column of the design, or is None. Without a `prior`,
     posteriors get `Weak()` and penalised fits ridge. `reference` is the position of a class.
+    `term_priors`, `focus` and the `confounders` found for it go by the positions of columns, whose
+    penalty factors are 0.
     """
 
     prior: Prior | None = None
@@ -29,11 +30,16 @@ class Settings:
     cv_seed: int = 0
     sampling_weights: bool = False
     reference: int | None = None
+    term_priors: tuple[tuple[int, Prior], ...] = ()
+    focus: tuple[int, ...] = ()
+    confounders: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.prior, Prior | None):
             choices = ", ".join(f"br.{prior.__name__}()" for prior in PRIORS.values())
             raise InputError(f"prior must be one of {choices}, not {self.prior!r}.")
+        if isinstance(self.prior, Laplace) and self.prior.loc:
+            raise InputError("Laplace(loc=) is for single terms: pass it in priors={term: ...}.")
         if not isinstance(self.sigma, ScalePrior | Flat | None):
             object.__setattr__(self, "sigma", positive("a known sigma", self.sigma))
         proper = isinstance(self.intercept, Gaussian) and self.intercept.scale is not None
@@ -57,23 +63,3 @@ def reference_class(given: Any, encoder: Encoder) -> int | None:
     if position < 0:
         raise unknown("reference class", given, outcome.classes)
     return position
-
-
-def column_factors(given: Any, encoder: Encoder) -> Array | None:
-    """Penalty factors for each column, from a sequence or a mapping of term or column names."""
-    if given is None:
-        return None
-    factors = np.ones(len(encoder.columns))
-    if not (isinstance(given, Mapping) or hasattr(given, "items")):
-        if np.shape(given) != factors.shape:
-            raise InputError(
-                f"penalty_factors needs one number for each of the {factors.size} columns, "
-                "or a dict from names to numbers."
-            )
-        return np.array([number("a penalty factor", factor, low=0) for factor in given])
-    places = {name: (j,) for j, name in enumerate(encoder.columns)} | dict(encoder.terms)
-    for name, factor in given.items():
-        if name not in places:
-            raise unknown("name in penalty_factors", name, places)
-        factors[list(places[name])] = number(f"the penalty factor of {name!r}", factor, low=0)
-    return factors

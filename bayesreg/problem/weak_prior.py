@@ -29,47 +29,33 @@ from bayesreg.formula.expression import Factor, call_to
 from bayesreg.formula.monomials import Monomial, divisors, monomial
 from bayesreg.formula.term_columns import TermPart
 from bayesreg.machine import require_memory
-from bayesreg.priors import Gaussian, Weak
+from bayesreg.priors import Weak
 from bayesreg.problem.problem import Problem
-from bayesreg.problem.scaling import Scaling
 from bayesreg.problem.spreads import spreads
 
 MANY_LEVELS = 100  # from here on a factor's root is sparse, with a column more than it needs
 
 
 class Piece(NamedTuple):
-    """Some columns of R: their entries in the `rows` of these slopes, and which are flat."""
+    """Some new columns, as combinations of the design's.
+
+    Attributes
+    ----------
+    rows, root
+        Positions of slopes, and (rows, new columns) what each new slope adds to them. The first
+        `own` rows have no other column of their own; by default all.
+    origins
+        The column of the design that each new one stands for alone, or -1.
+    factors, together
+        The penalty factors, and whether the new slopes are shrunk as one.
+    """
 
     rows: Array
     root: Any
-    flat: Array
-
-
-def as_penalty(problem: Problem) -> Problem:
-    """The problem itself, or under `Weak()` the same posterior with a `Gaussian` prior."""
-    if not isinstance(problem.prior, Weak):
-        return problem
-    scaling, x, root = problem.scaling, problem.moments[0], _Root(problem)
-    pieces = [piece for piece in root.pieces() if piece.flat.size]
-    settings = replace(problem.settings, prior=Gaussian(scale=slope_sd(problem)), standardize=True)
-    plain = np.where(root.flat, 0.0, root.factors * (root.spreads / root.sds) ** 2)
-    if all(piece.root.shape == (1, 1) for piece in pieces) and scaling.used.all():
-        # Penalty factors can say as much, and the passes over the rows then carry over.
-        for rows, entry, flat in pieces:
-            plain[rows] = 0.0 if flat[0] else (root.sds[rows] * entry[0, 0]) ** -2.0
-        return problem.restated(replace(settings, penalty_factors=plain))
-    alone = np.flatnonzero(root.alone & scaling.used)
-    entries = np.where(root.flat, 1.0, 1 / np.sqrt(plain + root.flat))[alone] / root.sds[alone]
-    pieces.append(Piece(alone, scipy.sparse.diags_array(entries), root.flat[alone]))
-    # The column of an empty cell does not vary, yet the prior has a view on it.
-    used = scaling.used.copy()
-    used[np.concatenate([piece.rows for piece in pieces])] = True
-    centre = x.mean.copy()
-    centre[scaling.used] = scaling.centre
-    scaling = replace(scaling, used=used, centre=centre[used], scale=root.sds[used])
-    flat = np.concatenate([piece.flat for piece in pieces])
-    rotated = replace(scaling, basis=_assembled(pieces, scaling))
-    return problem.rescaled(rotated, settings=replace(settings, penalty_factors=1.0 - flat))
+    origins: Array
+    factors: Array | float = 1.0
+    together: bool = False
+    own: int | None = None
 
 
 def slope_sd(problem: Problem) -> float:
@@ -82,7 +68,7 @@ def slope_sd(problem: Problem) -> float:
             # A row is in one level only, so a factor adds less than its columns would.
             columns[own], shares[own] = 1, 1 / math.sqrt(own.size)
     shrunk = np.ones(columns.size) if given is None else given > 0
-    size = max(columns @ shrunk, 1), max(shares @ shrunk, 1)
+    size = max(float(columns @ shrunk), 1.0), max(float(shares @ shrunk), 1.0)
     if (totals := problem.event_totals) is None:
         sd = problem.unit * Weak.sd_of_numeric_slope(problem.n, *size)
     else:
@@ -113,46 +99,51 @@ def _constant(problem: Problem) -> Array:
     return np.flatnonzero(problem.moments[0].constant & problem.scaling.used)[:1]
 
 
-class _Root:
-    """Builds R, in the units of the data. Columns that are `alone` need only their spread."""
+class WeakRoot:
+    """Builds R, in the units of the data. A column that is `alone` needs only a penalty factor."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.parts = problem, list(_parts(problem))
+    def __init__(self, problem: Problem, sds: Array) -> None:
+        self.problem, self.sds, self.parts = problem, sds, list(_parts(problem))
         x, given = problem.moments[0], problem.settings.penalty_factors
-        self.sds = np.where(x.constant, np.where(x.mean, np.abs(x.mean), 1.0), x.sd)
-        self.spreads = spreads(problem.design.rows, x)
-        self.factors = np.ones(x.mean.size) if given is None else given
-        self.flat, self.alone = self.factors == 0, np.ones(x.mean.size, bool)
-        self.varying = ~x.constant
-        self.spreads[x.constant] = self.sds[x.constant]
+        self.varying, self.alone = ~x.constant, np.ones(sds.size, bool)
+        self.spreads = np.where(x.constant, sds, spreads(problem.design.rows, x))
+        self.given = np.ones(sds.size) if given is None else given
+        self.factors = self.given * (self.spreads / sds) ** 2
         self.of_factor: dict[Factor, Array] = {}
         self.built: dict[int, Piece] = {}  # by the first column of its part
 
-    def pieces(self) -> Iterator[Piece]:
-        constant = _constant(self.problem)
+    def pieces(self) -> list[Piece]:
+        """For the columns that need more than `factors`, which this completes."""
+        pieces, constant = [], _constant(self.problem)
         if constant.size == 1:
-            self.flat[constant] = True
-        elif constant.size and not self.flat[constant].any():
-            yield Piece(constant, np.ones((constant.size, 1)), np.ones(1, bool))
+            self.factors[constant] = 0
+        elif constant.size and self.given[constant].all():
+            pieces.append(Piece(constant, np.ones((constant.size, 1)), np.full(1, -1), 0.0, own=0))
         for part, columns in sorted(self.parts, key=lambda pair: _order(pair[0])):
             if part.product:
                 self.alone[columns] = False
-                self.built[columns[0]] = self._piece(part, columns)
-                yield self.built[columns[0]]
+                piece = self.built[columns[0]] = self._piece(part, columns)
+                if math.prod(piece.root.shape) > 1:
+                    pieces.append(piece)
+                elif piece.origins.size and self.factors[columns[0]]:
+                    self.factors[columns] = (self.sds[columns] * piece.root[0, 0]) ** -2.0
+        return pieces
 
     def _piece(self, part: TermPart, columns: Array) -> Piece:
         lower = self._lower(part)
         root = self._product(part, columns, lower)
-        flat, factors = self.flat[columns] & self.varying[columns], self.factors[columns]
+        factors = self.given[columns]
+        flat = (factors == 0) & self.varying[columns]
         if (factors != 1).any():
-            root = _dense(root) * np.where(factors > 0, factors, np.inf)[:, None] ** -0.5
+            root = dense(root) * np.where(factors > 0, factors, np.inf)[:, None] ** -0.5
             root = np.c_[np.diag(1 / self.sds[columns])[:, flat], root]
         if not scipy.sparse.issparse(root):
             root = root[:, root.any(axis=0)]
         if lower.size:
             root = np.vstack([root, self._centring(part, lower) @ root])
             root[columns.size :] -= self._regression(np.r_[columns, lower], root, lower)[0]
-        return Piece(np.r_[columns, lower], root, np.arange(root.shape[1]) < flat.sum())
+        origins = np.r_[columns[flat], np.full(root.shape[1] - flat.sum(), -1)]
+        return Piece(np.r_[columns, lower], root, origins, 1.0 * (origins < 0), own=columns.size)
 
     def _product(self, part: TermPart, columns: Array, lower: Array) -> Any:
         """The part's own rows of R."""
@@ -163,7 +154,7 @@ class _Root:
             root = np.diag(self.varying[columns] / self.spreads[columns])
             if (lower.size or call_to("poly", factor)) and self.varying[columns].all():
                 # Powers become orthogonal polynomials, unless they only repeat lower ones.
-                triangle = np.linalg.qr(self._regression(columns, root, lower)[1], mode="r")
+                triangle: Any = np.linalg.qr(self._regression(columns, root, lower)[1], mode="r")
                 if len(triangle) == len(root) and np.abs(triangle.diagonal()).min() > 1e-11:
                     root = root @ np.linalg.inv(triangle)
             self.of_factor[factor] = root
@@ -174,7 +165,7 @@ class _Root:
             np.eye(len(c.names)) if r is None else r
             for c, r in zip(part.product.values(), roots, strict=True)
         ]
-        root = reduce(np.kron, reversed(known))
+        root = reduce(lambda a, b: np.kron(a, b), reversed(known))
         if any(own is None for own in roots):
             # A number without a main effect has no known spread, so the product's own serves.
             width = math.prod(len(c.names) for c in part.product.values() if _is_numeric(c))
@@ -184,14 +175,14 @@ class _Root:
 
     def _of(self, factor: Factor, coding: Coding) -> Array | None:
         if not _is_numeric(coding):
-            return _dense(_level_root(coding))
+            return dense(_level_root(coding))
         if factor not in self.of_factor and (at := self.columns_of.get(monomial([factor]))):
             return np.diag(1 / self.spreads[at[:1]]) if isinstance(factor, str) else None
         return self.of_factor.get(factor)
 
     @cached_property
     def columns_of(self) -> dict[Monomial, list[int]]:
-        found = defaultdict(list)
+        found: dict[Monomial, list[int]] = defaultdict(list)
         for part, columns in self.parts:
             if part.product:
                 found[monomial(part.product)] += columns.tolist()
@@ -243,7 +234,7 @@ class _Root:
         # In these coordinates, the smallest of several solutions is the same under any coding.
         frames = [np.diag(1 / self.spreads[lower])[:, self.alone[lower]]]
         for piece in (self.built[j] for j in lower if j in self.built):
-            frames.append((lower[:, None] == piece.rows) @ _dense(piece.root))
+            frames.append((lower[:, None] == piece.rows) @ dense(piece.root))
         frame = np.hstack(frames)
         own = summed[:, places[columns]] * self.sds[columns] @ root
         others = summed[:, places[lower]] * self.sds[lower] @ frame
@@ -259,7 +250,7 @@ def _is_numeric(coding: Coding) -> bool:
     return coding.places is None and coding.matrix is None
 
 
-def _dense(matrix: Any) -> Array:
+def dense(matrix: Any) -> Array:
     return matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
 
 
@@ -280,18 +271,3 @@ def _level_root(coding: Coding) -> Any:
     few = count < MANY_LEVELS
     effects = scipy.linalg.helmert(count).T if few else scipy.sparse.eye_array(count, format="csr")
     return math.sqrt(2) * (effects[own] - effects[reference])
-
-
-def _assembled(pieces: list[Piece], scaling: Scaling) -> Any:
-    """R for the standardised coefficients, with the intercept's row and column."""
-    first = int(scaling.intercept)
-    places, sds = np.cumsum(scaling.used) - 1 + first, np.r_[np.ones(first), scaling.scale]
-    cells, start = [(np.ones(first), np.zeros(first, int), np.zeros(first, int))], first
-    for piece in pieces:
-        own = scipy.sparse.coo_array(piece.root)
-        rows = places[piece.rows[own.row]]
-        cells.append((own.data * sds[rows], rows, own.col + start))
-        start += piece.flat.size
-    values, rows, columns = map(np.concatenate, zip(*cells, strict=True))
-    basis = scipy.sparse.coo_array((values, (rows, columns)), (sds.size, start))
-    return basis.toarray() if start < MANY_LEVELS else basis.tocsc()

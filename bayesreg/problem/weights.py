@@ -75,7 +75,7 @@ def weighted(design: Design, settings: Settings) -> Design:
 
 
 def _totals(design: Design) -> Array:
-    def totals(block: Block) -> list[float]:
+    def totals(block: Block) -> list[Any]:
         w = block.weights
         return [len(w), w.sum(), (w != np.round(w)).any(), (w >= 1000).any()]
 

@@ -18,7 +18,10 @@ FEW_ROWS = 10  # for each predictor
 SHRUNK = (
     "This prior pulls every slope towards zero. That serves prediction, but the interval of a "
     "single slope can miss its true value far more often than 1 time in 20. To report an effect, "
-    "leave prior= out."
+    "name it in focus=, or leave prior= out."
+)
+ONLY_FOCUS = (
+    "Report the intervals of the focus terms only: the other slopes are pulled towards zero."
 )
 
 
@@ -87,12 +90,24 @@ def prior_in_words(fit: Fit) -> str:
     raw = not settings.standardize and not isinstance(prior, Weak | Flat)
     words = repr(prior) + (" on the raw predictors" if raw else "") + _strength(fit)
     if (factors := settings.penalty_factors) is not None:
-        if free := unpenalised_terms(fit):
-            words += f"; flat, so not shrunk: {listing(free, 30)}"
+        columns, stated = fit.encoder.columns, dict(settings.term_priors)
+        own = [f"{columns[j]} ~ {x!r}" for j, x in stated.items() if j not in settings.confounders]
+        free = [
+            j for j in np.flatnonzero(factors == 0) if j not in {*stated, *settings.confounders}
+        ]
+        for what, names in {
+            "in the units of the data": own,
+            "focus": [columns[j] for j in settings.focus],
+            "flat, so not shrunk": [columns[j] for j in free],
+            "not shrunk, because they predict the focus": [
+                columns[j] for j in settings.confounders
+            ],
+        }.items():
+            words += f"; {what}: {listing(names, 30)}" if names else ""
         if not np.isin(factors, (0, 1)).all():
-            own = zip(fit.encoder.columns, factors, strict=True)
+            pairs = zip(columns, factors, strict=True)
             words += (
-                f"; penalty factors: {listing(f'{x} {f:g}' for x, f in own if f not in (0, 1))}"
+                f"; penalty factors: {listing(f'{x} {f:g}' for x, f in pairs if f not in (0, 1))}"
             )
     if not isinstance(settings.intercept, Flat):
         words += f"; intercept ~ {settings.intercept!r}"

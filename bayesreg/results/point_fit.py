@@ -58,6 +58,8 @@ class PointFit(Fit):
         With all its constants, and at the likeliest sigma, as in R.
     covariance_root
         R with covariance R @ R.T, (coefficients, rank); None where standard errors would mislead.
+    sandwich, clusters
+        Whether that is the sandwich estimator's, and over how many clusters.
     aliases
         For each aliased column, the earlier columns that add up to it.
     converged
@@ -88,6 +90,8 @@ class PointFit(Fit):
     null_deviance: float
     log_likelihood: float
     covariance_root: Array | None = None
+    sandwich: bool = False
+    clusters: int | None = None
     aliases: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     converged: bool = True
     iterations: int | None = None
@@ -107,7 +111,7 @@ class PointFit(Fit):
         if self.covariance_root is None:
             return None
         df = self.df_residual if self.estimates_sigma else math.inf
-        return Uncertainty(self.covariance_root, df)
+        return Uncertainty(self.covariance_root, self.clusters - 1 if self.clusters else df)
 
     @property
     def selected(self) -> tuple[str, ...]:
@@ -159,7 +163,7 @@ class PointFit(Fit):
         Returns
         -------
         DataFrame
-            `estimate`; for the MLE also `se`, `z` (`t` if sigma is estimated), `p` and the Wald
+            `estimate`; for the MLE also `se`, `z` (`t` with sigma or clusters), `p` and the Wald
             interval `lower` to `upper`. Where exp(coefficient) has a meaning, `odds_ratio` or
             `rate_ratio`, for the MLE with `_lower` and `_upper`.
         """
@@ -169,7 +173,7 @@ class PointFit(Fit):
             with np.errstate(divide="ignore", invalid="ignore"):
                 statistic = self.values / se
             lower, upper = uncertainty.around(self.values, se, level)
-            table |= {"se": se, "t" if self.estimates_sigma else "z": statistic}
+            table |= {"se": se, "z" if math.isinf(uncertainty.df) else "t": statistic}
             table |= {"p": 2 * stdtr(uncertainty.df, -np.abs(statistic))}
             table |= {"lower": lower, "upper": upper}
         if self.family.ratio:
@@ -227,6 +231,9 @@ class PointFit(Fit):
             measures["R-squared"] = number(self.r_squared)
         if self.method in ("MLE", "Firth") and (quartiles := self._quartiles()):
             measures["Residuals"] = f"{quartiles} (least, quartiles, greatest)"
+        if self.sandwich:
+            over = f"over {self.clusters:,} clusters" if self.clusters else "HC1"
+            measures["Errors"] = f"robust (sandwich, {over})"
         if self.iterations is not None:
             measures["Steps"] = f"{self.iterations:,}"
         return measures

@@ -10,6 +10,7 @@ import pandas as pd
 from bayesreg.arrays import Array
 from bayesreg.priors import Flat, Weak
 from bayesreg.results.describe import (
+    ONLY_FOCUS,
     SHRUNK,
     model_facts,
     prior_in_words,
@@ -100,7 +101,8 @@ class PosteriorSample(SampledFit):
         shrinks = (
             not isinstance(self.settings.prior, Weak | Flat) and not unpenalised(self)[1:].all()
         )
-        return super().remarks() + ((SHRUNK,) if shrinks else ())
+        note = ONLY_FOCUS if self.settings.focus else SHRUNK
+        return super().remarks() + ((note,) if shrinks else ())
 
     def page(self) -> Page:
         summary, size = self.summary(), len(self.encoder.labels)

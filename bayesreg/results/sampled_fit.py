@@ -56,6 +56,13 @@ class SampledFit(Fit):
         size = coefs.shape[-1]
         return coefs[..., position] if position < size else others[position - size]
 
+    def to_frame(self) -> pd.DataFrame:
+        """The draws, with a column for each row of `summary()`, indexed by chain and draw."""
+        chains, draws = self.draws["coef"].shape[:2]
+        index = pd.MultiIndex.from_product([range(chains), range(draws)], names=["chain", "draw"])
+        values = np.dstack(list(self.draws.values())).reshape(len(index), -1)
+        return pd.DataFrame(values, index, self.parameters)
+
     def batches(self) -> list[Array]:
         """The draws of the `parameters`, as (chain, draw, a few of them)."""
         coefs = self.draws["coef"]

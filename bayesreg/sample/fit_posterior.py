@@ -13,7 +13,7 @@ from bayesreg.mle.aliasing import aliased
 from bayesreg.mle.separation import refuse_separation
 from bayesreg.priors import Flat
 from bayesreg.problem import Problem
-from bayesreg.problem.weak_prior import as_penalty
+from bayesreg.problem.coordinates import prior_coordinates
 from bayesreg.results.fit import Fit
 from bayesreg.results.posterior_sample import PosteriorSample
 from bayesreg.sample.engine import Progress
@@ -89,7 +89,7 @@ def proper_target(problem: Problem) -> Target:
             "there is no posterior: too few rows are left to inform a flat prior on sigma. "
             "Leave sigma= out, or give it br.HalfNormal(...)."
         )
-    return Target(as_penalty(problem))
+    return Target(prior_coordinates(problem))
 
 
 def _notes(problem: Problem, result: Run) -> Iterator[str]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesreg.errors import count
 from bayesreg.problem import Problem
-from bayesreg.problem.weak_prior import as_penalty
+from bayesreg.problem.coordinates import prior_coordinates
 from bayesreg.results.fit import Fit
 from bayesreg.results.prior_sample import PriorSample
 from bayesreg.sample.fit_posterior import checked_seed, require_room
@@ -17,5 +17,5 @@ def fit_prior(problem: Problem, draws: int, seed: int | None) -> PriorSample:
     draws, seed = count("draws", draws), checked_seed(seed)
     require_room(problem, draws)
     named, notes = draw_prior(problem, draws, np.random.default_rng(seed))
-    words = Target(as_penalty(problem)).hyperprior
+    words = Target(prior_coordinates(problem)).hyperprior
     return PriorSample(**Fit.context(problem, *notes), hyperprior=words, draws=named, seed=seed)

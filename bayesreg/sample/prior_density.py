@@ -9,7 +9,7 @@ import scipy.sparse
 from bayesreg.arrays import Array
 from bayesreg.machine import require_memory
 from bayesreg.problem import Problem
-from bayesreg.problem.weak_prior import as_penalty
+from bayesreg.problem.coordinates import prior_coordinates
 from bayesreg.sample.target import Target
 
 
@@ -18,7 +18,7 @@ def log_prior(problem: Problem, draws: Mapping[str, Array]) -> Array:
 
     Where the slopes' scale is learned, the top level is its prior, not that of the slopes.
     """
-    target = Target(as_penalty(problem))
+    target = Target(prior_coordinates(problem))
     states, learned = (
         target.states(_coefficients(target, draws["coef"]), draws),
         target.scales.learned,

@@ -8,7 +8,7 @@ from bayesreg.errors import InputError, listing
 from bayesreg.mle.newton import null_start
 from bayesreg.priors import Flat
 from bayesreg.problem import Problem
-from bayesreg.problem.weak_prior import as_penalty
+from bayesreg.problem.coordinates import prior_coordinates
 from bayesreg.sample.hyperprior import implied_scale, rate_at
 from bayesreg.sample.target import States, Target
 
@@ -19,7 +19,10 @@ def draw_prior(
     problem: Problem, count: int, rng: np.random.Generator
 ) -> tuple[dict[str, Array], tuple[str, ...]]:
     """One chain of independent draws, named as a posterior's, and notes on what was replaced."""
-    names, problem = listing(np.array(problem.labels)[problem.penalty.flat]), as_penalty(problem)
+    names, problem = (
+        listing(np.array(problem.labels)[problem.penalty.flat]),
+        prior_coordinates(problem),
+    )
     target, penalty, sigma = Target(problem), problem.penalty, problem.sigma
     if isinstance(sigma, Flat):
         raise InputError("a flat prior on sigma cannot be drawn from. Leave sigma= out.")

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesreg as br
-from bayesreg.problem.weak_prior import as_penalty
+from bayesreg.problem.coordinates import prior_coordinates
 
 FORMULAS = [
     *("x + t", "a + x", "a * b", "a * x", "t * x * z", "a * b * x", "a / x", "a:b", "0 + a * x"),
@@ -32,7 +32,7 @@ def recoded(data):
 
 def covariance_of_predictions(formula, data, new):
     """Of the exact normal posterior, at a sigma so large that the prior decides most of it."""
-    problem = as_penalty(br.Model(f"y ~ {formula}", data, prior=br.Weak()).problem)
+    problem = prior_coordinates(br.Model(f"y ~ {formula}", data, prior=br.Weak()).problem)
     Z, prior = problem.rows.dense, problem.penalty.l2 / problem.prior.scale**2
     root = np.linalg.cholesky(np.linalg.inv(Z.T @ Z / 30 + np.diag(prior)))
     X = problem.design.encoder.encode(new).block.X

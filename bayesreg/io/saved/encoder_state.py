@@ -37,6 +37,9 @@ def to_state(encoder: Encoder) -> dict[str, Any]:
         "limits": None if limits is None else _with_nulls(limits),
     }
     if isinstance(encoder, ArrayEncoder):
+        if tuple(encoder.terms) != encoder.columns:
+            labels = {j: term for term, at in encoder.terms.items() for j in at}
+            state["terms"] = [labels[j] for j in sorted(labels)]
         return state | {"extras": list(encoder.sources), "named": encoder.named}
     return state | {"formula": _formula_state(encoder)}
 
@@ -60,7 +63,9 @@ def from_state(state: Mapping[str, Any], functions: Any = None) -> Encoder:
         else:
             _require(set(state["extras"]) <= set(ROLES))
             named = bool(state["named"])
-            encoder = ArrayEncoder.of(outcome, intercept, columns, state["extras"], named)
+            encoder = ArrayEncoder.of(
+                outcome, intercept, columns, state["extras"], named, state.get("terms")
+            )
         if (limits := state["limits"]) is not None:
             limits = np.array(limits, float).reshape(2, len(encoder.variables))
         reading = {name: _of_type(dict, how) for name, how in state["reading"].items()}

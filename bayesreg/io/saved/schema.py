@@ -92,6 +92,8 @@ _ESTIMATE = {
     "null_deviance": NUMBER,
     "log_likelihood": NUMBER,
     "covariance_root": ARRAY,
+    "sandwich": bool,
+    "clusters": int,
     "aliases": dict,
     "converged": bool,
     "iterations": int,
@@ -107,6 +109,9 @@ _SETTINGS = {
     "cv_seed": int,
     "sampling_weights": bool,
     "reference": int,
+    "term_priors": tuple,
+    "focus": tuple,
+    "confounders": tuple,
 }
 _TRAINING = {
     "fingerprint": tuple,
@@ -120,6 +125,7 @@ _TRAINING = {
 _FOLDS = {"count": int, "repeats": int, "stratify": bool}
 _PLAN = {"groups": ARRAY, "labels": ARRAY, "column": str, "one_out": bool, "request": Folds | str}
 _STRENGTH = {"scale": NUMBER, "lam": NUMBER | str}
+_GROUPED = {"grouped": bool}
 
 RECORDS = {
     "estimate": Record(PointFit, _FIT | _ESTIMATE),
@@ -133,9 +139,11 @@ RECORDS = {
     "weak": Record(Weak, {}),
     "flat": Record(Flat, {}),
     "gaussian": Record(Gaussian, _STRENGTH | {"loc": NUMBER}),
-    "laplace": Record(Laplace, _STRENGTH),
-    "elastic-net": Record(ElasticNet, {"l1_ratio": NUMBER | tuple, "lam": NUMBER | str}),
-    "horseshoe": Record(Horseshoe, {"relevant": NUMBER, "scale": NUMBER, "slab": NUMBER | None}),
+    "laplace": Record(Laplace, _STRENGTH | {"loc": NUMBER} | _GROUPED),
+    "elastic-net": Record(ElasticNet, {"l1_ratio": NUMBER | tuple, "lam": NUMBER | str} | _GROUPED),
+    "horseshoe": Record(
+        Horseshoe, {"relevant": NUMBER, "scale": NUMBER, "slab": NUMBER | None} | _GROUPED
+    ),
     "half-normal": Record(HalfNormal, {"scale": NUMBER}),
     "half-cauchy": Record(HalfCauchy, {"scale": NUMBER}),
     "training": Record(Training, _TRAINING),

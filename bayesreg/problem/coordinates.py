@@ -1,0 +1,95 @@
+"""A problem restated on other columns, on which its prior treats each slope or term by itself.
+
+The weak prior becomes `Gaussian(scale=)`, the columns of a grouped term become orthonormal, and
+the part of the covariates that predicts a focus term gets a column of its own. The posterior of the
+original coefficients stays what the prior says.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from bayesreg.arrays import Array
+from bayesreg.priors import Gaussian, Weak
+from bayesreg.problem.blocks import CoefficientBlock
+from bayesreg.problem.focus import WIDE, confounding_directions
+from bayesreg.problem.grouped_terms import orthonormal_terms
+from bayesreg.problem.problem import Problem
+from bayesreg.problem.weak_prior import MANY_LEVELS, Piece, WeakRoot, slope_sd
+
+
+def prior_coordinates(problem: Problem, focus: bool = True) -> Problem:
+    """The view that engines solve; the problem itself if its prior needs no other columns."""
+    prior, settings, pieces = problem.prior, problem.settings, list[Piece]()
+    x, used = problem.moments[0], problem.scaling.used
+    sds = np.where(x.constant, np.where(x.mean, np.abs(x.mean), 1.0), x.sd)
+    factors = np.ones(used.size) if settings.penalty_factors is None else settings.penalty_factors
+    if isinstance(prior, Weak):
+        root = WeakRoot(problem, sds)
+        pieces, factors = root.pieces(), root.factors
+        settings = replace(settings, prior=Gaussian(scale=slope_sd(problem)), standardize=True)
+    elif prior.grouped:
+        pieces = orthonormal_terms(problem, sds)
+    directions = confounding_directions(problem) if focus else []
+    if not (pieces or directions):
+        # Penalty factors can say as much, and the passes over the rows then carry over.
+        same = settings is problem.settings
+        return problem if same else problem.restated(replace(settings, penalty_factors=factors))
+
+    alone = used.copy()
+    for piece in pieces:
+        alone[piece.rows[: piece.own]] = False
+    alone = np.flatnonzero(alone)
+    plain = Piece(alone, scipy.sparse.diags_array(1 / sds[alone]), alone, factors[alone])
+    pieces = [plain, *pieces, *directions]
+    # The column of an empty cell does not vary, yet the prior has a view on it.
+    covered, centre = used.copy(), x.mean.copy()
+    covered[np.concatenate([piece.rows for piece in pieces])] = True
+    centre[used] = problem.scaling.centre
+    scaling = replace(problem.scaling, used=covered, centre=centre[covered], scale=sds[covered])
+    view = problem.rescaled(
+        replace(scaling, basis=_basis(problem, pieces, covered, sds)), settings=settings
+    )
+    return view.rescaled(view.scaling, given_blocks=_blocks(view, pieces, len(directions), sds))
+
+
+def _basis(problem: Problem, pieces: list[Piece], covered: Array, sds: Array) -> Any:
+    """From the view's coefficients to the standardised ones, the intercept included."""
+    first = int(problem.scaling.intercept)
+    places, stated = np.cumsum(covered) - 1 + first, np.zeros(covered.size, bool)
+    stated[[j for j, _ in problem.settings.term_priors]] = True
+    cells, start = [(np.ones(first), np.zeros(first, int), np.zeros(first, int))], first
+    for piece in pieces:
+        own = scipy.sparse.coo_array(piece.root)
+        rows = piece.rows[own.row]
+        # A slope with a prior of its own takes no share of another term.
+        kept = ~stated[rows] | (piece.origins[own.col] == rows)
+        cells.append(((own.data * sds[rows])[kept], places[rows][kept], own.col[kept] + start))
+        start += piece.origins.size
+    values, rows, columns = map(np.concatenate, zip(*cells, strict=True))
+    basis = scipy.sparse.coo_array((values, (rows, columns)), (first + covered.sum(), start))
+    return basis.toarray() if start < MANY_LEVELS else basis.tocsc()
+
+
+def _blocks(
+    view: Problem, pieces: list[Piece], directions: int, sds: Array
+) -> list[CoefficientBlock]:
+    settings, start = view.settings, int(view.scaling.intercept)
+    blocks, places = [view.intercept_block], dict[int, int]()
+    for k, piece in enumerate(pieces):
+        columns = np.arange(start, start := start + piece.origins.size)
+        places.update(zip(piece.origins.tolist(), columns.tolist(), strict=True))
+        if k >= len(pieces) - directions:
+            blocks.append(CoefficientBlock(columns, Gaussian(scale=WIDE * view.unit)))
+        else:
+            unit = 1.0 if k or settings.standardize else sds[piece.rows]
+            shared: dict[str, Any] = {
+                "unit": unit,
+                "factors": piece.factors,
+                "together": piece.together,
+            }
+            blocks.append(CoefficientBlock(columns, view.prior, shares_scale=True, **shared))
+    stated = ((places[j], prior, sds[j]) for j, prior in settings.term_priors if j in places)
+    return blocks + [CoefficientBlock(np.array([at]), prior, unit=sd) for at, prior, sd in stated]
