@@ -90,6 +90,16 @@ class Penalty(NamedTuple):
         return bool((self.group != np.arange(self.group.size)).any())
 
     @property
+    def members(self) -> Array:
+        """The size of each group at its first coefficient, and 0 at its others."""
+        return np.bincount(self.group, minlength=self.group.size)
+
+    def group_sums(self, values: Array) -> Array:
+        """In place of each of (..., size) values, the sum over its group."""
+        first = self.members > 0
+        return np.add.reduceat(values, np.flatnonzero(first), axis=-1)[..., first.cumsum() - 1]
+
+    @property
     def shrunk(self) -> Array:
         """Which coefficients the common prior acts on."""
         return (self.l1 > 0) | (self.l2 > 0)

@@ -12,6 +12,7 @@ from bayesreg.mle.extra_parameters import likeliest_sigma
 from bayesreg.mle.line_search import line_search
 from bayesreg.mle.newton import null_start
 from bayesreg.problem import LeastSquares
+from bayesreg.sample.anchors import Anchors
 from bayesreg.sample.expansion import expand, expand_observed
 from bayesreg.sample.hyperprior import implied_scale, rate_at
 from bayesreg.sample.marginal import Marginal
@@ -51,14 +52,22 @@ def approximate(target: Target, start: tuple[Array, float] | None = None) -> App
             normal = normal.moved_to(next_sigma, next_scale)
         sd, step, drift = normal.sd, normal.centre - point, abs(next_sigma - log_sigma)
         settled = np.square(step / sd).sum() < 0.02 * target.size and drift < 0.1
-        # Only fixed priors make an exact decomposition depend on the sigma that it used.
-        exact = marginal and target.conjugate and (drift < 0.01 or not target.penalty.fixed.any())
-        if exact or (settled and not target.conjugate):
+        if _holds(target, normal, marginal, drift) if target.conjugate else settled:
             break
-        precision = precision * math.exp(-2 * (normal.log_scale - log_scale)) + target.penalty.fixed
+        precision *= np.exp(-2 * (normal.log_scale - log_scale) * target.penalty.shrunk)
         log_sigma, log_scale = next_sigma, next_scale
         point, value, squares = _advance(target, point, value, step, precision, log_sigma)
     return Approximation(normal, marginal, squares)
+
+
+def _holds(target: Target, normal: Normal, marginal: Marginal | None, drift: float) -> bool:
+    """Only priors of their own make an exact decomposition depend on the scales that it used."""
+    if marginal is None or not (target.penalty.fixed + target.penalty.kink).any():
+        return marginal is not None
+    precision = prior_precision(target, normal.centre, normal.sd, normal.log_scale)
+    # So many rows too few or too many move sigma by a tenth of its sd.
+    close = abs(_misfit(target, normal, precision) - marginal.misfit) < 0.15 * math.sqrt(normal.n)
+    return close and drift < (0.01 if marginal.anchors is None else 0.3)
 
 
 def with_observed_information(target: Target, normal: Normal) -> Approximation | None:
@@ -74,20 +83,24 @@ def _tabulated(
     target: Target, squares: LeastSquares, precision: Array, log_sigma: float, log_scale: float
 ) -> tuple[Normal, Marginal]:
     normal = decomposed(target, squares, precision, log_sigma, log_scale)
-    normal = normal._replace(n=normal.n + fixed_misfit(target, normal))
-    return normal, Marginal.of(target.scales, normal)
+    misfit, anchors = _misfit(target, normal, precision), None
+    normal = normal._replace(n=normal.n + misfit)
+    if (places := target.anchored).size:
+        loc, kink = target.penalty.loc[places], target.penalty.kink[places]
+        anchors = Anchors(places, loc, kink, precision[places], log_sigma)
+    return normal, Marginal.of(target.scales, normal, anchors, misfit)
 
 
-def fixed_misfit(target: Target, normal: Normal) -> float:
-    """The mean of Q = sum(fixed (b - loc)^2), or 0 if sigma is known.
+def _misfit(target: Target, normal: Normal, precision: Array) -> float:
+    """The mean of Q = sum(precision (b - loc)^2) over priors of their own; 0 if sigma is known.
 
     Where log(sigma) grows by d, a `Normal` has exp(-Q exp(-2 d) / 2) for the prior's exp(-Q / 2).
     To first order the truth is exp(-Q d) times that, which is what Q more rows would bring.
     """
-    penalty = target.penalty
-    if not (target.scales.free_sigma and penalty.fixed.any()):
+    own = precision * ~target.penalty.shrunk
+    if not (target.scales.free_sigma and own.any()):
         return 0.0
-    return float(penalty.fixed @ ((normal.centre - penalty.loc) ** 2 + normal.sd**2))
+    return float(own @ ((normal.centre - target.penalty.loc) ** 2 + normal.sd**2))
 
 
 class _Stride:
@@ -136,6 +149,10 @@ def _start(target: Target, given: tuple[Array, float] | None) -> tuple[Array, fl
         point = np.linalg.lstsq(squares.root, squares.target, rcond=1e-4)[0]
         misfit = squares.residual + np.square(squares.target - squares.root @ point).sum()
         sigma = max(math.sqrt(misfit / problem.n), FINEST_SIGMA * problem.unit)
+    elif target.anchored.size and target.squares is not None and problem.n > target.size + 2:
+        # Priors of their own are decomposed at this sigma, so a good one saves a second round.
+        sigma = math.sqrt(target.squares.residual / (problem.n - target.size))
+        sigma = sigma if sigma > 1e-6 * problem.unit else problem.unit
     log_sigma = math.log(sigma if scales.free_sigma else target.known_sigma)
     if not scales.learned:
         return point, log_sigma, float(implied_scale(scales, log_sigma)[0])
@@ -152,15 +169,22 @@ def _expand(target: Target, point: Array, log_sigma: float) -> tuple[float, Leas
 def prior_precision(target: Target, mean: Array, sd: Array | None, log_scale: float) -> Array:
     """That of the normal prior which pulls as hard as the real one, on average over the draws.
 
-    For normal draws, the mean of sign(b - loc) is erf((mean - loc) / (sqrt(2) sd)).
+    For normal draws, the mean of sign(b - loc) is erf((mean - loc) / (sqrt(2) sd)). In a group, the
+    mean of b / |b| is about the mean of b over the root of the mean of |b|^2.
     """
     penalty, rate = target.penalty, rate_at(target.scales, log_scale)[0]
-    kink = rate * penalty.l1
-    if sd is None or target.mixture is not None:
-        return rate * penalty.l2 + kink**2 / 2
+    kink, smooth = rate * penalty.l1 + penalty.kink, rate * penalty.l2 + penalty.fixed
+    grouped = target.grouped and target.mixture is None
+    sizes = penalty.members[penalty.group] if grouped else 1
+    usual = kink**2 / (sizes + 1)  # one over the prior's variance
+    if sd is None:
+        return smooth + usual
     sd = np.maximum(sd, 1e-100)
     distance = np.maximum(np.abs(mean - penalty.loc), 1e-3 * sd)
-    return rate * penalty.l2 + kink * erf(distance / (math.sqrt(2) * sd)) / distance
+    pull = kink * erf(distance / (math.sqrt(2) * sd)) / distance
+    if grouped:
+        pull = np.where(sizes > 1, kink / np.sqrt(penalty.group_sums(distance**2 + sd**2)), pull)
+    return smooth + (pull if target.mixture is None else np.where(penalty.shrunk, usual, pull))
 
 
 def _advance(

@@ -1,8 +1,8 @@
 """The prior of the two scales, in logs: sigma, and the scale of the slopes' prior.
 
 A penalty's rate t and its scale are tied by scale^-2 = (t l1)^2 / 2 + t l2, so the scale is the sd
-of a Gaussian or Laplace prior, and near that of an elastic net. Each function here works on arrays
-in Python and on numbers in a kernel.
+of a Gaussian or Laplace prior, and near that of an elastic net; under a grouped prior, for a term
+with one column. Each function here works on arrays in Python and on numbers in a kernel.
 """
 
 import math
@@ -15,6 +15,10 @@ from numba.extending import overload
 from bayesreg.arrays import Array, shared
 from bayesreg.priors import ScalePrior
 from bayesreg.priors.scales import folded_log_density
+
+# The trapezoid rule, in sds from a peak. The nodes spread out, to follow an exponential tail.
+_EVEN = np.arange(-24, 14) * 0.35 / 3
+NODES, NODE_WEIGHTS = 3 * np.sinh(_EVEN), 0.35 * np.cosh(_EVEN)
 
 
 class Folded(NamedTuple):
@@ -39,8 +43,9 @@ class Scales(NamedTuple):
         If it is not learned, t = rate / sigma ** sigma_power.
     l1, l2
         The weights of |b| and b^2 / 2.
-    counts, kinks
-        For each penalty factor, how many slopes have it, and their l1 / sqrt(2 l2) if both count.
+    counts, sizes, kinks
+        For each penalty factor and size of group, how many groups there are, that size, and their
+        l1 / sqrt(2 l2) if both count.
     """
 
     free_sigma: bool
@@ -53,6 +58,7 @@ class Scales(NamedTuple):
     l1: float
     l2: float
     counts: Array
+    sizes: Array
     kinks: Array
 
 
@@ -109,15 +115,40 @@ def log_normaliser(scales: Scales, rate: Any) -> tuple[Any, Any]:
     """The log of the constant that makes the penalty a density, and its derivative in log(t).
 
     The integral of exp(-t (l1 |b| + l2 b^2 / 2)) is proportional to 1 / t if l2 = 0, and otherwise,
-    by completing the square, to erfcx(l1 sqrt(t / 2 l2)) / sqrt(t).
+    by completing the square, to erfcx(l1 sqrt(t / 2 l2)) / sqrt(t). For a group of d slopes, the
+    powers of t are d times as large, and `_radial_integral` replaces erfcx.
     """
     value, slope, power = 0 * rate, 0 * rate, 0.5 if scales.l2 > 0 else 1.0
     for k in range(scales.counts.size):
-        value = value + scales.counts[k] * power * np.log(rate)
-        slope = slope + scales.counts[k] * power
-        if scales.kinks[k] > 0:
+        value = value + scales.counts[k] * scales.sizes[k] * power * np.log(rate)
+        slope = slope + scales.counts[k] * scales.sizes[k] * power
+        if scales.kinks[k] > 0 and scales.sizes[k] > 1:
+            cut = scales.kinks[k] * np.sqrt(2 * rate)
+            log_integral, mean_length = _radial_integral(cut, scales.sizes[k])
+            value = value - scales.counts[k] * log_integral
+            slope = slope + scales.counts[k] * cut * mean_length / 2
+        elif scales.kinks[k] > 0:
             x = scales.kinks[k] * np.sqrt(rate)
             tail = erfcx(x)
             value = value - scales.counts[k] * np.log(tail)
             slope = slope - scales.counts[k] * x * (x - 1 / (math.sqrt(math.pi) * tail))
     return value, slope
+
+
+@shared
+def radial_peak(cut: Any, size: Any) -> tuple[Any, Any]:
+    """Where r^size exp(-cut r - r^2 / 2) is highest, and the sd of log(r) that its bend implies."""
+    peak = 2 * size / (cut + (cut**2 + 4 * size) ** 0.5)
+    return peak, (size + peak**2) ** -0.5
+
+
+@shared
+def _radial_integral(cut: Any, size: float) -> tuple[Any, Any]:
+    """The log of the integral of r^(size - 1) exp(-cut r - r^2 / 2) over r > 0, and r's mean."""
+    (peak, sd), mass, moment = radial_peak(cut, size), 0 * cut, 0 * cut
+    top = cut * peak + peak**2 / 2
+    for i in range(NODES.size):
+        length = peak * np.exp(sd * NODES[i])
+        height = NODE_WEIGHTS[i] * np.exp(size * sd * NODES[i] + top - length * (cut + length / 2))
+        mass, moment = mass + height, moment + height * length
+    return np.log(mass * sd) + size * np.log(peak) - top, moment / mass

@@ -8,13 +8,14 @@ posterior itself, and the accept step only removes the error of tabulating the s
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.special import softmax
 
 from bayesreg.arrays import Array
 from bayesreg.machine import in_threads
-from bayesreg.sample.approximation import Approximation, fixed_misfit
+from bayesreg.sample.approximation import Approximation
 from bayesreg.sample.engine import Engine, Output, Progress
 from bayesreg.sample.target import States, Target
 
@@ -25,7 +26,8 @@ PILOT = 200
 PROBE_DISTANCE = 4.0  # in posterior standard deviations
 # How far a probe's log weight may exceed the usual one, if HMC can take over and if not.
 MOST_TAIL_EXCESS, LAST_RESORT_EXCESS = 1.0, 3.0
-MOST_FIXED_MISFIT = 0.05  # for each row; with more, sigma's tabulated marginal is not exact enough
+# For each row, with `Anchors` and without. With more, the scales' marginal is not exact enough.
+MOST_MISFIT, MOST_UNMENDED_MISFIT = 0.25, 0.05
 
 
 class Independence(Engine):
@@ -102,8 +104,12 @@ def _accept(weights: Array, chains: int, rng: np.random.Generator) -> tuple[Arra
 
 def is_exact(target: Target, approximation: Approximation) -> bool:
     """Whether the approximation is the posterior, but for errors that need no heavier tails."""
-    misfit = fixed_misfit(target, approximation.normal)
-    return target.conjugate and misfit < MOST_FIXED_MISFIT * target.problem.n
+    marginal, kinked = approximation.marginal, target.penalty.kink.any()
+    if marginal is None or not target.conjugate:
+        return False
+    if marginal.anchors is None:
+        return not kinked and marginal.misfit < MOST_UNMENDED_MISFIT * target.problem.n
+    return not (kinked or target.scales.learned) or marginal.misfit < MOST_MISFIT * target.problem.n
 
 
 def normal_proposer(
@@ -113,9 +119,20 @@ def normal_proposer(
     normal, marginal, _ = approximation
     assert marginal is not None
     exact, freedom = is_exact(target, approximation), 5.0 * target.size + 10
+    anchors = marginal.anchors
+    tables = [] if anchors is None else anchors.variance_tables(normal)
 
-    def place(z: Array, log_sigma: Array, log_scale: Array, density: Array) -> tuple[States, Array]:
-        coef, volume = normal.coefficients(z, log_sigma, log_scale)
+    def place(
+        uniform: Callable, z: Array, log_sigma: Array, log_scale: Array, density: Array
+    ) -> tuple[States, Array]:
+        if anchors is None:
+            coef, volume = normal.coefficients(z, log_sigma, log_scale)
+        else:
+            precision, mixed, gain = anchors.draw_precision(tables, uniform((len(tables), len(z))))
+            coef, volume = anchors.corrected(normal, z, log_sigma, log_scale, precision)
+            # The state includes those variances, so their normal density replaces the Laplace one.
+            gap = np.abs(coef[:, anchors.places] - anchors.loc)
+            volume += gain + np.einsum("ij,ij->i", gap, anchors.kink - mixed * gap / 2)
         squares, draws = np.einsum("ij,ij->i", z, z), States(coef, log_sigma, log_scale)
         fall = squares if exact else (freedom + target.size) * np.log1p(squares / freedom)
         return draws, target.log_prior(draws) + volume + fall / 2 - density
@@ -125,7 +142,7 @@ def normal_proposer(
         z = normal.noise(rng, count)
         if not exact:
             z *= np.sqrt(freedom / rng.chisquare(freedom, (count, 1)))
-        return place(z, *marginal.draw(rng, count, heavy=not exact))
+        return place(rng.random, z, *marginal.draw(rng, count, heavy=not exact))
 
     def propose(rng: np.random.Generator, count: int) -> tuple[States, Array]:
         if count * target.size < 100_000:
@@ -135,7 +152,8 @@ def normal_proposer(
         draws, bases = zip(*parts, strict=True)
         return States.joined(list(draws)), np.concatenate(bases)
 
-    return propose, None if exact else place(*probe_points(approximation))
+    medians = partial(np.full, fill_value=0.5)
+    return propose, None if exact else place(medians, *probe_points(approximation))
 
 
 def probe_points(approximation: Approximation) -> tuple[Array, Array, Array, Array]:

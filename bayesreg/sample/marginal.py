@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from bayesreg.arrays import Array
+from bayesreg.sample.anchors import Anchors
 from bayesreg.sample.hyperprior import Scales, implied_scale, log_hyperprior
 from bayesreg.sample.normal import Normal
 
@@ -21,25 +22,31 @@ ScalesWithDensity = tuple[Array, Array, Array]  # log_sigma, log_scale and their
 class Marginal:
     """The line runs along log(scale / sigma) if the slopes' scale is learned, else log(sigma).
 
-    Where both are unknown, sigma^2 is nearly inverse chi-squared at each place on it.
+    Where both are unknown, sigma^2 is nearly inverse chi-squared at each place on it. `misfit` is
+    the number of rows that the normal counts beyond the data's, for its `anchors`.
     """
 
     scales: Scales
     normal: Normal
     edges: Array
     probabilities: Array
+    anchors: Anchors | None
+    misfit: float
 
     @classmethod
-    def of(cls, scales: Scales, normal: Normal) -> Self:
+    def of(cls, scales: Scales, normal: Normal, anchors: Anchors | None, misfit: float) -> Self:
         if not (scales.free_sigma or scales.learned):
-            return cls(scales, normal, normal.log_sigma + np.arange(2), np.ones(1))
+            return cls(scales, normal, normal.log_sigma + np.arange(2), np.ones(1), anchors, misfit)
         start = normal.log_scale - normal.log_sigma if scales.learned else normal.log_sigma
         low, high = start - 30, start + 30
         sharpest = normal.misfit.size if scales.learned else normal.n
+        tilt = anchors.log_tilt(normal) if anchors is not None and scales.free_sigma else None
         while True:
             grid = np.linspace(low, high, POINTS)
             logs = _along(scales, normal, grid)
             density = normal.log_marginal(*logs) + log_hyperprior(scales, *logs)[0]
+            if tilt is not None:
+                density += tilt(*logs) + misfit * logs[0]
             # A narrow peak between two points can be higher than either by this much.
             hidden = min(sharpest * (grid[1] - grid[0]) ** 2, 1000)
             inside = np.flatnonzero(density >= density.max() - DEPTH - hidden)
@@ -49,7 +56,7 @@ class Marginal:
             low, high = grid[first], grid[last]
         edges = np.linspace(grid[first], grid[last], CELLS + 1)
         heights = np.exp(np.interp((edges[1:] + edges[:-1]) / 2, grid, density - density.max()))
-        return cls(scales, normal, edges, heights / heights.sum())
+        return cls(scales, normal, edges, heights / heights.sum(), anchors, misfit)
 
     def middle(self) -> tuple[float, float]:
         """log_sigma and log_scale at the median."""
@@ -78,7 +85,7 @@ class Marginal:
         log_sigma, log_scale = _along(self.scales, self.normal, place)
         density, shift = self._power(heavy) * np.log(self.probabilities[cells]), 0.0
         if self.scales.free_sigma and self.scales.learned:
-            freedom = (0.8 if heavy else 1.0) * _freedom(self.normal)
+            freedom = (0.8 if heavy else 1.0) * max(_freedom(self.normal) - self.misfit, 1)
             ratio = precision(freedom)
             shift = np.log(ratio) / 2
             density += freedom / 2 * (np.log(ratio) - ratio + 1)

@@ -6,7 +6,7 @@ precision by a factor a, and the slopes' scale changes the prior's by c, then al
     precision = a * data + c * prior,    mean = pull * (a - c) / precision,
 
 with data + prior = 1 and the mean measured from `centre`. Priors that are complete in themselves
-count as rows of data, although sigma does not really change their precision.
+count as rows of data, although sigma does not really change their precision; `Anchors` mends that.
 """
 
 import math
@@ -80,8 +80,14 @@ class Normal(NamedTuple):
 
     def coefficients(self, z: Array, log_sigma: Array, log_scale: Array) -> tuple[Array, Array]:
         """The coefficients at standardised coordinates z, and the log of that map's Jacobian."""
-        (mean, sd), r = self.moments(log_sigma, log_scale), len(self.basis)
-        q = mean + sd * z
+        if (log_sigma == log_sigma[:1]).all() and (log_scale == log_scale[:1]).all():
+            log_sigma = log_sigma[:1]  # known scales need their moments only once
+        mean, sd = self.moments(log_sigma, log_scale[: len(log_sigma)])
+        return self.located(mean + sd * z, sd, log_scale)
+
+    def located(self, q: Array, sd: Array, log_scale: Array) -> tuple[Array, Array]:
+        """The same, from q and its sd."""
+        r = len(self.basis)
         coef = self.centre + q[:, :r] @ self.basis
         if self.rest.size:
             coef += q[:, r:] * self.rest
@@ -142,13 +148,13 @@ class Normal(NamedTuple):
 def decomposed(
     target: Target, squares: LeastSquares, precision: Array, log_sigma: float, log_scale: float
 ) -> Normal:
-    """From one SVD, for a normal prior with this precision on each shrunk coefficient.
+    """From one SVD, for a normal prior with this precision on each coefficient.
 
     In units of their prior sds, the shrunk slopes have the precision I + V diag(values^2) V'.
     """
     penalty, size, sigma = target.penalty, target.size, math.exp(log_sigma)
-    shrunk, anchored = penalty.shrunk, np.flatnonzero(penalty.fixed)
-    anchors = (anchored[:, None] == np.arange(size)) * np.sqrt(penalty.fixed)
+    shrunk, anchored = penalty.shrunk, np.flatnonzero(penalty.fixed + penalty.kink)
+    anchors = (anchored[:, None] == np.arange(size)) * np.sqrt(precision)
     root = np.vstack([squares.root / sigma, anchors])
     y = np.r_[(squares.target - squares.root @ penalty.loc) / sigma, np.zeros(anchored.size)]
 
@@ -199,8 +205,9 @@ def uncorrelated(
     score, curvature = mean_derivatives(target, points, math.exp(log_sigma))
     curvature = curvature.reshape(rows.outputs, rows.outputs, -1)
     weights = np.einsum("kki->ki", curvature) * rows.weights
-    data = _column_squares(rows.Z, weights).ravel() + penalty.fixed
-    total, held = data + precision, precision + penalty.fixed
+    held, precision = precision, precision * penalty.shrunk
+    data = _column_squares(rows.Z, weights).ravel() + held * ~penalty.shrunk
+    total = data + precision
 
     def bend(direction: Array) -> Array:
         change = rows.eta(direction) - rows.offset

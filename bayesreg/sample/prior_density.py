@@ -10,7 +10,8 @@ from bayesreg.arrays import Array
 from bayesreg.machine import require_memory
 from bayesreg.problem import Problem
 from bayesreg.problem.coordinates import prior_coordinates
-from bayesreg.sample.target import Target
+from bayesreg.sample.approximation import prior_precision
+from bayesreg.sample.target import States, Target
 
 
 def log_prior(problem: Problem, draws: Mapping[str, Array]) -> Array:
@@ -19,29 +20,26 @@ def log_prior(problem: Problem, draws: Mapping[str, Array]) -> Array:
     Where the slopes' scale is learned, the top level is its prior, not that of the slopes.
     """
     target = Target(prior_coordinates(problem))
-    states, learned = (
-        target.states(_coefficients(target, draws["coef"]), draws),
-        target.scales.learned,
-    )
+    states, learned = target.states(draws["coef"], draws), target.scales.learned
+    states = states._replace(coef=_coefficients(target, states))
     # The engines' density is that of log(sigma) and of the log of a learned scale.
     jacobian = states.log_sigma + learned * states.log_scale
     return target.log_prior(states, slopes=not learned) - jacobian
 
 
-def _coefficients(target: Target, original: Array) -> Array:
+def _coefficients(target: Target, given: States) -> Array:
     """Of all the engines' coefficients that give these original ones, the likeliest a priori."""
-    scaling, penalty = target.problem.scaling, target.problem.penalty
+    scaling, penalty, original = target.problem.scaling, target.problem.penalty, given.coef
     coef = replace(scaling, basis=None).to_standard(original)
     coef = target.problem.family.identified(coef.reshape(*original.shape[:2], scaling.outputs, -1))
     if scaling.basis is not None:
         require_memory(40.0 * scaling.width**2, "Prior sensitivity", "Use fewer terms.")
         basis, first = scipy.sparse.coo_array(scaling.basis).toarray(), slice(scaling.width)
         # The shortest solution, in units of the prior's sds and measured from its centre.
-        precision, loc = (
-            (penalty.l2 + penalty.fixed / target.scales.rate)[first],
-            penalty.loc[first],
-        )
-        sds = precision.clip(1e-8, 1e8) ** -0.5
+        precision = prior_precision(target, penalty.loc, None, float(np.median(given.log_scale)))
+        usual = np.median(precision[penalty.shrunk]) if penalty.shrunk.any() else 1.0
+        sds = np.where(penalty.flat, 0, precision / usual)[first].clip(1e-8, 1e8) ** -0.5
+        loc = penalty.loc[first]
         coef = loc + (coef - basis @ loc) @ np.linalg.pinv(basis * sds).T * sds
     coef = coef.reshape(*original.shape[:2], -1)
     # A first class that is anchored for the sampler is no part of the prior.

@@ -1,6 +1,7 @@
 """The same posterior as a PyMC model."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import scipy.sparse
 
 from bayesreg.families import Parameters
 from bayesreg.priors import ScalePrior
+from bayesreg.sample.hyperprior import NODE_WEIGHTS, NODES, radial_peak
 from bayesreg.sample.target import Target
 
 
@@ -55,6 +57,9 @@ def _coefficients(target: Target, sigma: Any) -> Any:
     if held.any():
         values = pm.Normal("anchored", penalty.loc[held], tau=penalty.fixed[held])
         coef = pt.set_subtensor(coef[np.flatnonzero(held)], values)
+    if (kinked := penalty.kink > 0).any():
+        values = pm.Laplace("laplace_terms", penalty.loc[kinked], 1 / penalty.kink[kinked])
+        coef = pt.set_subtensor(coef[np.flatnonzero(kinked)], values)
     if penalty.shrunk.any():
         slopes = _mixture(target, sigma) if target.mixture else _penalised(target, sigma)
         places = np.flatnonzero(penalty.shrunk)
@@ -70,7 +75,10 @@ def _learned_scale(name: str, target: Target, sigma: Any) -> Any:
 def _mixture(target: Target, sigma: Any) -> Any:
     assert target.mixture is not None
     local, size = target.mixture.local_scale, target.relative_sd.size
-    scale = _learned_scale("tau", target, sigma) * _folded("local_scale", local, np.ones(size))
+    groups = np.cumsum(target.penalty.members[target.penalty.shrunk] > 0) - 1
+    tau = _learned_scale("tau", target, sigma)
+    scale = _folded("local_scale", local, np.ones(groups[-1] + 1))
+    scale = tau * (scale[groups] if target.grouped else scale)
     if math.isfinite(target.slab):
         scale = scale / pt.sqrt(1 + (scale / target.slab) ** 2)
     return target.relative_sd * scale * pm.Normal("scaled_slopes", shape=size)
@@ -79,14 +87,15 @@ def _mixture(target: Target, sigma: Any) -> Any:
 def _penalised(target: Target, sigma: Any) -> Any:
     scales, penalty = target.scales, target.penalty
     l1, l2 = penalty.l1[penalty.shrunk], penalty.l2[penalty.shrunk]
+    slopes = partial(_groups, penalty.members[penalty.shrunk]) if target.grouped else _slopes
     if not scales.learned:
-        return _slopes("slopes", scales.rate / sigma**scales.sigma_power, l1, l2)
+        return slopes("slopes", scales.rate / sigma**scales.sigma_power, l1, l2)
     taken = "scale" in target.problem.family.named(1.0)
     scale = _learned_scale("slope_scale" if taken else "scale", target, sigma)
     rate = 2 / scale**2 / (scales.l2 + pt.sqrt(scales.l2**2 + 2 * (scales.l1 / scale) ** 2))
     pm.Deterministic("lam", rate * sigma**2 / target.problem.n)
     # In units of their scale, the slopes form no funnel with it.
-    return scale * _slopes("scaled_slopes", rate * scale, l1, l2 * scale if l2.any() else None)
+    return scale * slopes("scaled_slopes", rate * scale, l1, l2 * scale if l2.any() else None)
 
 
 def _slopes(name: str, rate: Any, l1: Any, l2: Any) -> Any:
@@ -98,6 +107,27 @@ def _slopes(name: str, rate: Any, l1: Any, l2: Any) -> Any:
         x = l1 * pt.sqrt(rate / (2 * l2))
         mean_weight = math.sqrt(math.pi) * x * pt.erfcx(x)
         pm.Potential("ridge_part", -(rate * l2 * slopes**2 / 2 + pt.log(mean_weight)).sum())
+    return slopes
+
+
+def _groups(members: Any, name: str, rate: Any, l1: Any, l2: Any) -> Any:
+    """As `_slopes`, with each group's length for |b|, and normalised as `log_normaliser` is."""
+    firsts = np.flatnonzero(members)
+    sizes, kink = members[firsts].astype(float), rate * l1[firsts]
+    # A length has no gradient at zero, so the slopes start elsewhere.
+    slopes = pm.Flat(name, shape=members.size, initval=np.full(members.size, 0.01))
+    squares = pt.inc_subtensor(pt.zeros(firsts.size)[np.cumsum(members > 0) - 1], slopes**2)
+    if l2 is None or (isinstance(l2, np.ndarray) and not l2.any()):
+        rest = sizes * pt.log(kink)
+    else:
+        smooth = pt.as_tensor(rate * l2[firsts])
+        cut = kink / pt.sqrt(smooth)
+        peak, sd = radial_peak(cut, sizes)
+        lengths = peak * pt.exp(sd * NODES[:, None])
+        heights = pt.log(NODE_WEIGHTS[:, None] * sd) + sizes * pt.log(lengths)
+        integral = pt.logsumexp(heights - lengths * (cut + lengths / 2), axis=0)
+        rest = (sizes * pt.log(smooth) - smooth * squares) / 2 - integral
+    pm.Potential("group_prior", (rest - kink * pt.sqrt(squares)).sum())
     return slopes
 
 

@@ -21,11 +21,12 @@ def stretched(target: Target, draws: States) -> States:
     """The weighted likelihood's (chain, draw) draws, with the sandwich's spread."""
     problem, (coef, log_sigma, log_scale) = target.problem, draws.pooled()
     mean, some = coef.mean(axis=0), slice(None, None, math.ceil(len(log_sigma) / MOST_POINTS))
-    if target.mixture is None:
-        precision = prior_precision(target, mean, coef.std(axis=0), float(np.median(log_scale)))
-    else:
-        precision = target.penalty.shrunk / np.square(coef).mean(axis=0)
-    prior = np.diag(precision + target.penalty.fixed)
+    precision = prior_precision(target, mean, coef.std(axis=0), float(np.median(log_scale)))
+    if target.mixture is not None:
+        penalty = target.penalty
+        squares = penalty.group_sums(np.square(coef).mean(axis=0)) / penalty.members[penalty.group]
+        precision = np.where(penalty.shrunk, 1 / squares, precision)
+    prior = np.diag(precision)
     # Residuals at the mean alone would be too small, and zero for a row that has its own slope.
     scores = score_covariance(problem, coef[some], np.exp(log_sigma[some]))
     root = triangle(problem.curvature(mean, math.exp(log_sigma.mean())).information + prior)

@@ -6,7 +6,7 @@ No other file of the samplers asks what kind of family it has.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +33,8 @@ SIGNAL_TO_NOISE = HalfCauchy(1.0)
 SIGNAL_ON_LINK_SCALE = HalfNormal(5.0)
 
 LARGEST_DECOMPOSITION = 2000  # rows or columns, whichever are fewer
+CACHED_CELLS, BATCHES_FOR_A_THREAD = 64_000, 16  # a batch of predictors stays in the core's cache
+MOST_ANCHORS = 20  # the work for each draw grows with their cube
 FINEST_SIGMA = 1e-9  # as a share of sd(y); it keeps the posterior of an exact fit proper
 
 
@@ -152,7 +154,22 @@ class Target:
     @cached_property
     def relative_sd(self) -> Array:
         """Each shrunk slope's prior scale, as a multiple of the common one."""
-        return self.problem.relative_scales
+        scales, penalty = self.problem.relative_scales, self.penalty
+        if self.mixture is not None or not self.grouped:
+            return scales
+        return scales * np.sqrt(penalty.members[penalty.group][penalty.shrunk])
+
+    @cached_property
+    def grouped(self) -> bool:
+        """Whether the prior ties any slopes together. A ridge penalty never does."""
+        return self.penalty.grouped and bool(self.penalty.l1.any())
+
+    @cached_property
+    def anchored(self) -> Array:
+        """The coefficients whose own prior a `Normal` gets wrong, if they are few."""
+        penalty = self.penalty
+        places = np.flatnonzero(penalty.kink + penalty.fixed * self.scales.free_sigma)
+        return places if places.size <= MOST_ANCHORS else places[:0]
 
     @cached_property
     def scale_prior(self) -> tuple[ScalePrior, bool]:
@@ -165,7 +182,8 @@ class Target:
             scale = signal.scale / (typical * math.sqrt(slopes))
             return replace(signal, scale=scale), noise
         information = problem.n * family.null_information(problem.moments[1].mean)
-        spread, relative = prior.global_scale(slopes, information)
+        terms = np.count_nonzero(self.penalty.members[self.penalty.shrunk])
+        spread, relative = prior.global_scale(math.ceil(terms / family.outputs), information)
         return (
             (replace(spread, scale=spread.scale / typical), noise) if relative else (spread, False)
         )
@@ -208,7 +226,9 @@ class Target:
             rate = prior.scale**-prior.scale_power if prior.scale else problem.n * prior.lam
             sigma_power = 0.0 if prior.scale else 2.0
         kinks = penalty.l1[shrunk] / np.sqrt(2 * penalty.l2[shrunk]) if l2 else penalty.l2[shrunk]
-        kinks, counts = np.unique(kinks.astype(np.float32), return_counts=True)
+        # As complex numbers, pairs of a kink and a size are quick to count.
+        pairs = kinks.astype(np.float32) + 1j * penalty.members[shrunk]
+        pairs, counts = np.unique(pairs[pairs.imag > 0], return_counts=True)
         return Scales(
             free_sigma=problem.fits_sigma,
             sigma_prior=Folded.of(problem.sigma),
@@ -220,12 +240,13 @@ class Target:
             l1=float(l1),
             l2=float(l2),
             counts=counts.astype(float),
-            kinks=kinks.astype(float),
+            sizes=pairs.imag.astype(float),
+            kinks=pairs.real.astype(float),
         )
 
     @property
     def conjugate(self) -> bool:
-        """Whether the coefficients are normal, given the two scales."""
+        """Whether the coefficients are normal, given the scales and Laplace terms' variances."""
         return self.squares is not None and not self.penalty.l1.any()
 
     def completed(self, coef: Array, log_sigma: Any = None, log_scale: Any = None) -> States:
@@ -250,11 +271,19 @@ class Target:
         if self.row_count > 5000:
             return self.problem.log_likelihood(coef, np.exp(log_sigma))
         # Few rows make a single block, so it is the vectors that are shared among the threads.
-        score = partial(log_likelihoods, self.family, self.rows)
-        parts = [slice(start, start + 500) for start in range(0, len(coef), 500)]
-        return np.concatenate(
-            list(in_threads(lambda k: score(coef[k], np.exp(log_sigma[k])), parts))
-        )
+        family, rows, sigma = self.family, self.rows, np.exp(log_sigma)
+        batch = max(CACHED_CELLS // (len(rows.y) * rows.outputs), 64)
+
+        def score(starts: range) -> Array:
+            parts = (slice(start, start + batch) for start in starts)
+            return np.concatenate([log_likelihoods(family, rows, coef[k], sigma[k]) for k in parts])
+
+        starts = range(0, len(coef), batch)
+        if len(starts) <= BATCHES_FOR_A_THREAD:
+            return score(starts)
+        firsts = range(0, len(starts), BATCHES_FOR_A_THREAD)
+        shares = (starts[first : first + BATCHES_FOR_A_THREAD] for first in firsts)
+        return np.concatenate(list(in_threads(score, shares)))
 
     def log_prior(self, draws: States, slopes: bool = True) -> Array:
         """Under a penalty prior, less its constants; without `slopes`, of all else."""
@@ -264,10 +293,16 @@ class Target:
             log_hyperprior(self.scales, draws.log_sigma, draws.log_scale)[0]
             - squared @ penalty.fixed / 2
         )
+        if penalty.kink.any():
+            value -= np.abs(gap) @ penalty.kink
         if not slopes:
             return value
         rate = rate_at(self.scales, draws.log_scale)[0]
-        size = squared @ penalty.l2 / 2 + (np.abs(gap) @ penalty.l1 if self.scales.l1 else 0)
+        size = squared @ penalty.l2 / 2
+        if self.grouped:
+            size += np.sqrt(penalty.group_sums(squared)) @ (penalty.l1 * (penalty.members > 0))
+        elif self.scales.l1:
+            size += np.abs(gap) @ penalty.l1
         return value + log_normaliser(self.scales, rate)[0] - rate * size
 
     def reported(self, draws: States) -> dict[str, Array]:

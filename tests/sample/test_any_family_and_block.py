@@ -1,6 +1,6 @@
-"""An extra parameter that is not additive noise, and normal priors on single slopes."""
+"""An extra parameter that is not additive noise, and priors on single slopes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -10,8 +10,6 @@ import bayesreg as br
 from bayesreg.families.family import Extra, Family
 from bayesreg.families.responses import Positive
 from bayesreg.families.scalar_math import exp, log
-from bayesreg.problem import Problem
-from bayesreg.problem.blocks import CoefficientBlock
 from bayesreg.sample.fit_posterior import fit_posterior
 from bayesreg.sample.prior_density import log_prior
 from bayesreg.sample.prior_draws import draw_prior
@@ -109,41 +107,43 @@ def test_the_pymc_model_has_the_parameter_under_its_name():
 
 
 def with_own_prior(prior, own):
-    """A problem without an intercept whose first slope has a normal prior of its `own`."""
-
-    class WithOwnPrior(Problem):
-        @property
-        def blocks(self):
-            others = replace(super().blocks[-1], columns=np.array([1]))
-            return [CoefficientBlock(np.array([0]), own), others]
-
+    """A problem without an intercept whose first slope has a prior of its `own`."""
     y = X @ [0.8, 0.2] + 0.6 * NOISE
     table = {"y": y, "a": X[:, 0], "b": X[:, 1]}
-    plain = br.Model("y ~ 0 + a + b", table, prior=prior, sigma=br.HalfNormal(1)).problem
-    return WithOwnPrior(plain.design, plain.settings), y
+    settings = {"prior": prior, "sigma": br.HalfNormal(1), "priors": {"a": own}}
+    return br.Model("y ~ 0 + a + b", table, **settings).problem, y
+
+
+def law(own):
+    return (stats.norm if isinstance(own, br.Gaussian) else stats.laplace)(own.loc, own.scale)
+
+
+OWN = [br.Gaussian(loc=0.5, scale=0.5), br.Gaussian(loc=0.2, scale=0.1)]
+OWN += [br.Laplace(loc=0.5, scale=0.1)]
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("own", [br.Gaussian(loc=0.5, scale=0.5), br.Gaussian(loc=0.2, scale=0.1)])
+@pytest.mark.parametrize("own", OWN, ids=repr)
 def test_a_slope_with_its_own_prior_matches_integration(case, own):
     prior, engine = case.split()
     problem, y = with_own_prior(PRIORS[prior][0], own)
     draws = draws_by(engine, problem)
-    expected = moments(X, y, stats.norm(own.loc, own.scale).pdf, PRIORS[prior][1])
+    expected = moments(X, y, law(own).pdf, PRIORS[prior][1])
     assert_moments(np.dstack([draws["coef"], np.log(draws["sigma"])]), *expected)
 
 
-def test_a_prior_that_the_data_contradict_is_not_taken_for_conjugate():
-    own = br.Gaussian(loc=-0.6, scale=0.13)
+@pytest.mark.parametrize("kind", [br.Gaussian, br.Laplace])
+def test_a_prior_that_the_data_contradict_matches_integration(kind):
+    own = kind(loc=-0.6, scale=0.13 if kind is br.Gaussian else 0.05)
     problem, y = with_own_prior(PRIORS["gaussian"][0], own)
     post = fit_posterior(problem, seed=1)
-    assert post.engine != "independent draws"
-    expected = moments(X, y, stats.norm(own.loc, own.scale).pdf, PRIORS["gaussian"][1])
+    expected = moments(X, y, law(own).pdf, PRIORS["gaussian"][1])
     assert_moments(np.dstack([post.draws["coef"], np.log(post.draws["sigma"])]), *expected)
 
 
 @pytest.mark.parametrize("prior", [br.Laplace(), br.Horseshoe(scale=0.3)], ids=repr)
-def test_prior_draws_of_a_slope_follow_its_own_prior(prior):
-    problem, _ = with_own_prior(prior, br.Gaussian(loc=2, scale=0.3))
+@pytest.mark.parametrize("own", OWN[1:], ids=repr)
+def test_prior_draws_of_a_slope_follow_its_own_prior(prior, own):
+    problem, _ = with_own_prior(prior, own)
     drawn = draw_prior(problem, 2000, np.random.default_rng(0))[0]["coef"][0, :, 0]
-    assert stats.kstest(drawn, stats.norm(2, 0.3).cdf).pvalue > 1e-3
+    assert stats.kstest(drawn, law(own).cdf).pvalue > 1e-3

@@ -30,6 +30,9 @@ QUICK = [
     "poisson gaussian hmc",
     "robust laplace-lam auto",
     "multinomial laplace hmc",
+    "linear gaussian+laplace auto-wide",
+    "linear elastic+groups hmc",
+    "linear horseshoe+groups auto-wide",
 ]
 
 

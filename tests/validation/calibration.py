@@ -1,4 +1,4 @@
-"""Simulation-based calibration: `python -m tests.validation.calibration [REPLICATES]`.
+"""Simulation-based calibration: `python -m tests.validation.calibration [REPLICATES [WORDS]]`.
 
 Parameters are drawn from the prior, as the manual states it, and data from them. If a sampler is
 right, the true value's rank among its draws is uniform, for each parameter, for the
@@ -7,9 +7,14 @@ rank pools the evidence of a wrong spread.
 
 Every entry of `bayesreg.families.FAMILIES` takes part, except one-against-all, whose likelihood
 cannot generate data. A family without an entry in `OUTCOMES` simulates its own.
+
+A prior's name may end in a variant: "+normal" and "+laplace" give the first slope such a prior of
+its own, and "+groups" ties slopes into terms. Only pairings with all the WORDS are run. A number
+among them is the size of a seeded sample of those.
 """
 
 import sys
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -20,6 +25,7 @@ from scipy.special import expit, ndtri
 import bayesreg as br
 from bayesreg import families
 from bayesreg.families import Parameters
+from bayesreg.problem.coordinates import prior_coordinates
 from bayesreg.sample.approximation import approximate
 from bayesreg.sample.hmc.lockstep_hmc import LockstepHMC
 from bayesreg.sample.independence import Independence
@@ -39,6 +45,8 @@ PRIORS = (
     *("gaussian-scale", "gaussian-lam", "gaussian", "laplace-scale", "laplace-lam", "laplace"),
     *("elastic-lam", "elastic", "horseshoe", "horseshoe-plain"),
 )
+VARIANTS = ("", "+normal", "+laplace", "+groups")
+OWN = {"normal": br.Gaussian(loc=0.4, scale=0.2), "laplace": br.Laplace(loc=0.4, scale=0.15)}
 # Rows and columns. "auto" takes what `sample()` would, "hmc" and "surrogate" force an engine.
 ROUTES = {"auto": (150, 3), "auto-wide": (9, 12), "hmc": (20, 3), "surrogate": (300, 2)}
 LEVEL = 1e-4
@@ -53,24 +61,37 @@ class Pairing(NamedTuple):
 
 
 def pairings():
-    for family, prior, route in product(FAMILIES, PRIORS, ROUTES):
+    for family, prior, variant, route in product(FAMILIES, PRIORS, VARIANTS, ROUTES):
+        if variant == "+groups" and "gaussian" in prior:
+            continue
+        if variant[1:] in OWN and family == "multinomial":
+            continue
         if route == "hmc" and "horseshoe" in prior:
             continue
         if route == "surrogate" and (family == "linear" or prior not in ("laplace", "horseshoe")):
             continue
         # Without a slab, counts overflow.
         if (family, prior) != ("poisson", "horseshoe-plain"):
-            yield Pairing(family, prior, route)
+            yield Pairing(family, prior + variant, route)
 
 
-def draw_slopes(rng, name, shape, n, sigma, noisy):
+def group_slopes(rng, l1, l2, size):
+    """From exp(-l1 |b| - l2 |b|^2 / 2), by inverting the distribution of |b| on a grid."""
+    lengths = np.linspace(0, (size + 30) / max(l1, 3 * np.sqrt(l2)), 20_001)[1:]
+    logs = (size - 1) * np.log(lengths) - l1 * lengths - l2 * lengths**2 / 2
+    mass, direction = np.exp(logs - logs.max()).cumsum(), rng.standard_normal(size)
+    return np.interp(rng.random() * mass[-1], mass, lengths) * direction / np.linalg.norm(direction)
+
+
+def draw_slopes(rng, name, shape, n, sigma, noisy, terms=None):
     """Slopes, and a function from the family's unit to the prior that they came from.
 
-    `noisy` says whether a learned scale is relative to sigma.
+    `noisy` says whether a learned scale is relative to sigma. `terms` numbers each slope's group.
     """
+    terms = np.arange(shape[1]) if terms is None else terms
     if "horseshoe" in name:
         slab = None if "plain" in name else 1.5
-        scale = 0.2 * abs(rng.standard_cauchy()) * np.abs(rng.standard_cauchy(shape))
+        scale = 0.2 * abs(rng.standard_cauchy()) * np.abs(rng.standard_cauchy(shape))[:, terms]
         slopes = rng.standard_normal(shape) / np.hypot(1 / scale, 1 / slab if slab else 0)
         return slopes, lambda _: br.Horseshoe(scale=0.2, slab=slab)
     kind, _, given = name.partition("-")
@@ -86,6 +107,10 @@ def draw_slopes(rng, name, shape, n, sigma, noisy):
         sizes = (stats.truncnorm.rvs(cut, np.inf, size=shape, random_state=rng) - cut) / np.sqrt(
             rate * l2
         )
+    for term in np.flatnonzero(np.bincount(terms) > 1):
+        size = np.sum(terms == term)
+        for row in sizes:
+            row[terms == term] = group_slopes(rng, rate * l1 * np.sqrt(size), rate * l2, size)
 
     def prior(unit):
         if kind != "elastic":
@@ -109,7 +134,17 @@ def simulate(rng, pairing):
     n = rows if trials is None else trials.sum()
     X -= np.average(X, axis=0, weights=trials)
     X /= np.sqrt(np.average(X**2, axis=0, weights=trials))
-    slopes, prior = draw_slopes(rng, pairing.prior, (family.outputs, columns), n, sigma, noisy)
+    common, _, variant = pairing.prior.partition("+")
+    terms = np.arange(columns - (variant in OWN))
+    if variant == "groups":  # of 2, 1, 4 and all other columns, each orthonormal
+        terms = np.searchsorted([2, 3, 7], terms, side="right")
+        for term in np.unique(terms):
+            own = X[:, terms == term]
+            products = np.average(own[:, :, None] * own[:, None], axis=0, weights=trials)
+            X[:, terms == term] = own @ np.linalg.inv(np.linalg.cholesky(products)).T
+    slopes, prior = draw_slopes(rng, common, (family.outputs, terms.size), n, sigma, noisy, terms)
+    if variant in OWN:
+        slopes = np.c_[getattr(rng, variant)(OWN[variant].loc, OWN[variant].scale), slopes]
     coef = np.c_[rng.standard_normal(family.outputs), slopes]
     at = Parameters(family.predictors(coef[:, :1] + slopes @ X.T), sigma, trials)
     y = OUTCOMES[name](rng, *at) if name in OUTCOMES else family.simulate(rng, at)
@@ -120,6 +155,10 @@ def simulate(rng, pairing):
         return None
     settings = {"sigma": br.HalfNormal(1)} if family.extras else {}
     prior = prior(family.unit(y.mean(), y.std()))
+    if variant == "groups":
+        prior, settings["terms"] = replace(prior, grouped=True), [f"t{term}" for term in terms]
+    elif variant:
+        settings["priors"] = {"x0": OWN[variant]}
     model = br.Model.from_arrays(
         X, y, name, prior, intercept=br.Gaussian(scale=1), trials=trials, **settings
     )
@@ -128,7 +167,7 @@ def simulate(rng, pairing):
 
 def native(problem, rng, route):
     """Nearly independent draws of the coefficients and sigma."""
-    target, quiet = Target(problem), lambda _: None
+    target, quiet = Target(prior_coordinates(problem)), lambda _: None
     if route == "hmc":
         engine = LockstepHMC(target, approximate(target), 16, rng, quiet)
     elif route == "surrogate":
@@ -185,9 +224,13 @@ def p_value(pairing, replicates, sampler=native, seed=0):
 
 if __name__ == "__main__":
     count, failed = int(sys.argv[1]) if sys.argv[1:] else 300, 0
-    for each in pairings():
-        if set(sys.argv[2:]) <= set(each):
-            p = p_value(each, count, seed=1)
-            failed += p < LEVEL
-            print(f"{' '.join(each[:3]):45} p = {p:.2g}{'  FAILED' * int(p < LEVEL)}", flush=True)
+    words = {word for word in sys.argv[2:] if not word.isdigit()}
+    chosen = [each for each in pairings() if words <= {*each, *each.prior.split("+")}]
+    for size in filter(str.isdigit, sys.argv[2:]):
+        order = np.random.default_rng(0).permutation(len(chosen))
+        chosen = [chosen[k] for k in order[: int(size)]]
+    for each in chosen:
+        p = p_value(each, count, seed=1)
+        failed += p < LEVEL
+        print(f"{' '.join(each[:3]):45} p = {p:.2g}{'  FAILED' * int(p < LEVEL)}", flush=True)
     sys.exit(f"{failed} pairings failed." if failed else 0)

@@ -43,6 +43,8 @@ STATS = np.dtype(
 )
 # Of each group: the log of the step size, its running mean, and the length of a trajectory.
 TUNING = np.dtype([(name, "f8") for name in ("log_step", "mean_log_step", "length")])
+# Of a group, or a Laplace term: it adds (rate * l1 + kink) times the length of gap[first:last].
+NORM = np.dtype([("first", "i8"), ("last", "i8"), ("l1", "f8"), ("kink", "f8")])
 # Of each chain's position.
 POINT = np.dtype(
     [
@@ -65,7 +67,9 @@ class Operands(NamedTuple):
     Attributes
     ----------
     sharpness
-        The inverse of each coefficient's sd, over the penalty's rate.
+        The inverse of each coefficient's sd, over the penalty's rate if that acts on it.
+    norms
+        `NORM` records, whose coefficients have no `l1` here.
     gap
         The normal's centre, less the prior's.
     basis, overlap, matrix
@@ -79,6 +83,7 @@ class Operands(NamedTuple):
     overlap: tuple[Array, Array]
     matrix: tuple[Array, Array]
     direct: bool
+    norms: Array
     rest: Array
     data: Array
     prior: Array
@@ -192,6 +197,14 @@ def _free_of_overlap(chart: Chart, at: Operands, vectors: Array) -> None:
 
 
 @step
+def _length(at: Operands, norm: Any, change: Array) -> float:
+    total = 0.0
+    for j in range(norm.first, norm.last):
+        total += np.float64(at.gap[j] + change[j]) ** 2
+    return math.sqrt(total)
+
+
+@step
 def _force(
     row_force: Any,
     chart: Chart,
@@ -230,6 +243,14 @@ def _force(
             side = at.l1[j] * (one if side > one else (-one if side < -one else side))
             by_coef[k, j] -= t * (side + at.l2[j] * gap) + at.fixed[j] * gap
             size += gap * (side + single(0.5) * at.l2[j] * gap)
+        for norm in at.norms:
+            length = _length(at, norm, change[k])
+            rounding = (rate if norm.kink else 1.0) / (at.sharpness[norm.first] * steepness)
+            inverse = 1 / max(length, rounding)
+            pull = single((rate * norm.l1 + norm.kink) * inverse)
+            for j in range(norm.first, norm.last):
+                by_coef[k, j] -= pull * (at.gap[j] + change[k, j])
+            size += single(norm.l1 * length * length * inverse)
         by_log_rate = log_normaliser(chart.scales, rate)[1] - rate * size
         points[k].penalty_by_scale = rate_slope * by_log_rate
     multiply(by_coef, at.basis[1], q)
@@ -278,6 +299,8 @@ def _density(likelihood: Any, chart: Chart, at: Operands, sparse: Any, position:
         for j in range(at.gap.size):
             gap = at.gap[j] + change[k, j]
             value -= rate * at.l1[j] * abs(gap) + (rate * at.l2[j] + at.fixed[j]) * gap * gap / 2
+        for norm in at.norms:
+            value -= (rate * norm.l1 + norm.kink) * _length(at, norm, change[k])
         for i in range(count):
             value += log(sd[k, i])
         for i in range(2):

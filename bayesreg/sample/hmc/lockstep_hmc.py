@@ -194,12 +194,24 @@ def _operands(target: Target, normal: Normal, rough: bool) -> Operands:
     if not rough:
         pairs = [(normal.basis, none), (none, none), (none, matrix.T)]
     vectors = [normal.rest, normal.data, normal.prior, normal.pull, normal.centre - penalty.loc]
-    sharpness = 1 / (normal.sd * rate_at(target.scales, normal.log_scale)[0])
-    vectors += (penalty.l1, penalty.l2, penalty.fixed, sharpness, eta, y, rows.weights)
+    rate, members = rate_at(target.scales, normal.log_scale)[0], penalty.members
+    sharpness = 1 / (normal.sd * np.where(penalty.kink > 0, 1, rate))
+    firsts = np.flatnonzero(penalty.kink + penalty.l1 * (members > 1))
+    norms = [(j, j + members[j], penalty.l1[j], penalty.kink[j]) for j in firsts]
+    vectors += (
+        penalty.l1 * (members == 1),
+        penalty.l2,
+        penalty.fixed,
+        sharpness,
+        eta,
+        y,
+        rows.weights,
+    )
     return Operands._make(
         [
             *((tiled(forth, dtype), tiled(back, dtype)) for forth, back in pairs),
             direct,
+            np.array(norms, leapfrog.NORM),
             *(np.array(vector, dtype, order="C") for vector in vectors),
             float(target.family.constant),
         ]

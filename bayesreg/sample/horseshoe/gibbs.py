@@ -46,7 +46,9 @@ class Gibbs(Chains):
             self.retune(self.draw(length, 1, progress, tune=True), progress)
 
     def _start(self, coef: Array, logs: Array) -> Chain:
-        scale = np.abs(coef) * self.target.penalty.l1 + math.exp(logs[TAU])
+        penalty = self.target.penalty
+        scale = np.abs(coef[penalty.group]) * penalty.l1 + math.exp(logs[TAU])
+        np.divide(1, penalty.kink, out=scale, where=penalty.kink > 0)
         return new_chain(coef.copy(), scale, logs, self.target.rows.eta(coef).shape)
 
     def retune(self, output: Output, progress: Progress) -> None:
@@ -58,13 +60,14 @@ class Gibbs(Chains):
         target, rows, penalty = self.target, self.target.rows, self.target.penalty
         root = np.array(expand(target, points, log_sigma)[1].root.T, order="C")
         lengths = np.sqrt(np.square(root).sum(axis=1) + 1e-200)
-        errors = np.where(penalty.shrunk, penalty.l1, 1) / lengths
-        pairs = _pairs(root * (penalty.shrunk / lengths)[:, None], points * lengths)
+        errors = np.where(penalty.shrunk, penalty.l1, 1) / lengths[penalty.group]
+        alone = penalty.shrunk & (penalty.members == 1)
+        pairs = _pairs(root * (alone / lengths)[:, None], points * lengths)
         y, weights, offset = (np.array(part, float) for part in (rows.y, rows.weights, rows.offset))
-        places = np.c_[np.divmod(np.arange(target.size), len(self.columns))]
+        places = np.c_[*np.divmod(np.arange(target.size), len(self.columns)), penalty.members]
         self.joint = Joint(
             *(self.columns, places, y, weights, offset, float(target.family.constant)),
-            *(root, errors, penalty.l1**2, penalty.fixed, penalty.loc, pairs),
+            *(root, errors, penalty.l1**2, penalty.fixed, penalty.kink, penalty.loc, pairs),
             *(target.normal_errors, float(target.slab), target.scales),
         )
 

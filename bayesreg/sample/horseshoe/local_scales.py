@@ -10,7 +10,7 @@ its Metropolis-Hastings ratio is
     L(b)  N(b;  0, v(s))  p(s / tau)      g(s') q(b' | s')
 
 where the way back uses the parabola at b'. `_offer` gives the factors with a prime, and `_odds` the
-others. If L is normal, the slopes cancel. A coefficient that is not shrunk keeps its v.
+others. If L is normal, the slopes cancel. A coefficient that is not shrunk by itself keeps its v.
 """
 
 import math
@@ -20,6 +20,7 @@ from bayesreg.arrays import Array, inline_step, step
 from bayesreg.sample.horseshoe.mixture_state import (
     CURVATURE,
     ETA,
+    MEMBERS,
     SCORE,
     SIGMA,
     TAU,
@@ -43,15 +44,20 @@ Pair = tuple[float, float]
 Offer = tuple[float, float, float, float, bool]
 
 
+@inline_step
+def _has_own_scale(at: Joint, j: int) -> bool:
+    return at.weight[j] > 0 and at.places[j, MEMBERS] == 1
+
+
 @step
-def _guess(at: Joint, j: int, pull: float, bend: float) -> Pair:
+def guess(at: Joint, j: int, pull: float, bend: float) -> Pair:
     """The scale at which the parabola puts a slope, and a rough chance that it is that large."""
     z2 = pull * pull / (bend + 1e-200)
     return math.sqrt(at.weight[j] * (1 + z2) / (bend + 1e-200)), 0.95 - 0.92 / (1 + z2 * z2 / 80)
 
 
 @step
-def _offer_density(scale: float, tau: float, guess: Pair) -> float:
+def offer_density(scale: float, tau: float, guess: Pair) -> float:
     """A mixture of two log-logistic laws, around the global scale and around the guess."""
     size, chance = guess
     return (1 - chance) * tau / (tau + scale) ** 2 + chance * size / (size + scale) ** 2
@@ -60,13 +66,13 @@ def _offer_density(scale: float, tau: float, guess: Pair) -> float:
 @inline_step
 def _offer(at: Joint, j: int, old: float, gap: float, tau: float, here: Pair, rng: Any) -> Offer:
     """A scale, a slope, their factor and log factor in the odds, and whether it was guessed."""
-    (slope, bend), shrunk = here, at.weight[j] > 0
+    (slope, bend), shrunk = here, _has_own_scale(at, j)
     pull = bend * gap + slope  # the parabola's slope where the prior has its centre
     new, odds, guessed = old, 1.0, shrunk and (at.normal_errors or rng.random() < GUESSED)
     if guessed:
-        (size, chance), share = _guess(at, j, pull, bend), rng.random()
+        (size, chance), share = guess(at, j, pull, bend), rng.random()
         new = (size if rng.random() < chance else tau) * share / (1 - share)
-        odds /= _offer_density(new, tau, (size, chance))
+        odds /= offer_density(new, tau, (size, chance))
     elif shrunk:
         new *= math.exp(2.5 * rng.standard_normal())
         odds *= new / old
@@ -93,10 +99,10 @@ def _odds(
     new, coef, odds, log_odds, guessed = offer
     (slope, bend), precision = there, prior_precision(at, j, old)
     pull, back = bend * coef + slope, bend + precision
-    if at.weight[j] > 0:
+    if _has_own_scale(at, j):
         odds *= local_density(new / tau) / (local_density(old / tau) * math.sqrt(precision))
     if guessed:
-        odds *= _offer_density(old, tau, _guess(at, j, pull, bend))
+        odds *= offer_density(old, tau, guess(at, j, pull, bend))
     log_odds += gain + (precision * gap**2 - back * (gap - pull / back) ** 2) / 2
     return odds * math.sqrt(back) * math.exp(log_odds)
 

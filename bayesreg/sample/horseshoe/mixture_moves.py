@@ -5,9 +5,9 @@ p the density of a local scale, and v(s) = 1 / `prior_precision`, the posterior 
 
     likelihood * hyperprior(sigma, tau) * product of N(b; 0, v(s)) p(s / tau) / tau,
 
-times the normal priors of the other coefficients. Each move is a Metropolis-Hastings step on it,
-most of them proposed from the likelihood's local parabola. In the linear family the parabola is the
-likelihood, so the coefficients are drawn exactly.
+times the priors of the other coefficients. A group has one s, and one factor p(s / tau) / tau. Each
+move is a Metropolis-Hastings step on it, most of them proposed from the likelihood's parabola. In
+the linear family the parabola is the likelihood, so the coefficients are drawn exactly.
 """
 
 import math
@@ -20,6 +20,7 @@ from bayesreg.sample.horseshoe.local_scales import move_with_block, sweep
 from bayesreg.sample.horseshoe.mixture_state import (
     BLOCK,
     ETA,
+    MEMBERS,
     SIGMA,
     TAU,
     Chain,
@@ -33,6 +34,7 @@ from bayesreg.sample.horseshoe.mixture_state import (
     prior_precision,
     shift,
 )
+from bayesreg.sample.horseshoe.shared_scales import move_shared_scales
 from bayesreg.sample.hyperprior import log_hyperprior
 from bayesreg.sample.target import States
 
@@ -114,7 +116,8 @@ def _move_global_scale(
                 odds = 1 / (growth * old * local_density(old / tau))
                 if height < 1:
                     new, odds = old * height ** (squeeze - 1), odds * squeeze
-                ratio += math.log(odds * new * local_density(new / (tau * growth)))
+                if at.places[j, MEMBERS]:  # a group's scale counts once
+                    ratio += math.log(odds * new * local_density(new / (tau * growth)))
             if height < 1:
                 coef[j] *= math.sqrt(prior_precision(at, j, old) / prior_precision(at, j, new))
                 shift(at, trial[ETA], j, coef[j] - chain.coef[j])
@@ -272,6 +275,7 @@ def iterate(
         value = measure(derivatives, at, fits[0], chain.logs[SIGMA])
         value, now = sweep(derivatives, local_density, at, chain, value, rng)
         fit, trial, gain = fits[now], fits[1 - now], tune / math.sqrt(iteration + 4)
+        value = move_shared_scales(derivatives, local_density, at, chain, fit, trial, value, rng)
         value = _swap(derivatives, at, chain, fit, trial, value, rng)
         for kind in range(len(REACHES)):
             value, taken = _move_global_scale(

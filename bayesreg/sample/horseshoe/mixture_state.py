@@ -12,7 +12,7 @@ LARGEST_BLOCK = 250
 
 # Positions in the small arrays below. More arrays would each cost time in every call of a step.
 ETA, SCORE, CURVATURE = range(3)  # in a fit, which is (3, outputs, rows)
-OUTPUT, COLUMN = range(2)  # in `places`
+OUTPUT, COLUMN, MEMBERS = range(3)  # in `places`
 SIGMA, TAU = range(2)  # in `logs`
 BLOCK = -1  # in `log_steps`
 
@@ -23,14 +23,15 @@ class Joint(NamedTuple):
     Attributes
     ----------
     columns : (width, rows)
-    places : (size, 2)
-        Each coefficient's output and column.
+    places : (size, 3)
+        Each coefficient's output, its column, and the size of the group that it leads, or 0.
     root : (size, any)
         root @ root' is the information about the coefficients at sigma = 1.
     errors : (size,)
-        Each coefficient's standard error at sigma = 1, were the others known.
-    weight, fixed, loc : (size,)
-        A shrunk slope has the precision weight * (scale^-2 + slab^-2), any other `fixed`.
+        Each coefficient's standard error at sigma = 1, were the others known. A group shares one.
+    weight, fixed, kink, loc : (size,)
+        A shrunk slope has the precision weight * (scale^-2 + slab^-2), one with a Laplace prior of
+        rate `kink` has scale^-2, and any other `fixed`.
     pairs : (any, 3)
         Two slopes that can replace each other, and the sign with which they do.
     """
@@ -45,6 +46,7 @@ class Joint(NamedTuple):
     errors: Array
     weight: Array
     fixed: Array
+    kink: Array
     loc: Array
     pairs: Array
     normal_errors: bool
@@ -58,7 +60,7 @@ class Chain(NamedTuple):
     Attributes
     ----------
     scale : (size,)
-        Each slope's global scale tau times its local one.
+        Each slope's global scale tau times its local one, which a group shares.
     logs, log_steps
         Of sigma and tau; of the step sizes of tau's three moves and of the block's.
     fits : (2, 3, outputs, rows)
@@ -93,7 +95,9 @@ def new_chain(coef: Array, scale: Array, logs: Array, eta_shape: tuple) -> Chain
 
 @step
 def prior_precision(at: Joint, j: int, scale: float) -> float:
-    return at.weight[j] * (1 / (scale * scale) + 1 / (at.slab * at.slab)) + at.fixed[j]
+    if at.weight[j] == 0:
+        return 1 / (scale * scale) if at.kink[j] > 0 else at.fixed[j]
+    return at.weight[j] * (1 / (scale * scale) + 1 / (at.slab * at.slab))
 
 
 @step
