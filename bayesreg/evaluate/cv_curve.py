@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from bayesreg.results.display import Displayed, Page
-from bayesreg.results.lambda_path import Path
+from bayesreg.results.lambda_path import Path, estimator_name
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -55,5 +55,5 @@ class CvCurve(Displayed):
         tables = {"": picked}
         if self.ratios is not None:
             tables["The best lambda for each l1_ratio"] = self.ratios
-        title = f"Cross-validation of the {self.path.prior.estimator}"
+        title = f"Cross-validation of the {estimator_name(self.path.prior)}"
         return Page(f"{title} over {len(by_lam)} lambdas", facts, tables, self.notes)

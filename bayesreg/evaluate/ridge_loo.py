@@ -20,7 +20,8 @@ ROWS_AT_ONCE = 5000
 
 def has_closed_form(problem: Problem, priors: list[Any], measure: Measure) -> bool:
     """Whether one fit gives all the leave-one-out residuals."""
-    ridge = [prior.l1_ratio for prior in priors] == [0] and not problem.penalty.fixed.any()
+    own = problem.penalty.fixed.any() or problem.penalty.kink.any() or problem.prior.grouped
+    ridge = [prior.l1_ratio for prior in priors] == [0] and not own
     linear = problem.sums_squares and measure.name in ("mse", "mae")
     return ridge and linear and not problem.design.learns_transforms
 

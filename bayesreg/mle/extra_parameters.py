@@ -34,8 +34,8 @@ def sigma_joins_mle(problem: Problem) -> bool:
 
 def sigma_joins_mode(problem: Problem) -> bool:
     """The same for the mode at a given lambda. A dispersion cancels from that objective, unless it
-    weighs the rows against a prior on the intercept."""
-    weighs = problem.settings.intercept.scale is not None
+    weighs the rows against a prior on the intercept or on a single term."""
+    weighs = problem.settings.intercept.scale is not None or bool(problem.settings.term_priors)
     return (weighs or problem.family.sigma_moves_mode) and problem.fits_sigma
 
 

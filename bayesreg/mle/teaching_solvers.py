@@ -44,6 +44,11 @@ def fit_ridge(
             f"solver={solver!r} needs a smooth objective, and the {problem.prior.estimator} has "
             "a kink at zero. Leave solver out."
         )
+    if penalty.kink.any():
+        raise InputError(
+            f"solver={solver!r} needs a smooth objective, and a Laplace prior in priors= has a "
+            "kink. Leave solver out."
+        )
     ridge = lam * penalty.l2 + penalty.fixed * sigma**2 / problem.n
     cost = objective(problem, sigma, ridge, penalty.loc)
     return descend(problem, cost, solver, learning_rate, max_iter)

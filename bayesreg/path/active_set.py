@@ -11,6 +11,7 @@ import numba
 import numpy as np
 
 from bayesreg.arrays import Array, step
+from bayesreg.path.solution import ROUNDING
 from bayesreg.problem import Penalty
 
 # Added to each pivot. Along a direction without curvature, the step is then long enough to drive
@@ -109,8 +110,8 @@ def _leave(active: Any, position: int) -> None:
 
 
 @step
-def descend(active: Any, coef: Array, share: float) -> None:
-    """Take a share of the Newton step. A coefficient that reaches zero leaves; the rest go on."""
+def descend(active: Any, coef: Array, loc: Array, share: float) -> None:
+    """Take a share of the Newton step. A member that reaches its kink leaves; others go on."""
     factor, move, members = active.factor, active.column, active.members
     while True:
         count = active.filled[0]
@@ -123,13 +124,14 @@ def descend(active: Any, coef: Array, share: float) -> None:
             for j in range(index(i + 1), index(count)):
                 total -= factor[index(i), j] * move[j]
             move[i] = total / factor[i, i]
-            if active.sign[members[i]] * (coef[members[i]] + reach * move[i]) < 0:
-                reach, blocked = -coef[members[i]] / move[i], i
+            gap = coef[members[i]] - loc[members[i]]
+            if active.sign[members[i]] * (gap + reach * move[i]) < 0:
+                reach, blocked = -gap / move[i], i
         for i in range(count):
             coef[members[i]] += reach * move[i]
         if blocked == count:
             return
-        coef[members[blocked]] = 0.0
+        coef[members[blocked]] = loc[members[blocked]]
         share *= 1 - reach
         _leave(active, blocked)
 
@@ -140,25 +142,30 @@ def measure(
 ) -> tuple[float, float]:
     """Fill in the signs and residuals of some coefficients, as if they were members.
 
-    `hold` multiplies the intercept's precision. Returns the worst violation of the optimality
-    conditions, and the strongest pull of the penalty, by which to judge it.
+    `hold` multiplies the complete priors. Returns the worst violation of the optimality
+    conditions, and the strongest pull by which to judge it: the common penalty's, if that pulls.
     """
-    worst = strongest = 0.0
+    worst = strongest = common = 0.0
     for j in ids:
-        pull = (lam * penalty.l2[j] + hold * penalty.fixed[j]) * (coef[j] - penalty.loc[j])
+        gap, precision = coef[j] - penalty.loc[j], hold * penalty.fixed[j]
+        pull = (lam * penalty.l2[j] + precision) * gap
+        bound = lam * penalty.l1[j] + hold * penalty.kink[j]
         if not active.inside[j]:
-            lean = coef[j] if coef[j] != 0 else gradient[j] - pull
-            active.sign[j] = 0.0 if lam * penalty.l1[j] == 0 else math.copysign(1.0, lean)
-        pull += lam * penalty.l1[j] * active.sign[j]
+            lean = gap if gap != 0 else gradient[j] - pull
+            active.sign[j] = 0.0 if bound == 0 else math.copysign(1.0, lean)
+        pull += bound * active.sign[j]
         active.residual[j] = residual = gradient[j] - pull
-        if active.inside[j] or coef[j] != 0 or residual * active.sign[j] >= 0:
-            worst = worst if worst > abs(residual) else abs(residual)
+        if active.inside[j] or gap != 0 or residual * active.sign[j] >= 0:
+            off = abs(residual) - ROUNDING * precision * abs(coef[j])
+            worst = worst if worst > off else off
             strongest = strongest if strongest > abs(pull) else abs(pull)
-    return worst, strongest
+        if penalty.l1[j] + penalty.l2[j] > 0:
+            common = max(common, min(abs(pull), abs(gradient[j])))
+    return worst, common if common else strongest
 
 
 @step
-def wants_in(active: Any, j: int, coef: Array, limit: float) -> bool:
-    """Whether a measured coefficient is outside, though it is not zero or should not be."""
+def wants_in(active: Any, j: int, coef: Array, loc: Array, limit: float) -> bool:
+    """Whether a measured coefficient is outside, though it is off its kink or should be."""
     excess = active.residual[j] * active.sign[j]
-    return not active.inside[j] and (coef[j] != 0 or active.sign[j] == 0 or excess > limit)
+    return not active.inside[j] and (coef[j] != loc[j] or active.sign[j] == 0 or excess > limit)

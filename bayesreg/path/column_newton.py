@@ -182,7 +182,8 @@ def _penalty(penalty: Penalty, ids: Array, coef: Array, lam: float, hold: float)
     total = 0.0
     for j in ids:
         ridge = lam * penalty.l2[j] + hold * penalty.fixed[j]
-        total += lam * penalty.l1[j] * abs(coef[j]) + ridge * (coef[j] - penalty.loc[j]) ** 2 / 2
+        gap = abs(coef[j] - penalty.loc[j])
+        total += gap * (lam * penalty.l1[j] + hold * penalty.kink[j] + ridge * gap / 2)
     return total
 
 
@@ -235,7 +236,7 @@ def _advance(
     bar = highest_accepted(penalty, state[VALUE])
     for j in candidates:
         work.before[j] = coef[j]
-    descend(active, coef, state[GAIN])
+    descend(active, coef, task.penalty.loc, state[GAIN])
     # Numba warns of a tuple of arguments that starts with a function.
     _, state[VALUE] = line_search(_attempt, work, compiled, task, ids, lam, bar)
     if task.moves_sigma:
@@ -285,7 +286,7 @@ def _solve(
                 # At a new lambda, only those enter whose gradient is heading past its bound.
                 turn = (gradient[j] - work.earlier[j]) * active.sign[j]
                 bar = max(limit, -ahead * turn) if ahead else np.inf
-            if wants_in(active, j, coef, bar):
+            if wants_in(active, j, coef, penalty.loc, bar):
                 if active.filled[0] == active.members.size:
                     return False
                 _admit(work, active, j, lam * penalty.l2[j] + hold * penalty.fixed[j])

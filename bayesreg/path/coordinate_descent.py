@@ -124,15 +124,17 @@ class _Descent:
         """Move some coefficients of one output to the minimum of their quadratic model."""
         places = np.sort(self.rank[ids - output * self.order.size])
         ids, columns = self.order[places] + output * self.order.size, self.columns.take(places)
-        l1, l2, loc, fixed = self._penalty(ids)
+        l1, l2, loc, fixed, kink, _ = self._penalty(ids)
         sums, bend = np.empty((2, ids.size))
-        model = Parabolas(sums, bend, lam * l1, lam * l2 + self.hold * fixed, loc)
+        model = Parabolas(
+            sums, bend, lam * l1 + self.hold * kink, lam * l2 + self.hold * fixed, loc
+        )
         coef, score = self.coef[ids], self.score[output].copy()
         curvature = np.maximum(self.curvature[output], 1e-12 * self.curvature[output].mean())
         given = columns, curvature, curvature.sum(), model
         weigh(*given)
         worst = sweep(*given, coef, score)
-        pull = (model.bound * (coef != 0) + model.ridge * np.abs(coef - loc)).max(initial=0)
+        pull = lam * (l1 * (coef != 0) + l2 * np.abs(coef - loc)).max(initial=0)
         goal = 0.8 * (self.accuracy.tolerance * pull + self.accuracy.floor)
         if not self.problem.sums_squares:  # a rough model deserves no exact solution
             goal = max(goal, 0.02 * worst)
@@ -161,7 +163,7 @@ def _extrapolated(
     def value(coef: Array, score: Array) -> float:
         ridge = model.ridge @ (coef - model.loc) ** 2
         change = (score - scores[-1]) / curvature @ (score + scores[-1])
-        return (change + ridge) / 2 + model.bound @ np.abs(coef)
+        return (change + ridge) / 2 + model.bound @ np.abs(coef - model.loc)
 
     last, mixed = (coefs[-1].copy(), scores[-1].copy()), (mix @ coefs[1:], mix @ scores[1:])
     return mixed if value(*mixed) < value(*last) else last

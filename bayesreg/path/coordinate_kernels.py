@@ -103,8 +103,8 @@ def sweep(
 ) -> float:
     """Minimise over each coefficient in turn. Returns the worst violation that it met.
 
-    With lean = gradient + bend * coef + ridge * loc, the minimum is at
-    sign(lean) * max(|lean| - bound, 0) / (bend + ridge).
+    With lean = gradient + bend * (coef - loc), the minimum is at
+    loc + sign(lean) * max(|lean| - bound, 0) / (bend + ridge).
     """
     values, rows, starts, centre = columns
     # The model's score is score + shift * curvature, and sums to `total`.
@@ -116,9 +116,9 @@ def sweep(
         gradient = (
             _dot(values, rows, start, stop, score) + shift * model.sums[j] - centre[j] * total
         )
-        lean = gradient + model.bend[j] * coef[j] + model.ridge[j] * model.loc[j]
+        lean = gradient + model.bend[j] * (coef[j] - model.loc[j])
         excess, stiffness = max(abs(lean) - model.bound[j], 0.0), model.bend[j] + model.ridge[j]
-        target = np.copysign(excess, lean) / stiffness if excess else 0.0
+        target = model.loc[j] + (np.copysign(excess, lean) / stiffness if excess else 0.0)
         move, coef[j] = target - coef[j], target
         if move == 0:
             continue

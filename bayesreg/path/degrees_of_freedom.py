@@ -23,7 +23,7 @@ def effective_size(
     """The degrees of freedom, intercept included, and a note if they are not exact."""
     problem = trainings.whole
     penalty, outputs = problem.penalty, problem.family.outputs
-    active = (coef != 0) | (lam * penalty.l1 == 0)
+    active = (coef != penalty.loc) | (lam * penalty.l1 + penalty.kink == 0)
     ridge = problem.n * lam / sigma**2 * penalty.l2 + penalty.fixed
     if not ridge[active].any():
         unseen = (outputs - problem.family.rank) * active.reshape(outputs, -1).all(axis=0).sum()

@@ -11,6 +11,7 @@ from bayesreg.families import Logistic, Multinomial, Poisson
 from bayesreg.path.fit_map import fit_map
 from bayesreg.path.fit_path import tunable_priors
 from bayesreg.problem import Problem
+from bayesreg.problem.grouped_terms import has_groups
 
 
 def equivalents(problem: Problem, lam: float) -> dict[str, Any]:
@@ -28,7 +29,8 @@ def equivalents(problem: Problem, lam: float) -> dict[str, Any]:
     if others:
         raise InputError("a lambda belongs to one l1_ratio. Give the model just that one.")
     problem = problem.with_prior(replace(prior, lam=positive("lam", lam)))
-    plain = not prior.loc and problem.settings.intercept.scale is None
+    own = problem.settings.intercept.scale is not None or problem.settings.term_priors
+    plain = not (prior.loc or own or has_groups(problem))
     return {
         "lam": float(lam),
         "scale": _scale(problem),

@@ -19,10 +19,12 @@ from bayesreg.path.fit_path import refuse_unsettled, require_mode, symmetrised
 from bayesreg.path.fold_problems import Trainings
 from bayesreg.path.joint_mode import joint_sigma, with_sigma
 from bayesreg.path.solution import EXACT_TOLERANCE
-from bayesreg.path.solve_paths import solve_paths
+from bayesreg.path.solve_paths import solve_groups, solve_paths
 from bayesreg.path.weak_mode import fit_weak_mode
 from bayesreg.priors import Weak
 from bayesreg.problem import Problem
+from bayesreg.problem.grouped_terms import has_groups, with_empty_cells
+from bayesreg.results.lambda_path import estimator_name
 from bayesreg.results.point_fit import PointFit
 
 MOST_CHECKED = 300  # columns; the search for dependent ones grows with their square
@@ -41,16 +43,23 @@ def fit_map(
             raise InputError("the mode under Weak() has its own solver. Leave solver out.")
         return fit_weak_mode(problem)
     require_mode(prior)
-    if prior.lam == 0 and not problem.penalty.fixed.any():
+    if prior.lam == 0 and problem.penalty.flat.all():
         return fit_mle(problem, solver=solver, learning_rate=learning_rate, max_iter=max_iter)
     check_solver(solver, learning_rate, max_iter)
     refuse_unsettled(problem, 1.0 if prior.lam is None else prior.lam)
+    problem = with_empty_cells(problem)
     trainings, lam = _with_lambda(problem)
     lams, fixed = np.array([lam]), trainings.whole
     sigma = known_sigma(fixed, 1.0)
     details: dict[str, Any] = {}
+    groups = None
+    if has_groups(problem) and solver != "auto":
+        raise InputError("a grouped prior has its own solver. Leave solver out.")
     if solver == "auto" or sigma_joins_mode(fixed):
-        [solution] = solve_paths(trainings, lams, EXACT_TOLERANCE)
+        if has_groups(problem):
+            [solution], groups = solve_groups(trainings, lams, EXACT_TOLERANCE)
+        else:
+            [solution] = solve_paths(trainings, lams, EXACT_TOLERANCE)
         coef, sigma = symmetrised(problem, solution, lams).last(problem.scaling)
     if solver != "auto":
         coef, details = fit_ridge(problem, lam, solver, learning_rate, max_iter, sigma)
@@ -59,10 +68,14 @@ def fit_map(
             "most rows fit exactly, so the likeliest sigma is zero. Give sigma= a value, or use "
             "the linear family."
         )
-    df, notes = effective_size(trainings, coef, lam, sigma)
-    notes += _ties(problem, trainings, coef)
+    if groups is None:
+        df, notes = effective_size(trainings, coef, lam, sigma)
+        notes += _ties(problem, trainings, coef)
+    else:
+        df, notes = groups.degrees_of_freedom(lam), ()
+    method = estimator_name(prior)
     return make_estimate(
-        problem, coef, method=prior.estimator, lam=lam, df=df, sigma=sigma, notes=notes, **details
+        problem, coef, method=method, lam=lam, df=df, sigma=sigma, notes=notes, **details
     )
 
 
@@ -73,7 +86,7 @@ def _ties(problem: Problem, trainings: Trainings, coef: Array) -> tuple[str, ...
         return ()
     if not coef[int(problem.scaling.intercept) :].any() or _plainly_independent(trainings):
         return ()
-    repeated = aliased(problem, np.ones(problem.size, bool))[:width]
+    repeated = aliased(problem, problem.penalty.fixed == 0)[:width]
     repeats = np.array(problem.labels)[:width][repeated]
     note = (
         f"Other columns add up to {listing(repeats)}, so the LASSO's choice among these dependent "

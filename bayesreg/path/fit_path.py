@@ -54,7 +54,8 @@ def tunable_priors(prior: Any) -> list[Any]:
 
 def unpenalised(problem: Problem, lam: float) -> Array:
     """Which coefficients no prior holds, at this lambda."""
-    return problem.penalty.flat if lam > 0 else problem.penalty.fixed == 0
+    penalty = problem.penalty
+    return penalty.flat if lam > 0 else penalty.flat | penalty.shrunk
 
 
 def refuse_unsettled(problem: Problem, lam: float) -> None:

@@ -17,6 +17,7 @@ from bayesreg.machine import free_memory, in_threads, require_memory
 from bayesreg.mle.extra_parameters import sigma_joins_mode
 from bayesreg.priors import Prior
 from bayesreg.problem import Problem, Scaling
+from bayesreg.problem.grouped_terms import with_empty_cells
 
 Result = TypeVar("Result")
 
@@ -98,7 +99,7 @@ class Trainings:
     @classmethod
     def alone(cls, problem: Problem) -> "Trainings":
         """Just the whole problem."""
-        rows = problem.design.rows
+        problem, rows = with_empty_cells(problem), problem.design.rows
         if not _sums_up(problem, 0):
             return cls([problem], rows)
         if rows.summary is not None and rows.summary.products is not None:
@@ -123,7 +124,7 @@ class Trainings:
         designs = [replace(problem.design, rows=Without(rows, fold)) for fold in range(count)]
         pairs = zip([*designs, problem.design], summaries, strict=True)
         problems = [Problem.summarised(design, problem.settings, each) for design, each in pairs]
-        return cls(problems, rows, summaries, held_out)
+        return cls(list(map(with_empty_cells, problems)), rows, summaries, held_out)
 
     @property
     def whole(self) -> Problem:
@@ -152,6 +153,9 @@ class Basis(NamedTuple):
 
     @classmethod
     def between(cls, fold: Scaling, whole: Scaling) -> "Basis":
+        if fold is whole:  # which may have a basis
+            same = np.arange(whole.width), np.ones(whole.width), np.zeros(whole.width)
+            return cls(*same, (whole.outputs, whole.width), 0.0)
         first, slopes = int(fold.intercept), np.flatnonzero(fold.used[whole.used])
         return cls(
             np.r_[np.arange(first), first + slopes],

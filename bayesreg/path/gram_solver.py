@@ -76,11 +76,11 @@ def _follow(
             # At a new lambda, the members move first: that settles most who seem to want in.
             bar = np.inf if attempt == 0 else limit
             for j in range(size):
-                if wants_in(active, j, coef, bar):
+                if wants_in(active, j, coef, penalty.loc, bar):
                     for i in range(active.filled[0]):
                         active.column[i] = gram[j, active.members[i]]
                     enter(active, j, gram[j, j] + lam * penalty.l2[j] + hold * penalty.fixed[j])
-            descend(active, coef, 1.0)
+            descend(active, coef, penalty.loc, 1.0)
         for i in range(size):
             path[k, i] = coef[i]
     return lams.size

@@ -8,9 +8,11 @@ import numpy as np
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError, number
 from bayesreg.path.fold_problems import Trainings
+from bayesreg.path.group_columns import GroupColumns
 from bayesreg.path.solution import EXACT_TOLERANCE
 from bayesreg.path.solve_paths import solve_paths
 from bayesreg.problem import Problem
+from bayesreg.problem.grouped_terms import has_groups
 from bayesreg.problem.likelihood import gradient
 from bayesreg.problem.views import narrowed
 
@@ -37,10 +39,17 @@ def default_grid(trainings: Trainings) -> Array:
         return np.ones(1)
     if not penalty.l1.any():
         return np.geomspace(*_ridge_range(problem), POINTS)
-    ratios = np.abs(_null_gradient(trainings))[penalty.shrunk] / penalty.l1[penalty.shrunk]
+    if has_groups(problem):
+        groups = GroupColumns.of(problem, trainings.summaries[-1] if trainings.summed_up else None)
+        gradients = _null_gradient(trainings).reshape(problem.family.outputs, -1) @ groups.basis
+        ratios = groups.lengths(gradients).max(axis=0)
+        l1 = groups.penalty.l1[groups.sizes.cumsum() - groups.sizes] / np.sqrt(groups.sizes)
+    else:
+        l1 = penalty.l1
+        ratios = np.abs(_null_gradient(trainings)) / np.where(l1, l1, np.inf)
+    ratios, l1 = ratios[l1 > 0], l1[l1 > 0]
     top = ratios.max() if ratios.max() > 1e-12 * problem.unit else problem.unit
     # Columns in different units, or with different factors, enter at different lambdas.
-    l1 = penalty.l1[penalty.shrunk]
     typical = min(l1[ratios.argmax()] / np.median(l1), 1.0)
     return top * np.geomspace(1, typical * (1e-2 if problem.n < 4 * columns else 1e-3), POINTS)
 

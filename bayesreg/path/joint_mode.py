@@ -14,10 +14,11 @@ from bayesreg.errors import InputError
 from bayesreg.mle.extra_parameters import NEIGHBOURS, sigma_derivatives
 from bayesreg.path.fold_problems import Trainings
 from bayesreg.path.solution import EXACT_TOLERANCE, Solution, penalty_value
-from bayesreg.path.solve_paths import solve_paths
+from bayesreg.path.solve_paths import solve_groups, solve_paths
 from bayesreg.priors import ScalePrior
 from bayesreg.priors.scales import folded_log_density
 from bayesreg.problem import Problem
+from bayesreg.problem.grouped_terms import has_groups
 
 STRIDE = math.log(1.5)
 
@@ -78,7 +79,11 @@ class _Curve:
         lam, trainings = problem.lam_for_scale(problem.prior.scale, sigma), self.trainings
         fixed = replace(trainings, problems=[with_sigma(problem, sigma)])
         after = self.latest and [self.latest[0]._replace(sigmas=np.array([sigma]))]
-        [solution] = solve_paths(fixed, np.array([lam]), EXACT_TOLERANCE, after)
+        groups = None
+        if has_groups(problem):
+            [solution], groups = solve_groups(fixed, np.array([lam]), EXACT_TOLERANCE)
+        else:
+            [solution] = solve_paths(fixed, np.array([lam]), EXACT_TOLERANCE, after)
         self.latest, coef = [solution], solution.last(problem.scaling).coef
         if trainings.summed_up:
             squares = n * solution.mean_square(trainings.summaries[0])[0] / sigma**2
@@ -87,9 +92,11 @@ class _Curve:
             coefs, sigmas = np.array([coef] * len(NEIGHBOURS)), sigma * np.array(NEIGHBOURS)
             narrower, height, wider = problem.log_likelihood(coefs, sigmas)
             score = sigma_derivatives(narrower, height, wider)[0]
-        height -= n / sigma**2 * penalty_value(penalty, coef, lam, sigma**2 / n)
+        hold = sigma**2 / n
+        height -= (groups.cost(lam) if groups else penalty_value(penalty, coef, lam, hold)) / hold
         density, slope = 0.0, 0.0
         if isinstance(prior := problem.sigma, ScalePrior):
             density, slope = folded_log_density(sigma / prior.scale, prior.heavy_tailed)
-        pull = lam * (penalty.l1 + penalty.l2 * np.abs(coef - penalty.loc)).max(initial=0)
+        ridge = (lam * penalty.l2 + hold * penalty.fixed) * np.abs(coef - penalty.loc)
+        pull = (lam * penalty.l1 + hold * penalty.kink + ridge).max(initial=0)
         return ProfilePoint(height + density, score + slope, pull)

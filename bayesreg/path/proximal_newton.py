@@ -192,13 +192,13 @@ def _measure(
     values, score, curvature = derive(family, rows.y, weights, eta, sigmas, moves_sigma)
     gradients = (score.reshape(-1, len(folds)) @ rows.Z).reshape(coefs.shape)
     hessians = [
-        _hessian(family, replace(rows, weights=weights[i]), coefs[i], sigmas[i], curvature[i])
+        hessian_of(family, replace(rows, weights=weights[i]), coefs[i], sigmas[i], curvature[i])
         for i in wanted
     ]
     return values, gradients, np.array(hessians)
 
 
-def _hessian(family: Family, rows: StandardRows, coef: Array, sigma: float, own: Array) -> Array:
+def hessian_of(family: Family, rows: StandardRows, coef: Array, sigma: float, own: Array) -> Array:
     """The compiled loop gives each output's `own` curvature, and the family that between them."""
     blocks = np.empty((rows.outputs, rows.Z.shape[1]) * 2)
     information = cache(lambda: row_derivatives(family, rows, coef, sigma)[1])

@@ -21,6 +21,7 @@ PATH_TOLERANCE = 1e-6
 EXACT_TOLERANCE = 1e-10  # for a single fit
 LARGE_TOLERANCE, MANY_VALUES = 8e-4, 500_000
 MOST_STEPS = 2000  # for one lambda
+ROUNDING = 1e-15  # of a coefficient, which a very narrow prior turns into a large pull
 
 
 class Accuracy(NamedTuple):
@@ -132,20 +133,24 @@ def sigma_settled(sigma: float, step: float, accuracy: Accuracy) -> bool:
 
 
 def penalty_value(penalty: Penalty, coef: Array, lam: float, hold: float) -> float:
-    """The penalty at lambda; `hold`, which is sigma^2 / n, multiplies the intercept's precision."""
-    ridge = lam * penalty.l2 + hold * penalty.fixed
-    return float(lam * penalty.l1 @ np.abs(coef) + ridge @ (coef - penalty.loc) ** 2 / 2)
+    """The penalty at lambda; `hold`, which is sigma^2 / n, multiplies the complete priors."""
+    ridge, gap = lam * penalty.l2 + hold * penalty.fixed, coef - penalty.loc
+    return float((lam * penalty.l1 + hold * penalty.kink) @ np.abs(gap) + ridge @ gap**2 / 2)
 
 
 def optimality(
     penalty: Penalty, coef: Array, gradient: Array, lam: float, hold: float, accuracy: Accuracy
 ) -> tuple[float, float]:
     """The worst violation of the optimality conditions, and the most that is allowed."""
-    smooth = (lam * penalty.l2 + hold * penalty.fixed) * (coef - penalty.loc)
-    bound, lean = lam * penalty.l1, gradient - smooth
-    pull = smooth + np.where(coef != 0, np.copysign(bound, coef), np.clip(lean, -bound, bound))
-    limit = accuracy.tolerance * np.abs(pull).max(initial=0) + accuracy.floor
-    return np.abs(gradient - pull).max(initial=0), limit
+    gap, precision = coef - penalty.loc, hold * penalty.fixed
+    smooth = (lam * penalty.l2 + precision) * gap
+    bound, lean = lam * penalty.l1 + hold * penalty.kink, gradient - smooth
+    pull = smooth + np.where(gap != 0, np.copysign(bound, gap), np.clip(lean, -bound, bound))
+    # A single term's prior may pull much harder than lambda, and must not loosen the limit.
+    sizes = np.abs(pull)
+    strongest = (sizes * penalty.shrunk).max(initial=0) or sizes.max(initial=0)
+    off = np.abs(gradient - pull) - ROUNDING * precision * np.abs(coef)
+    return off.max(initial=0), accuracy.tolerance * strongest + accuracy.floor
 
 
 def not_converged(lam: float) -> InputError:

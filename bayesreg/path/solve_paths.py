@@ -4,7 +4,7 @@ import time
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -18,6 +18,7 @@ from bayesreg.mle.newton import null_start
 from bayesreg.path.coordinate_descent import solve_by_coordinates
 from bayesreg.path.fold_problems import Trainings
 from bayesreg.path.gram_solver import Quadratic, ridge_path
+from bayesreg.path.group_path import GroupPath, shared_rows
 from bayesreg.path.proximal_newton import solve_by_passes
 from bayesreg.path.screening import MOST_ACTIVE, Screened, SharedRows
 from bayesreg.path.solution import (
@@ -28,8 +29,10 @@ from bayesreg.path.solution import (
     Start,
     score_per_unit,
 )
-from bayesreg.priors import Gaussian
+from bayesreg.priors import Gaussian, Laplace
 from bayesreg.problem import Problem
+from bayesreg.problem.grouped_terms import has_groups
+from bayesreg.problem.views import on_rows
 
 Result = TypeVar("Result")
 
@@ -45,6 +48,8 @@ def solve_paths(
 ) -> list[Solution]:
     """Each problem's solutions at falling lambdas. `after` gives paths to set out from."""
     problems, whole = trainings.problems, trainings.whole
+    if has_groups(whole):
+        return solve_groups(trainings, lams, tolerance)[0]
     if after is None:
         starts = _null_starts(trainings)
     else:
@@ -71,6 +76,29 @@ def solve_paths(
     )
     wanted = np.searchsorted(-grid, -lams)
     return solutions if len(grid) == len(lams) else [each.take(wanted) for each in solutions]
+
+
+def solve_groups(
+    trainings: Trainings, lams: Array, tolerance: float
+) -> tuple[list[Solution], GroupPath]:
+    """The same under a grouped prior, with the whole problem's solver as it ends."""
+    grid, shared = _with_steps(trainings.whole, lams, True), shared_rows(trainings)
+    last: list[GroupPath] = []
+
+    def solve(fold: int, start: Start) -> Solving:
+        if not has_groups(problem := trainings.problems[fold]):  # none varies in this fold
+            rows = problem.design.rows.collect()
+            alone = Trainings.alone(on_rows(problem, rows))
+            return solve_paths(alone, lams, tolerance)[0]
+        solver = GroupPath(trainings, fold, shared, tolerance, start)
+        if problem is trainings.whole:
+            last.append(solver)
+        return (yield from solver.solve(grid)).take(np.searchsorted(-grid, -lams))
+
+    solvers = [solve(*each) for each in enumerate(_null_starts(trainings))]
+    if trainings.summed_up and trainings.whole.size <= 100:  # threads would wait for each other
+        return [_finish([solver])[0] for solver in solvers], last[0]
+    return _finish(solvers), last[0]
 
 
 def _null_starts(trainings: Trainings) -> list[Start]:
@@ -111,7 +139,7 @@ def _from_summary(
     joined, hold = problem.scaling.gram(summary), start.sigma**2 / problem.n
     gram, linear = joined[:-1, :-1].copy(), joined[-1, :-1]
     sigmas = np.full(len(lams), start.sigma)
-    if not problem.penalty.l1.any():
+    if not (problem.penalty.l1.any() or problem.penalty.kink.any()):
         coefs = ridge_path(gram, linear, problem.penalty, lams, hold)
         return Solution(problem.scaling, coefs, sigmas)
     model, parts = Quadratic(gram, problem.penalty), []
@@ -160,8 +188,17 @@ def _in_row_space(problem: Problem, lams: Array, tolerance: float) -> Solving:
     offset = centre if block.offset is None else centre + block.offset
     square = replace(block, X=np.c_[free, vectors * lengths], offset=offset, fold=None)
     factors = 1.0 * (np.arange(square.X.shape[1]) >= free.shape[1])
+    fixed, kink = (part[first : scaling.width][l2 == 0] for part in (penalty.fixed, penalty.kink))
+    own: list[Any] = [(int(j), Gaussian(scale=fixed[j] ** -0.5)) for j in np.flatnonzero(fixed)]
+    own += [(int(j), Laplace(scale=1 / kink[j])) for j in np.flatnonzero(kink)]
     settings = replace(
-        problem.settings, prior=Gaussian(), standardize=False, penalty_factors=factors
+        problem.settings,
+        prior=Gaussian(),
+        standardize=False,
+        penalty_factors=factors,
+        term_priors=tuple(own),
+        focus=(),
+        confounders=(),
     )
     [small] = solve_paths(
         Trainings.alone(Problem(replace(problem.design, rows=square), settings)), lams, tolerance

@@ -5,47 +5,91 @@ The norm of the new slopes is then the sd of the term's contribution, under any 
 """
 
 from collections import defaultdict
+from dataclasses import replace
+from functools import cache, reduce
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
 from bayesreg.errors import InputError
 from bayesreg.machine import require_memory
+from bayesreg.problem.centred_sparse import CentredSparse
 from bayesreg.problem.problem import Problem
 from bayesreg.problem.weak_prior import Piece, WeakRoot, dense
 
 
-def orthonormal_terms(problem: Problem, sds: Array) -> list[Piece]:
-    """A piece for each shrunk term with several columns, and for each interaction."""
-    encoder, settings, used = problem.design.encoder, problem.settings, problem.scaling.used
-    factors = np.ones(used.size) if settings.penalty_factors is None else settings.penalty_factors
-    terms = {
+def column_sds(problem: Problem) -> Array:
+    """The sd of each column of the design, or a size in its place where it does not vary."""
+    x = problem.moments[0]
+    return np.where(x.constant, np.where(x.mean, np.abs(x.mean), 1.0), x.sd)
+
+
+def has_groups(problem: Problem) -> bool:
+    """Whether the penalty acts on other columns than the standardised ones."""
+    return bool(problem.prior.grouped and any(problem.mix) and _terms(problem))
+
+
+def with_empty_cells(problem: Problem) -> Problem:
+    """The problem with a slope for each cell of a grouped interaction, even one without rows."""
+    if not (problem.prior.grouped and problem.design.encoder.contains):
+        return problem
+    scaling, x = problem.scaling, problem.moments[0]
+    used, centre = scaling.used.copy(), x.mean.copy()
+    for at in _terms(problem).values():
+        used[at] |= x.constant[at]
+    centre[scaling.used] = scaling.centre
+    scale = column_sds(problem)[used]
+    return problem.rescaled(replace(scaling, used=used, centre=centre[used], scale=scale))
+
+
+def _terms(problem: Problem) -> dict[str, Array]:
+    """The shrunk terms with several columns, and the interactions, unless they are left out."""
+    encoder, factors = problem.design.encoder, problem.settings.penalty_factors
+    present = problem.scaling.used & ~problem.moments[0].constant
+    shrunk = set(np.flatnonzero(present if factors is None else present * factors).tolist())
+    contains = encoder.contains
+    return {
         term: np.array(at)
         for term, at in encoder.terms.items()
-        if (len(at) > 1 or encoder.contains.get(term)) and factors[list(at)].any()
+        if (len(at) > 1 or contains.get(term)) and not shrunk.isdisjoint(at)
     }
+
+
+def orthonormal_terms(problem: Problem, sds: Array, products: Array | None = None) -> list[Piece]:
+    """A piece for each shrunk term with several columns, and for each interaction.
+
+    The centred cross `products` of the columns, if they are known, may save a pass.
+    """
+    terms, factors, used = _terms(problem), problem.settings.penalty_factors, problem.scaling.used
     for term, at in terms.items():
-        if np.ptp(factors[at]):
+        if factors is not None and np.ptp(factors[at]):
             raise InputError(
                 f"under a grouped prior, all columns of {term!r} need the same penalty factor. "
                 "Name the whole term in penalty_factors=, priors= or focus=."
             )
     if not terms:
         return []
-    require_memory(24.0 * sum(at.size**2 for at in terms.values()), "Grouping", "Use fewer levels.")
-    if settings.standardize:
-        spans = _whitened(problem, _spans(problem, terms, sds))
+    if (size := 24.0 * sum(at.size**2 for at in terms.values())) > 1e7:
+        require_memory(size, "Grouping", "Use fewer levels.")
+    nested = bool(problem.design.encoder.contains) and problem.settings.standardize
+    if problem.settings.standardize:
+        # An interaction is a small difference of large columns, which the products would blur.
+        known = None if nested or not problem.scaling.intercept else products
+        spans = _whitened(problem, _spans(problem, terms, sds), known)
     else:
         spans = [(at[used[at]], np.eye(used[at].sum())) for at in terms.values()]
+    none = np.full(max(root.shape[1] for _, root in spans), -1)
     return [
         Piece(
             rows,
             root,
-            np.full(root.shape[1], -1),
-            factors[at[0]],
+            none[: root.shape[1]],
+            1.0 if factors is None else factors[at[0]],
             together=True,
-            own=np.isin(rows, at).sum(),
+            own=at.size if nested else rows.size,
         )
         for at, (rows, root) in zip(terms.values(), spans, strict=True)
     ]
@@ -55,7 +99,9 @@ def _spans(problem: Problem, terms: dict[str, Array], sds: Array) -> list[tuple[
     """For each term some slopes, its own first, and columns that span what it adds."""
     if not problem.design.encoder.contains:
         varying = ~problem.moments[0].constant
-        return [(at[varying[at]], np.diag(1 / sds[at[varying[at]]])) for at in terms.values()]
+        eye, inverse = cache(np.eye), 1 / sds
+        own = (at[varying[at]] for at in terms.values())
+        return [(at, eye(at.size) * inverse[at]) for at in own]
     owners = {j: term for term, at in terms.items() for j in at.tolist()}
     found = defaultdict(list)
     root = WeakRoot(problem, sds)
@@ -70,17 +116,46 @@ def _spans(problem: Problem, terms: dict[str, Array], sds: Array) -> list[tuple[
     return spans
 
 
-def _whitened(problem: Problem, spans: list[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
-    means = problem.moments[0].mean * problem.scaling.intercept
+def _whitened(
+    problem: Problem, spans: list[tuple[Array, Array]], products: Array | None
+) -> list[tuple[Array, Array]]:
+    """Terms of one shape are stacked, and treated at once."""
+    means, alike = problem.moments[0].mean * problem.scaling.intercept, defaultdict(list)
+    for k, (_, root) in enumerate(spans):
+        alike[root.shape].append(k)
+    stacks = [[np.array([spans[k][part] for k in ks]) for part in (0, 1)] for ks in alike.values()]
 
     def grams(block: Block) -> list[Array]:
-        weights = np.sqrt(block.exposure / problem.n)[:, None]
-        values = (weights * (dense(block.X[:, rows]) - means[rows]) @ root for rows, root in spans)
-        return [each.T @ each for each in values]
+        if scipy.sparse.issparse(block.X):
+            X = scipy.sparse.csc_array(block.X)
+            return [
+                np.array(
+                    [_sparse_gram(X, block.exposure, means, *x) for x in zip(*stack, strict=True)]
+                )
+                for stack in stacks
+            ]
+        centred = np.subtract(block.X.T, means[:, None], order="C")
+        centred *= np.sqrt(block.exposure)
+        values = (roots.swapaxes(1, 2) @ centred[rows] for rows, roots in stacks)
+        return [each @ each.swapaxes(1, 2) for each in values]
 
-    whitened = []
-    for (rows, root), *parts in zip(spans, *problem.design.rows.map(grams), strict=True):
-        variances, directions = np.linalg.eigh(sum(parts))
-        kept = variances > 1e-10 * variances.max(initial=0)
-        whitened.append((rows, root @ directions[:, kept] / np.sqrt(variances[kept])))
+    if products is None:
+        totals = reduce(lambda a, b: list(map(np.add, a, b)), problem.design.rows.map(grams))
+    else:
+        totals = [
+            roots.swapaxes(1, 2) @ products[rows[:, :, None], rows[:, None]] @ roots
+            for rows, roots in stacks
+        ]
+    whitened = list(spans)
+    for ks, (_, roots), total in zip(alike.values(), stacks, totals, strict=True):
+        variances, directions = np.linalg.eigh(total / problem.n)
+        kept = variances > 1e-10 * variances[:, -1:]
+        roots = roots @ directions / np.sqrt(np.where(kept, variances, 1))[:, None]
+        for k, root, lost in zip(ks, roots, (~kept).sum(axis=1).tolist(), strict=True):
+            whitened[k] = spans[k][0], root[:, lost:]
     return whitened
+
+
+def _sparse_gram(X: Any, weights: Array, means: Array, rows: Array, root: Array) -> Array:
+    columns = CentredSparse.standardising(X[:, rows], means[rows], np.ones(rows.size), False)
+    return root.T @ columns.gram(weights) @ root

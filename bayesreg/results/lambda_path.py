@@ -15,6 +15,11 @@ from bayesreg.results.display import Displayed, Page, number
 SHOWN = 12  # lambdas in a printed table
 
 
+def estimator_name(prior: PenaltyPrior) -> str:
+    """What the prior's mode is called."""
+    return f"group {prior.estimator}" if prior.grouped else prior.estimator
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Path(Displayed):
     """The ridge, LASSO or elastic net coefficients at each lambda.
@@ -80,7 +85,7 @@ class Path(Displayed):
         order = np.lexsort((-slopes.abs().to_numpy()[-1], (slopes != 0).to_numpy().argmax(axis=0)))
         first = slopes.iloc[rows, order[:5]].set_axis(index)
         return Page(
-            f"Path of the {self.prior.estimator} over {len(self.lams)} lambdas",
+            f"Path of the {estimator_name(self.prior)} over {len(self.lams)} lambdas",
             {"Model": self.encoder.formula},
             {"The first standardised slopes to enter": pd.concat([table, first], axis=1)},
             self.notes,

@@ -1,0 +1,291 @@
+"""The path of a group LASSO or group elastic net, for one training set.
+
+A few lambdas are solved on the groups that are likely to matter. One matrix product then checks all
+the others at all those lambdas, and forecasts the next candidates.
+"""
+
+from collections.abc import Generator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from bayesreg.arrays import Array
+from bayesreg.data.rows import Block
+from bayesreg.errors import InputError
+from bayesreg.machine import require_memory
+from bayesreg.mle.extra_parameters import sigma_joins_mode
+from bayesreg.mle.line_search import line_search
+from bayesreg.path.coordinate_kernels import Columns
+from bayesreg.path.fold_problems import Basis, Trainings
+from bayesreg.path.group_columns import MOST_DENSE, GroupColumns
+from bayesreg.path.group_descent import PAST, GroupModel, GroupRows, GroupScratch, follow_groups
+from bayesreg.path.proximal_newton import MIDDLE, derive, hessian_of
+from bayesreg.path.solution import (
+    PATH_TOLERANCE,
+    Accuracy,
+    Solution,
+    Start,
+    Stretch,
+    not_converged,
+    tolerance_for,
+)
+from bayesreg.problem import Penalty, StandardRows
+from bayesreg.problem.centred_sparse import CentredSparse
+
+GROUP_TOLERANCE = 1e-4  # for paths; unlike an active set, sweeps pay for every digit
+BATCH = 10  # lambdas
+NEAR = 0.95  # a group whose gradient will reach this share of its bound is a candidate
+MOST_STALLS = 200  # new Hessians for one lambda
+
+
+def shared_rows(trainings: Trainings) -> StandardRows | None:
+    """The rows that all folds read, column by column; None if summaries stand for them."""
+    if trainings.summed_up:
+        return None
+    if not isinstance(trainings.rows, Block):
+        raise InputError(
+            "on partitioned data, grouped=True serves only least squares without priors on single "
+            "terms or on the intercept. Load the data into memory, or leave grouped out."
+        )
+    rows = trainings.whole.scaling.standardise(trainings.rows)
+    return rows if rows.sparse else replace(rows, Z=np.asfortranarray(rows.Z))
+
+
+class GroupPath:
+    """The solver of training set number `fold`. `coef` holds the slopes of its `GroupColumns`."""
+
+    def __init__(
+        self, trainings: Trainings, fold: int, shared: Any, tolerance: float, start: Start
+    ) -> None:
+        self.problem = problem = trainings.problems[fold]
+        summary = trainings.summaries[fold] if trainings.summed_up else None
+        self.columns = basis, sizes, penalty = GroupColumns.of(problem, summary)
+        self.outputs, self.shared, self.sigma = problem.family.outputs, shared, start.sigma
+        self.coef = np.zeros((self.outputs, basis.shape[1]))
+        first = int(problem.scaling.intercept)
+        self.coef[:, :first] = start.coef.reshape(self.outputs, -1)[:, :first]
+        self.moves_sigma = sigma_joins_mode(problem)
+        self.exact = problem.sums_squares and not self.moves_sigma
+        tolerance = tolerance_for(problem.n * problem.size, tolerance)
+        tolerance = GROUP_TOLERANCE if tolerance == PATH_TOLERANCE else tolerance
+        self.accuracy = Accuracy.of(problem, tolerance)
+        pulls = penalty.l1 + 0.01 * problem.unit * penalty.l2
+        self.allowed = tolerance * np.where(pulls, pulls, pulls[pulls > 0].min() / 10)
+        self.noise = 10 * self.accuracy.floor * np.tile(abs(basis).sum(axis=0), self.outputs)
+        self.free = penalty.l1[sizes.cumsum() - sizes] == 0
+        self.chosen = np.zeros(0, bool)
+        self.model: GroupModel | None = None
+        if summary is None:
+            self._train_on(trainings, fold)
+            return
+        joined = problem.scaling.gram(summary)
+        self.gram = np.ascontiguousarray(basis.T @ (basis.T @ joined[:-1, :-1]).T)
+        self.linear = joined[-1, :-1] @ basis
+        self.rows = StandardRows(np.zeros((0, 0)), *np.zeros((3, 0)))
+
+    def _train_on(self, trainings: Trainings, fold: int) -> None:
+        """Take the training rows, and the way from the shared columns to the groups' own."""
+        shared, basis, labels = self.shared, self.columns.basis, trainings.rows.collect().fold
+        whole = fold == len(trainings.problems) - 1
+        self.train = np.arange(len(shared.y)) if whole else np.flatnonzero(labels != fold)
+        places, stretch, shift, (_, width), lift = Basis.between(
+            self.problem.scaling, trainings.whole.scaling
+        )
+        cells = np.c_[shift, stretch].ravel(), np.c_[0 * places, places].ravel()
+        ends = np.arange(0, 2 * places.size + 1, 2)
+        self.frame = scipy.sparse.csc_array((*cells, ends), (width, places.size)) @ basis
+        y, weights, offset = (x[self.train] for x in (shared.y, shared.weights, shared.offset))
+        self.rows = StandardRows(None, y - lift, weights / self.problem.n, offset, self.outputs)
+
+    def _choose(self, chosen: Array) -> None:
+        """Work on these groups from now on."""
+        if np.array_equal(chosen, self.chosen):
+            return
+        self.chosen, self.model, sizes = chosen, None, self.columns.sizes
+        self.own = np.flatnonzero(chosen.repeat(sizes))
+        self.ids = (self.own + self.coef.shape[1] * np.arange(self.outputs)[:, None]).ravel()
+        self.sizes = np.tile(sizes[chosen], self.outputs)
+        self.penalty = Penalty._make(part[self.ids] for part in self.columns.penalty)
+        if self.shared is not None:
+            size, frame = 32.0 * self.ids.size**2, self.frame[:, self.own]
+            if size > 1e8:
+                require_memory(size, "The group LASSO", "Use larger lambdas or fewer columns.")
+            if self.shared.sparse:
+                Z: Any = self.shared.Z.rotated(frame)
+                Z = CentredSparse(Z.matrix[self.train], Z.centre)
+            else:
+                Z = (frame.T @ self.shared.Z.T).take(self.train, axis=1).T
+            self.rows = replace(self.rows, Z=Z)
+            if self.exact:
+                self.gram, self.linear = self.rows.gram(), self.rows.cross(self.rows.y)
+        rows, compiled = self.rows, not self.exact
+        none = StandardRows(np.zeros((0, 0)), *np.zeros((3, 0)))
+        self.given = GroupRows(
+            Columns.of(rows if compiled else none),
+            np.arange(self.own.size),
+            rows.y,
+            rows.weights,
+            rows.offset,
+            self.problem.family.constant,
+            self.problem.n,
+            self.moves_sigma,
+            *np.empty((3, self.outputs, len(rows.y))),
+        )
+
+    def _derive(self, coefs: Array, sigmas: Array) -> list[Array]:
+        """For each of some solutions, sigma^2 times the likelihood, scores and curvatures."""
+        rows, squares = self.rows, sigmas[:, None, None] ** 2
+        eta, weights = np.ascontiguousarray(rows.eta(coefs)), np.tile(rows.weights, (len(coefs), 1))
+        values, *by_row = derive(self.problem.family, rows.y, weights, eta, sigmas, False)
+        return [values[:, MIDDLE] * sigmas**2, *(each * squares for each in by_row)]
+
+    def _hessian(self, coef: Array) -> Array:
+        if self.exact:
+            return self.gram
+        [curvature] = self._derive(coef[None], np.array([self.sigma]))[2]
+        return hessian_of(self.problem.family, self.rows, coef, self.sigma, curvature)
+
+    def _model(self, coef: Array) -> GroupModel:
+        gram, starts = self._hessian(coef), np.r_[0, self.sizes.cumsum()]
+        axes, bends = np.zeros((coef.size, self.sizes.max())), np.empty(coef.size)
+        for size in set(self.sizes.tolist()):
+            at = starts[:-1][self.sizes == size, None] + np.arange(size)
+            values, vectors = np.linalg.eigh(gram[at[:, :, None], at[:, None]])
+            bends[at] = np.maximum(values, 1e-13 * values[:, -1:] + 1e-100)
+            axes[at, :size] = vectors.transpose(0, 2, 1)
+        linear = self.linear if self.exact else np.zeros(0)
+        limits = self.allowed[self.ids], self.noise[self.ids]
+        return GroupModel(gram, linear, starts.view(np.uint64), axes, bends, self.penalty, *limits)
+
+    def solve(self, lams: Array) -> Generator[None, None, Solution]:
+        """The solutions at falling lambdas, for the standardised columns."""
+        screens = self.shared is not None and self.coef.shape[1] > MOST_DENSE
+        likely = self.free | (not screens)
+        likely[0] = True  # the kernel needs a column
+        lams, compiled = np.r_[[lams[0]] * PAST, lams], self.problem.family.compiled("derivatives")
+        past, parts = np.tile(self.coef.ravel(), (PAST, 1)), list[Stretch]()
+        done, stalls, resumed = 0, 0, True
+        while done + PAST < len(lams):
+            if likely.mean() > 0.7 and 2 * self.coef.shape[1] < len(self.rows.y):
+                likely, screens = np.ones_like(likely), False  # soon, all will be in
+            self._choose(likely)
+            coef, count = self.coef.ravel()[self.ids], len(self.rows.y)
+            if stalls > 1:
+                coef = self._newton_step(coef, lams[done + PAST])
+            most = int(max(2e8 / (coef.size * (coef.size + count)), BATCH))
+            batch = lams[done : done + PAST + ((BATCH if parts else 1) if screens else most)]
+            path, sigmas = np.empty((len(batch), coef.size)), np.empty(len(batch))
+            path[:PAST] = past[:, self.ids]
+            # What a new Hessian costs, in steps: its products, and the calls from Python.
+            patience = coef.size / 20 + 1e6 / (1 + count * (coef.size + 20))
+            self.model, work = self.model or self._model(coef), GroupScratch.empty(coef.size)
+            solved, self.sigma = follow_groups(
+                *(compiled, self.model, self.given, work, self.accuracy, batch, path, sigmas),
+                *(coef, self.sigma, resumed, patience),
+            )
+            if solved + PAST < len(batch) and not self.exact:
+                self.model = None
+            good, path, sigmas = solved, path[PAST : PAST + solved], sigmas[PAST : PAST + solved]
+            if screens and solved:
+                good, likely = self._review(path, sigmas, lams[done + PAST :])
+            resumed = not good or not np.array_equal(coef, path[-1]) or good < solved
+            self.coef[:] = 0
+            self.coef.ravel()[self.ids] = path[good] if good < solved else coef
+            if screens:
+                likely = likely | self.columns.lengths(self.coef).any(axis=0)
+            for values in path[:good][-PAST:]:
+                past[:-1], past[-1] = past[1:], 0
+                past[-1, self.ids] = values
+            if good:
+                parts.append(self._standardised(path[:good], sigmas[:good]))
+            done, stalls = done + good, 0 if solved else stalls + 1
+            if stalls > MOST_STALLS:
+                raise not_converged(lams[done + PAST])
+            yield
+        return Solution.sparse(self.problem.scaling, parts)
+
+    def _standardised(self, path: Array, sigmas: Array) -> Stretch:
+        coefs = path.reshape(-1, self.own.size) @ self.columns.basis[:, self.own].T
+        coefs = coefs.reshape(len(path), -1)
+        ids = np.flatnonzero(coefs.any(axis=0))
+        return Stretch(ids, coefs[:, ids], sigmas)
+
+    def _review(self, path: Array, sigmas: Array, lams: Array) -> tuple[int, Array]:
+        """How many of these solutions hold for all groups, and which groups to try next."""
+        count = len(path)
+        scores = np.zeros((count * self.outputs, len(self.shared.y)))
+        scores[:, self.train] = self._derive(path, sigmas)[1].reshape(len(scores), -1)
+        gradients = (scores @ self.shared.Z @ self.frame).reshape(count, self.outputs, -1)
+        lengths = self.columns.lengths(gradients).max(axis=1)
+        violates = (lengths > lams[:count, None] * (1 + self.accuracy.tolerance)) & ~self.chosen
+        good = int(np.append(violates.any(axis=1), True).argmax())
+        # The gradient is close to linear in lambda.
+        end, forecast = lams[min(good + BATCH, lams.size) - 1], lengths[-1]
+        if count > 1:
+            reach = (end - lams[count - 1]) / (lams[count - 1] - lams[count - 2])
+            forecast = forecast + reach * (forecast - lengths[-2])
+        near = (forecast >= NEAR * end) | (lengths[-1] >= NEAR * lams[count - 1])
+        likely = self.free | near | violates.any(axis=0) | (self.chosen & (good < count))
+        likely[0] = True
+        return good, likely
+
+    def _smooth_part(self, coef: Array, lam: float) -> tuple[Array, Array, Array, float]:
+        """The coefficients away from a kink; the penalty's gradient, Hessian there, and value."""
+        penalty, hold = self.penalty, self.sigma**2 / self.problem.n
+        bound, ridge = (
+            lam * penalty.l1 + hold * penalty.kink,
+            lam * penalty.l2 + hold * penalty.fixed,
+        )
+        gap, starts = coef - penalty.loc, self.sizes.cumsum() - self.sizes
+        length = np.sqrt(np.add.reduceat(gap**2, starts)).repeat(self.sizes)
+        value = bound[starts] @ length[starts] + ridge @ gap**2 / 2
+        on = np.flatnonzero((length > 0) | (bound == 0))
+        length, group = np.where(length, length, 1)[on], penalty.group[on]
+        across, along = bound[on] / length, gap[on] / length
+        bend = np.diag(ridge[on] + across) - (group == group[:, None]) * np.outer(
+            across * along, along
+        )
+        return on, (ridge[on] + across) * gap[on], bend, value
+
+    def _newton_step(self, coef: Array, lam: float) -> Array:
+        """Where groups are nearly collinear, sweeps crawl, and one step of them all does not."""
+
+        def measure(at: Array) -> tuple[float, Array]:
+            if self.exact:
+                gradient = self.linear - self.gram @ at
+                return (gradient + self.linear) @ at / 2, gradient
+            [value], [score], _ = self._derive(at[None], np.array([self.sigma]))
+            return value, (score @ self.rows.Z).ravel()
+
+        def attempt(share: float) -> tuple[bool, Array]:
+            moved = coef + share * move
+            # A group that turns round has passed its kink, and stops there.
+            turn = np.add.reduceat((moved - loc) * (coef - loc), self.sizes.cumsum() - self.sizes)
+            moved = np.where((turn < 0).repeat(self.sizes) & kinked, loc, moved)
+            reached = self._smooth_part(moved, lam)[3] - measure(moved)[0]
+            return reached <= cost - value + 1e-14 * (cost + abs(value)), moved
+
+        (on, pull, bend, cost), (value, gradient) = self._smooth_part(coef, lam), measure(coef)
+        loc, kinked = self.penalty.loc, lam * self.penalty.l1 + self.penalty.kink > 0
+        move = np.zeros(coef.size)
+        move[on] = _solved(self._hessian(coef)[np.ix_(on, on)] + bend, gradient[on] - pull)
+        share, moved = line_search(attempt)
+        return moved if share else coef
+
+    def cost(self, lam: float) -> float:
+        """The penalty at the last solution."""
+        return self._smooth_part(self.coef.ravel()[self.ids], lam)[3]
+
+    def degrees_of_freedom(self, lam: float) -> float:
+        """At the last solution: the trace of H (H + D)^-1, where D is the penalty's Hessian."""
+        coef = self.coef.ravel()[self.ids]
+        on, _, bend, _ = self._smooth_part(coef, lam)
+        hessian = self._hessian(coef)[np.ix_(on, on)]
+        return float(np.trace(_solved(hessian + bend, hessian)))
+
+
+def _solved(matrix: Array, right: Array) -> Array:
+    """A trace of ridge makes the matrix invertible where the likelihood is blind."""
+    return np.linalg.solve(matrix + np.diag(1e-11 * matrix.diagonal() + 1e-100), right)
