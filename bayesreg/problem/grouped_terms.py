@@ -18,7 +18,7 @@ from bayesreg.errors import InputError
 from bayesreg.machine import require_memory
 from bayesreg.problem.centred_sparse import CentredSparse
 from bayesreg.problem.problem import Problem
-from bayesreg.problem.weak_prior import Piece, WeakRoot, dense
+from bayesreg.problem.weak_prior import Piece, WeakRoot, _is_numeric, _level_root, _parts, dense
 
 
 def column_sds(problem: Problem) -> Array:
@@ -33,16 +33,27 @@ def has_groups(problem: Problem) -> bool:
 
 
 def with_empty_cells(problem: Problem) -> Problem:
-    """The problem with a slope for each cell of a grouped interaction, even one without rows."""
-    if not (problem.prior.grouped and problem.design.encoder.contains):
+    """The problem with a slope for each level or cell of a grouped term, even one without rows."""
+    if not (problem.prior.grouped and problem.moments[0].constant.any()):
         return problem
     scaling, x = problem.scaling, problem.moments[0]
     used, centre = scaling.used.copy(), x.mean.copy()
-    for at in _terms(problem).values():
-        used[at] |= x.constant[at]
+    levels, nested = _factor_codings(problem), problem.design.encoder.contains
+    for at in _terms(problem).values() if problem.settings.standardize else ():
+        used[at] |= x.constant[at] & bool(nested or at[0] in levels)
     centre[scaling.used] = scaling.centre
     scale = column_sds(problem)[used]
     return problem.rescaled(replace(scaling, used=used, centre=centre[used], scale=scale))
+
+
+def _factor_codings(problem: Problem) -> dict[int, Any]:
+    """How each factor's main effect is coded, by its first column."""
+    alone = (
+        (at[0], *part.product.values())
+        for part, at in _parts(problem)
+        if len(part.product) == 1 and at.size
+    )
+    return {first: coding for first, coding in alone if not _is_numeric(coding)}
 
 
 def _terms(problem: Problem) -> dict[str, Array]:
@@ -100,8 +111,14 @@ def _spans(problem: Problem, terms: dict[str, Array], sds: Array) -> list[tuple[
     if not problem.design.encoder.contains:
         varying = ~problem.moments[0].constant
         eye, inverse = cache(np.eye), 1 / sds
-        own = (at[varying[at]] for at in terms.values())
-        return [(at, eye(at.size) * inverse[at]) for at in own]
+        levels, spans = _factor_codings(problem), []
+        for at in terms.values():
+            if at[0] in levels:  # a level without rows then gets the mean of the others
+                spans.append((at, dense(_level_root(levels[at[0]]))))
+            else:
+                own = at[varying[at]]
+                spans.append((own, eye(own.size) * inverse[own]))
+        return spans
     owners = {j: term for term, at in terms.items() for j in at.tolist()}
     found = defaultdict(list)
     root = WeakRoot(problem, sds)

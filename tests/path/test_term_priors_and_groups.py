@@ -220,3 +220,31 @@ def test_a_grouped_scale_gives_the_joint_mode_and_selections_are_whole(table):
     assert fit.lam == pytest.approx(fit.deviance / 150 / 150 / 0.1)
     shares = model.with_prior(br.Laplace(grouped=True, lam=0.08)).stability(resamples=8).table
     assert shares["resamples"].iloc[0] == 1 and shares["resamples"].iloc[2:].nunique() == 1
+
+
+def test_a_fold_that_lacks_a_level_scores_alike_under_any_reference(table):
+    rows = table.assign(a=["rare", *table.a[1:]])
+    models = (
+        br.Model(f"y ~ C(a, Treatment('{level}')) + b", rows, prior=br.Laplace(grouped=True))
+        for level in ("p", "q", "rare")
+    )
+    first, *others = (m.cv(np.arange(150) % 5, [0.1, 0.01]).table["mean"].values for m in models)
+    assert np.array(others) == pytest.approx(np.array([first] * 2), rel=1e-5)
+
+
+GRPREG = {  # with eps = 1e-12
+    "linear": [-0.0288631, 0.9023725, -0.6955338, 0.2354301, -0.3550634, 0.2726701, 0.1406128],
+    "logistic": [0.1962284, 1.2006932, -0.6014263, 0.228558, 0, 0, 0],
+    "poisson": [-0.5844918, 0.6970616, -0.5285307, 0.1802953, 0, 0, 0],
+}
+
+
+@pytest.mark.parametrize("family", GRPREG)
+def test_the_group_lasso_matches_grpreg(family):
+    i, j = np.arange(1, 61), np.arange(1, 7)
+    X = np.sin(np.outer(i, j) * 0.7 + j) + 0.5 * np.cos(i * 0.3)[:, None]
+    y = X[:, 0] - X[:, 1] + 0.4 * X[:, 5] + np.sin(i * i)
+    y = {"logistic": y > 0, "poisson": np.floor(np.exp(y / 2))}.get(family, y)
+    prior = br.Laplace(grouped=True, lam=0.06)
+    fit = model_of(X, y, family=family, terms=list("aaabbc"), prior=prior).map()
+    assert fit.values == pytest.approx(GRPREG[family], abs=2e-7)
