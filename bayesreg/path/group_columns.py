@@ -28,14 +28,13 @@ class GroupColumns(NamedTuple):
     def of(cls, problem: Problem, summary: Summary | None = None) -> "GroupColumns":
         scaling, sds = problem.scaling, column_sds(problem)
         pieces = orthonormal_terms(problem, sds, None if summary is None else summary.products)
-        pieces = [piece for piece in pieces if piece.root.size]
         places = np.cumsum(scaling.used) - 1 + scaling.intercept
         own = np.concatenate([piece.rows[: piece.own] for piece in pieces])
         alone = np.ones(scaling.width, bool)
         alone[places[own[scaling.used[own]]]] = False
         alone = np.flatnonzero(alone)
         heights, sizes = np.array([piece.root.shape for piece in pieces]).T
-        rows = np.concatenate([piece.rows for piece in pieces for _ in piece.origins])
+        rows = np.concatenate([own[:0], *(x.rows for x in pieces for _ in range(x.origins.size))])
         values = np.concatenate([piece.root.T.ravel() for piece in pieces]) * sds[rows]
         # A slope with a prior of its own takes no share of another term.
         takes = scaling.used.copy()
@@ -52,7 +51,7 @@ class GroupColumns(NamedTuple):
         factors, (l1, l2) = np.array([piece.factors for piece in pieces]), problem.mix
         parts[0, :, alone.size :] = (l1 * factors * np.sqrt(sizes)).repeat(sizes)
         parts[1, :, alone.size :] = (l2 * factors).repeat(sizes)
-        sizes = np.r_[ones, sizes]
+        sizes = np.r_[ones, sizes[sizes > 0]]
         every = np.tile(sizes, scaling.outputs)
         penalty = Penalty._make([*parts.reshape(5, -1), (every.cumsum() - every).repeat(every)])
         return cls(basis.toarray() if scaling.width <= MOST_DENSE else basis, sizes, penalty)

@@ -72,7 +72,7 @@ class GroupPath:
         tolerance = GROUP_TOLERANCE if tolerance == PATH_TOLERANCE else tolerance
         self.accuracy = Accuracy.of(problem, tolerance)
         pulls = penalty.l1 + 0.01 * problem.unit * penalty.l2
-        self.allowed = tolerance * np.where(pulls, pulls, pulls[pulls > 0].min() / 10)
+        self.allowed = tolerance * np.where(pulls, pulls, pulls[pulls > 0].min(initial=1) / 10)
         self.noise = 10 * self.accuracy.floor * np.tile(abs(basis).sum(axis=0), self.outputs)
         self.free = penalty.l1[sizes.cumsum() - sizes] == 0
         self.chosen = np.zeros(0, bool)
@@ -93,9 +93,14 @@ class GroupPath:
         places, stretch, shift, (_, width), lift = Basis.between(
             self.problem.scaling, trainings.whole.scaling
         )
-        cells = np.c_[shift, stretch].ravel(), np.c_[0 * places, places].ravel()
-        ends = np.arange(0, 2 * places.size + 1, 2)
-        self.frame = scipy.sparse.csc_array((*cells, ends), (width, places.size)) @ basis
+        if scipy.sparse.issparse(basis):
+            cells = np.c_[shift, stretch].ravel(), np.c_[0 * places, places].ravel()
+            ends = np.arange(0, 2 * places.size + 1, 2)
+            self.frame = scipy.sparse.csc_array((*cells, ends), (width, places.size)) @ basis
+        else:
+            self.frame = np.zeros((width, basis.shape[1]))
+            self.frame[places] = stretch[:, None] * basis
+            self.frame[0] += shift @ basis
         y, weights, offset = (x[self.train] for x in (shared.y, shared.weights, shared.offset))
         self.rows = StandardRows(None, y - lift, weights / self.problem.n, offset, self.outputs)
 

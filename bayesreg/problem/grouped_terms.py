@@ -48,12 +48,12 @@ def with_empty_cells(problem: Problem) -> Problem:
 
 def _factor_codings(problem: Problem) -> dict[int, Any]:
     """How each factor's main effect is coded, by its first column."""
-    alone = (
-        (at[0], *part.product.values())
+    return {
+        int(at[0]): coding
         for part, at in _parts(problem)
-        if len(part.product) == 1 and at.size
-    )
-    return {first: coding for first, coding in alone if not _is_numeric(coding)}
+        for coding in part.product.values()
+        if len(part.product) == 1 and at.size and not _is_numeric(coding)
+    }
 
 
 def _terms(problem: Problem) -> dict[str, Array]:
@@ -166,7 +166,8 @@ def _whitened(
     whitened = list(spans)
     for ks, (_, roots), total in zip(alike.values(), stacks, totals, strict=True):
         variances, directions = np.linalg.eigh(total / problem.n)
-        kept = variances > 1e-10 * variances[:, -1:]
+        # Of an interaction that its lower terms explain in full, only rounding error is left.
+        kept = variances > 1e-10 * variances[:, -1:] + 1e-20
         roots = roots @ directions / np.sqrt(np.where(kept, variances, 1))[:, None]
         for k, root, lost in zip(ks, roots, (~kept).sum(axis=1).tolist(), strict=True):
             whitened[k] = spans[k][0], root[:, lost:]

@@ -248,3 +248,10 @@ def test_the_group_lasso_matches_grpreg(family):
     prior = br.Laplace(grouped=True, lam=0.06)
     fit = model_of(X, y, family=family, terms=list("aaabbc"), prior=prior).map()
     assert fit.values == pytest.approx(GRPREG[family], abs=2e-7)
+
+
+def test_an_interaction_that_adds_nothing_stays_out(table):
+    rows = table.assign(u=1.0 * (table.a == "q"), v=1.0 * (table.a != "p"))  # u * v equals u
+    prior = br.Laplace(grouped=True, lam=0.01)
+    fit, plain = (br.Model(f"y ~ u {sign} v", rows, prior=prior).map() for sign in "*+")
+    assert fit.values == pytest.approx([*plain.values, 0])
