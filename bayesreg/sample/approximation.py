@@ -36,7 +36,7 @@ def approximate(target: Target, start: tuple[Array, float] | None = None) -> App
     sd, sigma_stride, scale_stride = None, _Stride(), _Stride()
     value, squares = _expand(target, point, log_sigma)
     for _ in range(10 if target.huge else MOST_STEPS):
-        precision = prior_precision(target, point, sd, log_scale)
+        precision = _widened(target, prior_precision(target, point, sd, log_scale))
         if squares is None:
             normal = uncorrelated(target, point[None], precision, log_sigma, log_scale)
             marginal, (next_sigma, next_scale) = None, _expected_scales(target, normal)
@@ -88,7 +88,7 @@ def _tabulated(
     if (places := target.anchored).size:
         loc, kink = target.penalty.loc[places], target.penalty.kink[places]
         anchors = Anchors(places, loc, kink, precision[places], log_sigma)
-    return normal, Marginal.of(target.scales, normal, anchors, misfit)
+    return normal, Marginal.of(target, normal, anchors, misfit)
 
 
 def _misfit(target: Target, normal: Normal, precision: Array) -> float:
@@ -127,7 +127,7 @@ def refit(target: Target, draws: States) -> Normal:
     """The approximation that suits (count, size) draws from the posterior."""
     log_sigma, log_scale = float(np.median(draws.log_sigma)), float(np.median(draws.log_scale))
     mean = draws.coef.mean(axis=0)
-    precision = prior_precision(target, mean, draws.coef.std(axis=0), log_scale)
+    precision = _widened(target, prior_precision(target, mean, draws.coef.std(axis=0), log_scale))
     if target.huge:
         return uncorrelated(target, draws.coef, precision, log_sigma, log_scale)
     squares = expand(target, draws.coef, log_sigma)[1]
@@ -137,10 +137,7 @@ def refit(target: Target, draws: States) -> Normal:
 def _start(target: Target, given: tuple[Array, float] | None) -> tuple[Array, float, float]:
     """Coefficients, log_sigma and log_scale, from any `given` coefficients and sigma."""
     problem, scales = target.problem, target.scales
-    point, sigma = (
-        null_start(problem) if target.squares is None else target.penalty.loc,
-        problem.unit,
-    )
+    point, sigma = target.penalty.loc, problem.unit
     tall = problem.n > 10 * target.size and not target.huge
     if given is not None:
         point, sigma = given
@@ -149,7 +146,9 @@ def _start(target: Target, given: tuple[Array, float] | None) -> tuple[Array, fl
         point = np.linalg.lstsq(squares.root, squares.target, rcond=1e-4)[0]
         misfit = squares.residual + np.square(squares.target - squares.root @ point).sum()
         sigma = max(math.sqrt(misfit / problem.n), FINEST_SIGMA * problem.unit)
-    elif target.anchored.size and target.squares is not None and problem.n > target.size + 2:
+    elif target.squares is None:
+        point = null_start(problem)
+    elif target.anchored.size and problem.n > target.size + 2:
         # Priors of their own are decomposed at this sigma, so a good one saves a second round.
         sigma = math.sqrt(target.squares.residual / (problem.n - target.size))
         sigma = sigma if sigma > 1e-6 * problem.unit else problem.unit
@@ -185,6 +184,11 @@ def prior_precision(target: Target, mean: Array, sd: Array | None, log_scale: fl
     if grouped:
         pull = np.where(sizes > 1, kink / np.sqrt(penalty.group_sums(distance**2 + sd**2)), pull)
     return smooth + (pull if target.mixture is None else np.where(penalty.shrunk, usual, pull))
+
+
+def _widened(target: Target, precision: Array) -> Array:
+    """A Laplace term's prior does not bend in the tails, which HMC reaches sooner on wider axes."""
+    return precision if target.conjugate else precision / (1 + (target.penalty.kink > 0))
 
 
 def _advance(

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from bayesreg.arrays import Array
+from bayesreg.arrays import Array, kernel
 from bayesreg.machine import in_threads
 from bayesreg.sample.approximation import Approximation
 from bayesreg.sample.engine import Engine, Output, Progress
@@ -77,7 +77,9 @@ class Independence(Engine):
             length = min(batch, count - first) * thin
             draws, base = self.propose(self.rng, self.chains * length)
             weights = np.r_[self.weights, self._weigh(draws, base)]
-            held, chance = _accept(weights, self.chains, self.rng)
+            held, chance = _accept(
+                weights, self.rng.standard_exponential(weights.size), self.chains
+            )
             held, draws = held[:, thin - 1 :: thin], States.joined([self.state, draws])
             for whole, part in zip(out, draws, strict=True):
                 whole[:, first : first + batch] = part[held]
@@ -87,19 +89,24 @@ class Independence(Engine):
         return Output(out, {"acceptance_rate": chances})
 
 
-def _accept(weights: Array, chains: int, rng: np.random.Generator) -> tuple[Array, Array]:
+@kernel
+def _accept(weights: Array, leeway: Array, chains: int) -> tuple[Array, Array]:
     """Which proposal each chain holds after each step, and the chance that each had.
 
     `weights` has those of the chains' states, then those of the proposals, chain by chain.
+    A proposal is taken if it falls short by less than its exponential `leeway`.
     """
-    offers = np.arange(chains, weights.size).reshape(chains, -1)
-    held, known = offers.tolist(), weights.tolist()
-    bars = (weights + rng.standard_exponential(weights.size)).tolist()
-    for current, chain in enumerate(held):
-        for i, offer in enumerate(chain):
-            chain[i] = current = offer if bars[offer] > known[current] else current
-    before = np.c_[np.arange(chains), np.array(held)]
-    return before[:, 1:], np.exp(np.minimum(weights[offers] - weights[before[:, :-1]], 0))
+    length = weights.size // chains - 1
+    held, chances = np.empty((chains, length), np.int64), np.empty((chains, length))
+    for chain in range(chains):
+        current = chain
+        for i in range(length):
+            offer = chains + chain * length + i
+            chances[chain, i] = math.exp(min(weights[offer] - weights[current], 0.0))
+            if weights[offer] + leeway[offer] > weights[current]:
+                current = offer
+            held[chain, i] = current
+    return held, chances
 
 
 def is_exact(target: Target, approximation: Approximation) -> bool:

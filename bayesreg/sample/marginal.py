@@ -11,8 +11,10 @@ from bayesreg.arrays import Array
 from bayesreg.sample.anchors import Anchors
 from bayesreg.sample.hyperprior import Scales, implied_scale, log_hyperprior
 from bayesreg.sample.normal import Normal
+from bayesreg.sample.target import Target
 
 POINTS, CELLS = 161, 2000
+REACH = 30  # of the first line, on either side
 DEPTH = 16  # how far below its top the log density is followed
 
 ScalesWithDensity = tuple[Array, Array, Array]  # log_sigma, log_scale and their log density
@@ -34,13 +36,18 @@ class Marginal:
     misfit: float
 
     @classmethod
-    def of(cls, scales: Scales, normal: Normal, anchors: Anchors | None, misfit: float) -> Self:
+    def of(cls, target: Target, normal: Normal, anchors: Anchors | None, misfit: float) -> Self:
+        scales = target.scales
         if not (scales.free_sigma or scales.learned):
             return cls(scales, normal, normal.log_sigma + np.arange(2), np.ones(1), anchors, misfit)
         start = normal.log_scale - normal.log_sigma if scales.learned else normal.log_sigma
-        low, high = start - 30, start + 30
+        # A surrogate's sigma is usually close to the last one, so a short line is tried first.
+        short = not scales.learned and target.squares is None and normal.n > 50
+        reach = 7 / math.sqrt(normal.n) if short else REACH
+        low, high = start - reach, start + reach
         sharpest = normal.misfit.size if scales.learned else normal.n
-        tilt = anchors.log_tilt(normal) if anchors is not None and scales.free_sigma else None
+        tilted = scales.free_sigma and target.conjugate  # other proposals have tails to spare
+        tilt = anchors.log_tilt(normal) if anchors is not None and tilted else None
         while True:
             grid = np.linspace(low, high, POINTS)
             logs = _along(scales, normal, grid)
@@ -51,9 +58,12 @@ class Marginal:
             hidden = min(sharpest * (grid[1] - grid[0]) ** 2, 1000)
             inside = np.flatnonzero(density >= density.max() - DEPTH - hidden)
             first, last = max(inside[0] - 1, 0), min(inside[-1] + 1, POINTS - 1)
-            if last - first > POINTS / 2:
+            if short and (first == 0 or last == POINTS - 1):
+                low, high, short = start - REACH, start + REACH, False
+            elif last - first > POINTS / 2:
                 break
-            low, high = grid[first], grid[last]
+            else:
+                low, high, short = grid[first], grid[last], False
         edges = np.linspace(grid[first], grid[last], CELLS + 1)
         heights = np.exp(np.interp((edges[1:] + edges[:-1]) / 2, grid, density - density.max()))
         return cls(scales, normal, edges, heights / heights.sum(), anchors, misfit)

@@ -12,7 +12,6 @@ import scipy.sparse
 
 from bayesreg.families import Parameters
 from bayesreg.priors import ScalePrior
-from bayesreg.sample.hyperprior import NODE_WEIGHTS, NODES, radial_peak
 from bayesreg.sample.target import Target
 
 
@@ -121,11 +120,11 @@ def _groups(members: Any, name: str, rate: Any, l1: Any, l2: Any) -> Any:
         rest = sizes * pt.log(kink)
     else:
         smooth = pt.as_tensor(rate * l2[firsts])
-        cut = kink / pt.sqrt(smooth)
-        peak, sd = radial_peak(cut, sizes)
-        lengths = peak * pt.exp(sd * NODES[:, None])
-        heights = pt.log(NODE_WEIGHTS[:, None] * sd) + sizes * pt.log(lengths)
-        integral = pt.logsumexp(heights - lengths * (cut + lengths / 2), axis=0)
+        # The trapezoid rule in the log of the length.
+        top = math.log(math.sqrt(sizes.max()) + 7)
+        logs = np.arange(-35, top, 0.35 / math.sqrt(sizes.max()))[:, None]
+        heights = sizes * logs - np.exp(2 * logs) / 2 - np.exp(logs) * (kink / pt.sqrt(smooth))
+        integral = pt.logsumexp(heights, axis=0)
         rest = (sizes * pt.log(smooth) - smooth * squares) / 2 - integral
     pm.Potential("group_prior", (rest - kink * pt.sqrt(squares)).sum())
     return slopes

@@ -59,6 +59,16 @@ def test_several_normal_priors_with_unknown_sigma_match_the_closed_form():
     assert_moments(np.dstack([post.draws["coef"], post.draws["sigma"]]), mean, variance)
 
 
+def test_more_laplace_terms_than_proposals_can_correct_match_integration():
+    groups = np.repeat(np.arange(24), 3)
+    y = np.random.default_rng(0).normal(groups / 12)
+    table, own = {"y": y, "g": [f"g{k:02}" for k in groups]}, br.Laplace(loc=1, scale=0.3)
+    post = br.Model("y ~ 0 + g", table, sigma=1.0, priors={"g": own}).sample(seed=1)
+    grid = np.linspace(-3, 5, 4001)[:, None]
+    weights = stats.norm.pdf(y.reshape(24, 3).mean(axis=1), grid, 3**-0.5) * law(own).pdf(grid)
+    assert_moments(post.draws["coef"], *weighted_moments(grid + 0 * weights, weights))
+
+
 @pytest.mark.parametrize("family", OUTCOMES)
 @pytest.mark.parametrize("prior", [None, br.Gaussian(), br.Horseshoe(grouped=True)], ids=repr)
 def test_laplace_terms_reweight_the_posterior_that_has_them_flat(family, prior):

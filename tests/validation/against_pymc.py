@@ -19,6 +19,9 @@ PRIORS = {
     "laplace-scale": br.Laplace(scale=0.3),
     "elastic-lam": br.ElasticNet(l1_ratio=0.3, lam=0.1),
     "flat": br.Flat(),
+    "laplace-groups": br.Laplace(grouped=True),
+    "elastic-groups": br.ElasticNet(grouped=True),
+    "horseshoe-groups": br.Horseshoe(grouped=True),
 }
 MOST_ERRORS = 4.5
 
@@ -27,6 +30,10 @@ def model(family, prior, **settings):
     kind = "multinomial" if family == "one-vs-all" else family
     data = make("small-logistic", rows=90, columns=4, signals=2, family=kind, correlation=0.5)
     X = data.X * [1, 10, 0.1, 1] + [0, 5, -1, 100]
+    if PRIORS[prior].grouped:
+        settings["terms"] = ["first", "pair", "pair", "last"]
+        if family != "multinomial":
+            settings["priors"] = {"first": br.Laplace(loc=0.5, scale=0.2)}
     return br.Model.from_arrays(X, data.y, family, PRIORS[prior], trials=data.trials, **settings)
 
 
