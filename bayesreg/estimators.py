@@ -46,6 +46,9 @@ class _Regression(BaseEstimator):
         draws: int | None = None,
         chains: int | None = None,
         random_state: Any = None,
+        priors: Any = None,
+        focus: Any = None,
+        terms: Any = None,
     ) -> None:
         self.prior = prior
         self.lam = lam
@@ -58,6 +61,9 @@ class _Regression(BaseEstimator):
         self.draws = draws
         self.chains = chains
         self.random_state = random_state
+        self.priors = priors
+        self.focus = focus
+        self.terms = terms
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -109,6 +115,9 @@ class _Regression(BaseEstimator):
             weights=weights,
             penalty_factors=self.penalty_factors,
             folds=folds,
+            priors=self.priors,
+            focus=self.focus,
+            terms=self.terms,
         )
         if self.method == "posterior":
             self.result_ = model.sample(self.draws, self.chains, self._seed(), progress=False)
@@ -165,7 +174,7 @@ class BayesianLinearRegression(RegressorMixin, _Regression):
         "posterior", "map" or "mle".
     family
         "linear" (the default), "robust" or `br.Robust(df=...)`.
-    fit_intercept, standardize, penalty_factors
+    fit_intercept, standardize, penalty_factors, priors, focus, terms
         As in `Model.from_arrays`.
     cv
         The folds that choose lambda: a count, a splitter, or (train, test) pairs. With

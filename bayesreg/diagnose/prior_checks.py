@@ -1,7 +1,10 @@
 """How much the prior matters, and whether the data contradict it."""
 
 import warnings
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +15,9 @@ from bayesreg.diagnose.leading_terms import slopes
 from bayesreg.errors import ConvergenceWarning, InputError, listing
 from bayesreg.evaluate.cross_validation import cross_validate
 from bayesreg.priors import Flat, PenaltyPrior, Weak
+from bayesreg.problem.focus import crowded
 from bayesreg.results.display import number
+from bayesreg.results.fit import Fit
 from bayesreg.results.point_fit import PointFit
 from bayesreg.results.posterior_sample import PosteriorSample
 from bayesreg.sample.fit_posterior import fit_posterior
@@ -23,7 +28,8 @@ _POWERS = (0.99, 1.01)
 _MOST_PARAMETERS = 40
 MOST_SHIFT = 0.75  # in sds; at this bias a 95% interval covers 88%
 MOST_WIDTH_RATIO = 1.5
-_USE_WEAK = "To report single effects, leave prior= out."
+_USE_WEAK = "To report single effects, leave prior= out, or name them in focus=."
+_REPORT_BOTH = "Check the sign and units in priors=, and report the fit without them too."
 
 
 def sensitivity(post: PosteriorSample) -> pd.Series:
@@ -49,21 +55,43 @@ def sensitivity(post: PosteriorSample) -> pd.Series:
 def prior_of_posterior(post: PosteriorSample, sensitive: pd.Series) -> Check:
     """Compare the estimates and their widths with those under the default priors."""
     settings = post.settings
-    sigma = settings.sigma if isinstance(settings.sigma, float) else None
-    weak = replace(settings, prior=Weak(), sigma=sigma, intercept=Flat())
-    if (settings.prior, settings.sigma, settings.intercept) == (weak.prior, sigma, weak.intercept):
+    if post.problem is not None and crowded(post.problem):
+        return Check(
+            "prior",
+            "caution",
+            "With about as many covariates as rows, or more, the focus is safe from a few strong "
+            "confounders, but many weak ones can move it far beyond its interval.",
+            "Unless it was randomised, use fewer covariates or more rows.",
+        )
+    plain = isinstance(settings.sigma, float | None) and settings.intercept == Flat()
+    if plain and settings.prior == Weak() and not settings.stated_priors:
         return _left_open(post, sensitive)
     try:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            problem = replace(post.training("This check"), settings=weak)
-            reference = fit_posterior(problem, seed=post.seed, progress=False)
+        reference = _under_weak(post, post.seed)
     except InputError as error:
         return Check("prior", "skipped", f"No fit under Weak() to compare with: {error}")
-    size = len(post.encoder.labels) + problem.fits_sigma
+    size = len(post.encoder.labels) + post.training("This check").fits_sigma
     ours, theirs = (fit.summary().iloc[:size] for fit in (post, reference))
-    agrees = Check("prior", "ok", "Estimates and intervals are close to those under Weak().")
+    which = " of the focus terms" if settings.focus else ""
+    agrees = Check(
+        "prior", "ok", f"Estimates and intervals{which} are close to those under Weak()."
+    )
     noisier = post.parameter_draws()[1].mean() > reference.parameter_draws()[1].mean()
     return _conflict(post, ours, theirs, noisier) or _moved(post, ours, theirs) or agrees
+
+
+def _under_weak(fit: Fit, seed: Any) -> PosteriorSample:
+    """The posterior with the default priors in place of all stated ones."""
+    settings, stated = fit.settings, fit.settings.stated_priors
+    sigma = settings.sigma if isinstance(settings.sigma, float) else None
+    weak = replace(settings, prior=Weak(), sigma=sigma, intercept=Flat())
+    if stated:
+        factors = np.array(settings.penalty_factors)
+        factors[list(stated)] = 1
+        kept = tuple(own for own in settings.term_priors if own[0] not in stated)
+        weak = replace(weak, penalty_factors=factors, term_priors=kept)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return fit_posterior(fit.training("This check").restated(weak), seed=seed, progress=False)
 
 
 def _left_open(post: PosteriorSample, sensitive: pd.Series) -> Check:
@@ -91,7 +119,9 @@ def _conflict(
     finding = f"{_changes(names, ours, theirs)}."
     if noisier and beyond.iloc[len(post.encoder.labels) :].any():
         finding += " Signal is taken for noise, which inflates sigma."
-    advice = _USE_WEAK + " To predict, leave out lam= and scale=, so that the strength is learned."
+    advice = _advice(post, names)
+    if _USE_WEAK in advice:
+        advice += " To predict, leave out lam= and scale=, so that the strength is learned."
     if post.settings.sigma is not None or not isinstance(post.settings.intercept, Flat):
         advice += " Check the units of sigma= and intercept= too."
     return Check("prior", "problem", f"The prior is in conflict with the data: {finding}", advice)
@@ -99,10 +129,8 @@ def _conflict(
 
 def _moved(post: PosteriorSample, ours: pd.DataFrame, theirs: pd.DataFrame) -> Check | None:
     """Name the slopes whose estimate or width the prior has changed enough to matter."""
-    ours, theirs = (
-        table.loc[slopes(post)][lambda _: theirs["sd"][slopes(post)] > 0]
-        for table in (ours, theirs)
-    )
+    asked = _labels(post, post.settings.focus) or slopes(post)
+    ours, theirs = (table.loc[asked][lambda _: theirs["sd"][asked] > 0] for table in (ours, theirs))
     shifts = (ours["mean"] - theirs["mean"]).abs() / theirs["sd"] / MOST_SHIFT
     squeezes = np.log(ours["sd"].clip(1e-300) / theirs["sd"]).abs() / np.log(MOST_WIDTH_RATIO)
     moved = np.maximum(shifts, squeezes) > 1
@@ -112,7 +140,19 @@ def _moved(post: PosteriorSample, ours: pd.DataFrame, theirs: pd.DataFrame) -> C
     finding = (
         f"The prior moves {len(names):,} of {len(moved):,} slopes, or changes their intervals: "
     )
-    return Check("prior", "caution", f"{finding}{_changes(names, ours, theirs)}.", _USE_WEAK)
+    finding += f"{_changes(names, ours, theirs)}."
+    return Check("prior", "caution", finding, _advice(post, names))
+
+
+def _labels(post: Fit, columns: Collection[int]) -> list[str]:
+    """The slopes of some columns, in every linear predictor."""
+    return [x for j, x in enumerate(slopes(post)) if j % len(post.encoder.columns) in columns]
+
+
+def _advice(post: PosteriorSample, names: pd.Index) -> str:
+    own = names.isin(_labels(post, post.settings.stated_priors)).any()
+    common = not own or post.settings.prior != Weak()
+    return " ".join([_REPORT_BOTH] * int(own) + [_USE_WEAK] * common)
 
 
 def _changes(names: pd.Index, ours: pd.DataFrame, theirs: pd.DataFrame) -> str:
@@ -127,7 +167,14 @@ def _changes(names: pd.Index, ours: pd.DataFrame, theirs: pd.DataFrame) -> str:
 
 
 def prior_of_estimate(fit: PointFit) -> Check:
-    """Whether cross-validation bears out a lambda that was given."""
+    """Whether the data bear out the priors of single terms, and a lambda that was given."""
+    if names := _labels(fit, fit.settings.stated_priors):
+        with suppress(InputError):
+            theirs = _under_weak(fit, 0).summary().loc[names]
+            far = (fit.coef[names] - theirs["mean"]).abs() > -ndtri(FALSE_ALARM) * theirs["sd"]
+            if far.any():
+                finding = f"The prior of {listing(far.index[far])} is in conflict with the data."
+                return Check("prior", "problem", finding, _REPORT_BOTH)
     if fit.tuned_by is not None:
         return Check("prior", "ok", "Lambda was chosen by cross-validation.")
     prior = fit.settings.prior

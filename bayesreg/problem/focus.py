@@ -53,7 +53,7 @@ def with_confounders(problem: Problem) -> Problem:
 
 def confounding_directions(problem: Problem) -> list[Piece]:
     """The combinations of the shrunk covariates that predict the focus terms, with sd 1."""
-    if not problem.settings.focus or problem.scaling.width > MOST_COVARIATES * _rows(problem):
+    if not problem.settings.focus or crowded(problem):
         return []
     targets, covariates, columns = _regression(problem)
     slopes = np.linalg.lstsq(covariates, targets, rcond=1e-8)[0]
@@ -63,6 +63,11 @@ def confounding_directions(problem: Problem) -> list[Piece]:
     scale = problem.scaling.scale[np.cumsum(problem.scaling.used)[columns] - 1]
     root = slopes @ mixes[kept].T / sds[kept] / scale[:, None]
     return [Piece(columns, root, np.full(kept.sum(), -1), 0.0, own=0)]
+
+
+def crowded(problem: Problem) -> bool:
+    """Whether there are too many covariates to guard a focus term against weak confounders."""
+    return bool(problem.settings.focus) and problem.scaling.width > MOST_COVARIATES * _rows(problem)
 
 
 def _rows(problem: Problem) -> float:

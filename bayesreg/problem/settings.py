@@ -51,6 +51,11 @@ class Settings:
             raise InputError(f"standardize must be True or False, not {self.standardize!r}.")
         count("cv_seed", self.cv_seed, low=0)
 
+    @property
+    def stated_priors(self) -> dict[int, Prior]:
+        """The priors that the user gave single columns."""
+        return {j: prior for j, prior in self.term_priors if j not in self.confounders}
+
 
 def reference_class(given: Any, encoder: Encoder) -> int | None:
     """The position of the class that the others are compared with."""

@@ -161,11 +161,11 @@ class WeakRoot:
             return root
         require_memory(64.0 * columns.size**2, "The weak prior", "Name one, as Gaussian(scale=).")
         roots = [self._of(factor, coding) for factor, coding in part.product.items()]
-        known = [
+        known: list[Any] = [
             np.eye(len(c.names)) if r is None else r
             for c, r in zip(part.product.values(), roots, strict=True)
         ]
-        root = reduce(lambda a, b: np.kron(a, b), reversed(known))
+        root = reduce(np.kron, reversed(known))
         if any(own is None for own in roots):
             # A number without a main effect has no known spread, so the product's own serves.
             width = math.prod(len(c.names) for c in part.product.values() if _is_numeric(c))

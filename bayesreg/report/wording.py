@@ -26,13 +26,21 @@ def in_words(fit: Fit) -> str:
     event = outcome.classes[-1] if outcome.classes else None
     words = fit.family.response.meaning.format(name=outcome.name, event=event)
     words += " a weighted sum of the predictors."
-    prior = fit.settings.prior
-    if not uses_prior(fit) or isinstance(prior, Flat):
+    settings, prior = fit.settings, fit.settings.prior
+    if not uses_prior(fit):
         return f"{words} No prior restrains the slopes."
+    if own := [fit.encoder.columns[j] for j in settings.stated_priors]:
+        words += f" The slope of {listing(own, 30)} has a prior of its own."
+    if isinstance(prior, Flat):
+        return f"{words} No prior restrains the {'other ' * bool(own)}slopes."
     centre = number(prior.loc, 3) if isinstance(prior, PenaltyPrior) else "0"
     free = unpenalised_terms(fit)
     others = f", apart from {listing(free, 30)}" if free else ""
-    return f"{words} The {type(prior).__name__} prior draws each slope towards {centre}{others}."
+    each = "the slopes of each term together" if getattr(prior, "grouped", False) else "each slope"
+    words += f" The {type(prior).__name__} prior draws {each} towards {centre}{others}."
+    if focus := [fit.encoder.columns[j] for j in settings.focus]:
+        words += f" The question is {listing(focus, 30)}, so what predicts it is not shrunk either."
+    return words
 
 
 def in_symbols(fit: Fit) -> list[str]:
@@ -52,6 +60,9 @@ def in_symbols(fit: Fit) -> list[str]:
     scaled = " on the standardised predictors" * settings.standardize
     factors = ", with penalty factors" * (settings.penalty_factors is not None)
     lines.append(f"slopes{scaled}{factors}: {_density(settings.prior, fit.family)}")
+    if getattr(settings.prior, "grouped", False):
+        lines.append("|b| is the length of a term's slopes, whose columns are made orthonormal")
+    lines += [f"b{j + 1} ~ {prior!r}" for j, prior in settings.stated_priors.items()]
     if encoder.intercept:
         lines.append(f"b0 ~ {settings.intercept!r}")
     return lines + [line for extra in fit.family.extras for line in _extra(fit, extra)]

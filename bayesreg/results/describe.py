@@ -90,8 +90,8 @@ def prior_in_words(fit: Fit) -> str:
     raw = not settings.standardize and not isinstance(prior, Weak | Flat)
     words = repr(prior) + (" on the raw predictors" if raw else "") + _strength(fit)
     if (factors := settings.penalty_factors) is not None:
-        columns, stated = fit.encoder.columns, dict(settings.term_priors)
-        own = [f"{columns[j]} ~ {x!r}" for j, x in stated.items() if j not in settings.confounders]
+        columns, stated = fit.encoder.columns, settings.stated_priors
+        own = [f"{columns[j]} ~ {x!r}" for j, x in stated.items()]
         free = [
             j for j in np.flatnonzero(factors == 0) if j not in {*stated, *settings.confounders}
         ]
@@ -128,7 +128,7 @@ def _strength(fit: Fit) -> str:
 
 
 def unpenalised(fit: Fit) -> Array:
-    """Which of the fit's coefficients are slopes that the prior leaves alone."""
+    """Which of the fit's coefficients are slopes that the common prior leaves alone."""
     encoder, factors = fit.encoder, fit.settings.penalty_factors
     free = np.zeros(len(encoder.columns), bool) if factors is None else factors == 0
     return np.tile(np.r_[np.zeros(int(encoder.intercept), bool), free], fit.family.outputs)

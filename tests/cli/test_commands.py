@@ -228,3 +228,25 @@ def test_predict_needs_no_column_that_the_lasso_dropped(command):
     assert command(f"{line} --json")["coef"]["parch"] == 0
     Path("new.csv").write_text("sex\nmale\n")
     assert command("predict fit.nc new.csv --json")[0]["label"] == 0
+
+
+def test_term_priors_and_questions_are_those_of_python(command):
+    formula = "survived ~ sex * age + C(pclass)"
+    record = command(
+        f"fit all.csv '{formula}' --prior horseshoe --grouped --focus sex --seed 1 --json "
+        "--term-prior 'age=gaussian(-0.03, 0.02)' --hypothesis 'age < -0.02' "
+        "--contrast sex --by pclass --at age=30 --contrast-scale ratio --threshold 0.3"
+    )
+    stated = {"priors": {"age": br.Gaussian(loc=-0.03, scale=0.02)}, "focus": "sex"}
+    post = br.Model(formula, TITANIC, prior=br.Horseshoe(grouped=True), **stated).sample(seed=1)
+    asked = {"by": "pclass", "at": {"age": 30}, "scale": "ratio", "threshold": 0.3}
+    above = post.contrasts("sex", **asked)["above"].tolist()
+    assert [row["above"] for row in record["contrasts"]] == pytest.approx(above)
+    chance = post.hypothesis("age < -0.02")["probability"].item()
+    assert record["hypotheses"][0]["probability"] == pytest.approx(chance)
+
+
+def test_clustered_errors_are_those_of_python(command):
+    printed = command(f"fit all.csv '{FORMULA}' --method mle --cluster sibsp")
+    assert "over 7 clusters" in printed
+    assert printed.strip() == str(br.Model(FORMULA, TITANIC).mle(cluster="sibsp")).strip()
