@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayesreg.arrays import Array
 from bayesreg.data.frames import as_column, name_rows
+from bayesreg.data.group_terms import GroupTerm
 from bayesreg.data.outcome import Outcome
 from bayesreg.data.rows import Block
 from bayesreg.errors import InputError, listing
@@ -71,6 +72,7 @@ class Encoder(ABC):
     reading: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
     limits: Array | None = field(default=None, kw_only=True)
     unread: frozenset[str] = field(default=frozenset(), kw_only=True)
+    groups: tuple[GroupTerm, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -100,6 +102,15 @@ class Encoder(ABC):
         """The positions in X of the terms that are read."""
         read = (places for term, places in self.terms.items() if term not in self.unread)
         return np.array(sorted(j for places in read for j in places), int)
+
+    @property
+    def group_parameters(self) -> dict[str, list[str]]:
+        """The names of the group-level sds and correlations, under their keys in the draws."""
+        names = {
+            "group_sd": [name for term in self.groups for name in term.sd_names],
+            "group_corr": [name for term in self.groups for name in term.corr_names],
+        }
+        return {key: own for key, own in names.items() if own}
 
     @property
     def offset_variables(self) -> tuple[str, ...]:

@@ -49,6 +49,9 @@ class Block(Rows):
     offset, trials : (rows,) or None
     fold : (rows,) of int, or None
         The fold of each row, during a cross-validation.
+    groups : (rows, group-level terms) of int, or None
+        The code of each row's group. Groups that the training rows lack get -1, -2 and so on.
+    Z : (rows, columns of those terms) or None
     """
 
     X: Any
@@ -57,6 +60,8 @@ class Block(Rows):
     offset: Array | None = None
     trials: Array | None = None
     fold: Array | None = None
+    groups: Array | None = None
+    Z: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)

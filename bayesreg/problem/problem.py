@@ -155,19 +155,36 @@ class Problem:
         note = f"Left out because they do not vary: {listing(constant)}."
         return self.design.notes + (note,) * bool(constant)
 
+    def require_independent_rows(self, purpose: str = "this method") -> None:
+        """Every sum over the rows asks here, so that none can overlook group-level terms."""
+        if self.design.encoder.groups:
+            raise InputError(f"{purpose} does not serve models with group-level terms or s().")
+
+    @cached_property
+    def fixed(self) -> "Problem":
+        """The same rows and priors, without the group-level terms."""
+        if not (design := self.design).encoder.groups:
+            return self
+        rows = replace(design.rows.collect(), groups=None, Z=None)
+        bare = replace(design, rows=rows, encoder=replace(design.encoder, groups=()), table=None)
+        return replace(self, design=bare)
+
     def each_block(self, work: Callable[[StandardRows], Result]) -> Iterator[Result]:
         """One pass over the standardised rows."""
+        self.require_independent_rows()
         return _each_block(self.design.rows, self.scaling, work)
 
     @cached_property
     def rows(self) -> StandardRows:
         """All standardised rows at once, for engines that visit them many times."""
+        self.require_independent_rows()
         block = self.design.rows.collect()
         require_memory(8 * block.X.size, "A standardised copy of the data", "Use fewer rows.")
         return self.scaling.standardise(block)
 
     @cached_property
     def least_squares(self) -> LeastSquares:
+        self.require_independent_rows()
         rows, plain, gram = self.design.rows, replace(self.scaling, basis=None), None
         if rows.summary is not None and rows.summary.products is not None:
             gram = self.n * plain.gram(rows.summary)

@@ -16,6 +16,7 @@ from bayesreg.families import Family
 from bayesreg.problem import Problem, Settings
 from bayesreg.results.back_transform import BackTransform
 from bayesreg.results.display import Displayed
+from bayesreg.results.group_level import GroupLevel
 from bayesreg.results.mixture import Draws
 from bayesreg.results.recipe import Recipe
 from bayesreg.results.uncertainty import Uncertainty, equal_tailed
@@ -54,6 +55,7 @@ class Fit(Displayed):
     tuned_by: str | None = None
     hyperprior: str = ""
     recipe: Recipe | None = None
+    group_level: GroupLevel | None = None
     problem: Problem | None = None
 
     @staticmethod

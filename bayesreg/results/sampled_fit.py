@@ -23,7 +23,8 @@ class SampledFit(Fit):
     draws
         "coef" is (chain, draw, term), in the units of the data. Where they apply, the family's
         extra parameter (such as "sigma"), "lam" (a learned lambda) and "tau" (the horseshoe's
-        global scale) are (chain, draw).
+        global scale) are (chain, draw). Last come "group_sd" and "group_corr", which are
+        (chain, draw, name).
     seed
         Gives the same draws again.
     """
@@ -45,16 +46,18 @@ class SampledFit(Fit):
 
     @property
     def parameters(self) -> list[str]:
-        """The coefficients, then sigma, lam and tau, marked if a predictor has the same name."""
-        labels = self.encoder.labels
-        others = (name for name in self.draws if name != "coef")
+        """The coefficients, then the others, marked if a predictor has the same name."""
+        labels, several = self.encoder.labels, self.encoder.group_parameters
+        others = (name for key in self.draws if key != "coef" for name in several.get(key, [key]))
         return [*labels, *(f"{name} (parameter)" if name in labels else name for name in others)]
 
     def parameter(self, position: int) -> Array:
         """The (chain, draw) draws of one of the `parameters`."""
-        coefs, others = self.draws["coef"], [x for k, x in self.draws.items() if k != "coef"]
-        size = coefs.shape[-1]
-        return coefs[..., position] if position < size else others[position - size]
+        for draws in map(np.atleast_3d, self.draws.values()):
+            if position < draws.shape[-1]:
+                return draws[..., position]
+            position -= draws.shape[-1]
+        raise IndexError(position)
 
     def to_frame(self) -> pd.DataFrame:
         """The draws, with a column for each row of `summary()`, indexed by chain and draw."""
@@ -67,7 +70,7 @@ class SampledFit(Fit):
         """The draws of the `parameters`, as (chain, draw, a few of them)."""
         coefs = self.draws["coef"]
         batches = [coefs[..., j : j + _BATCH] for j in range(0, coefs.shape[-1], _BATCH)]
-        return batches + [draws[..., None] for name, draws in self.draws.items() if name != "coef"]
+        return batches + [np.atleast_3d(x) for name, x in self.draws.items() if name != "coef"]
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """The `mean`, `sd` and equal-tailed `lower` and `upper` bound of each parameter.
