@@ -27,6 +27,7 @@ _HOMES = {
     "HalfNormal": "priors",
     "Horseshoe": "priors",
     "InputError": "errors",
+    "LKJ": "priors",
     "Laplace": "priors",
     "Model": "model",
     "Posterior": "fits.posterior",
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
     from bayesreg.io.tables import read_table as read_table
     from bayesreg.model import Model as Model
     from bayesreg.predict.predictive import Predictive as Predictive
+    from bayesreg.priors import LKJ as LKJ
     from bayesreg.priors import ElasticNet as ElasticNet
     from bayesreg.priors import Flat as Flat
     from bayesreg.priors import Gaussian as Gaussian

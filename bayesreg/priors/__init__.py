@@ -5,11 +5,13 @@ from bayesreg.priors.flat import Flat
 from bayesreg.priors.gaussian import Gaussian
 from bayesreg.priors.horseshoe import Horseshoe
 from bayesreg.priors.laplace import Laplace
+from bayesreg.priors.lkj import LKJ
 from bayesreg.priors.prior import MixturePrior, PenaltyPrior, Prior
 from bayesreg.priors.scales import HalfCauchy, HalfNormal, ScalePrior
 from bayesreg.priors.weak import Weak
 
 __all__ = [
+    "LKJ",
     "PRIORS",
     "ElasticNet",
     "Flat",
