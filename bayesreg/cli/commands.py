@@ -23,6 +23,7 @@ from bayesreg.io.saved.netcdf import holds_fit
 from bayesreg.priors import PenaltyPrior
 from bayesreg.report import is_report
 from bayesreg.results.display import Page, text_table
+from bayesreg.results.lambda_path import estimator_name
 
 _ONLY_FOR = dict.fromkeys(["firth", "se", "cluster"], "mle") | {"hypothesis": "posterior"}
 
@@ -200,7 +201,7 @@ def _three_answers(model: Any, arguments: Namespace) -> tuple[dict[str, Any], li
         notes.append(f"The MLE is left out: {error}")
     prior = model.problem.prior
     if isinstance(prior, PenaltyPrior) and prior.lam != 0:
-        fits[prior.estimator] = _fitted(model, "map", arguments)
+        fits[estimator_name(prior)] = _fitted(model, "map", arguments)
     return fits | {"posterior": _fitted(model, "posterior", arguments)}, notes
 
 

@@ -110,7 +110,7 @@ class Trainings:
     @classmethod
     def folded(cls, problem: Problem, rows: Rows, count: int) -> "Trainings":
         """From one pass over rows whose fold labels run from 0 to `count` - 1."""
-        work = partial(_summarise, problem.scaling.additive, _sums_up(problem, count))
+        work = partial(_summarise, problem.additive, _sums_up(problem, count))
         found: dict[int, Summary] = {}
         for fold, summary in each_fold(rows, work):
             found[fold] = found[fold] + summary if fold in found else summary

@@ -15,7 +15,7 @@ from bayesreg.arrays import Array
 from bayesreg.priors import Gaussian, Weak
 from bayesreg.problem.blocks import CoefficientBlock
 from bayesreg.problem.focus import WIDE, confounding_directions
-from bayesreg.problem.grouped_terms import orthonormal_terms
+from bayesreg.problem.grouped_terms import column_sds, orthonormal_terms
 from bayesreg.problem.problem import Problem
 from bayesreg.problem.weak_prior import MANY_LEVELS, Piece, WeakRoot, slope_sd
 
@@ -24,7 +24,7 @@ def prior_coordinates(problem: Problem, focus: bool = True) -> Problem:
     """The view that engines solve; the problem itself if its prior needs no other columns."""
     prior, settings, pieces = problem.prior, problem.settings, list[Piece]()
     x, used = problem.moments[0], problem.scaling.used
-    sds = np.where(x.constant, np.where(x.mean, np.abs(x.mean), 1.0), x.sd)
+    sds = column_sds(problem)
     factors = np.ones(used.size) if settings.penalty_factors is None else settings.penalty_factors
     if isinstance(prior, Weak):
         root = WeakRoot(problem, sds)

@@ -35,6 +35,9 @@ def with_confounders(problem: Problem) -> Problem:
     chosen = columns[
         sorted({j for target in targets.T for j in _forward(covariates, target, rows)})
     ]
+    # A term is freed whole, or its reference level would matter.
+    touched = (at for at in problem.design.encoder.terms.values() if np.isin(at, chosen).any())
+    chosen = columns[np.isin(columns, [j for at in touched for j in at])]
     assert settings.penalty_factors is not None
     factors, priors = settings.penalty_factors.copy(), settings.term_priors
     factors[chosen] = 0

@@ -18,7 +18,7 @@ from bayesreg.errors import InputError
 from bayesreg.machine import require_memory
 from bayesreg.problem.centred_sparse import CentredSparse
 from bayesreg.problem.problem import Problem
-from bayesreg.problem.weak_prior import Piece, WeakRoot, _is_numeric, _level_root, _parts, dense
+from bayesreg.problem.weak_prior import Piece, WeakRoot, dense, is_numeric, level_root, term_parts
 
 
 def column_sds(problem: Problem) -> Array:
@@ -50,9 +50,9 @@ def _factor_codings(problem: Problem) -> dict[int, Any]:
     """How each factor's main effect is coded, by its first column."""
     return {
         int(at[0]): coding
-        for part, at in _parts(problem)
+        for part, at in term_parts(problem)
         for coding in part.product.values()
-        if len(part.product) == 1 and at.size and not _is_numeric(coding)
+        if len(part.product) == 1 and at.size and not is_numeric(coding)
     }
 
 
@@ -114,7 +114,7 @@ def _spans(problem: Problem, terms: dict[str, Array], sds: Array) -> list[tuple[
         levels, spans = _factor_codings(problem), []
         for at in terms.values():
             if at[0] in levels:  # a level without rows then gets the mean of the others
-                spans.append((at, dense(_level_root(levels[at[0]]))))
+                spans.append((at, dense(level_root(levels[at[0]]))))
             else:
                 own = at[varying[at]]
                 spans.append((own, eye(own.size) * inverse[own]))

@@ -92,10 +92,15 @@ class Problem:
     def prior(self) -> Any:
         return self.settings.prior or Gaussian()
 
+    @property
+    def additive(self) -> bool:
+        """As `Scaling.additive`, without the pass over the rows that a scaling takes."""
+        return self.family.location
+
     @cached_property
     def moments(self) -> tuple[Moments, Moments]:
         """Of the predictors, and of the outcome (less the offset, where that is additive)."""
-        rows, measure = self.design.rows, partial(Summary.of, additive=self.family.location)
+        rows, measure = self.design.rows, partial(Summary.of, additive=self.additive)
         summary = rows.summary or reduce(operator.add, rows.map(measure))
         return summary.x, summary.y
 

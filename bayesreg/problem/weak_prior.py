@@ -63,8 +63,8 @@ def slope_sd(problem: Problem) -> float:
     family, scaling, given = problem.family, problem.scaling, problem.settings.penalty_factors
     columns = 1.0 * scaling.used
     shares = columns.copy()
-    for part, own in _parts(problem):
-        if not all(map(_is_numeric, part.product.values())):
+    for part, own in term_parts(problem):
+        if not all(map(is_numeric, part.product.values())):
             # A row is in one level only, so a factor adds less than its columns would.
             columns[own], shares[own] = 1, 1 / math.sqrt(own.size)
     shrunk = np.ones(columns.size) if given is None else given > 0
@@ -81,7 +81,7 @@ def slope_sd(problem: Problem) -> float:
     return math.hypot(sd, 2.5 * family.null_eta(problem.moments[1].mean))
 
 
-def _parts(problem: Problem) -> Iterator[tuple[TermPart, Array]]:
+def term_parts(problem: Problem) -> Iterator[tuple[TermPart, Array]]:
     """Each part of a formula's layout, with the positions of its columns."""
     start = 0
     for part in getattr(getattr(problem.design.encoder, "layout", None), "parts", ()):
@@ -92,7 +92,7 @@ def _constant(problem: Problem) -> Array:
     """In a model without an intercept, the columns that add up to a constant, if any do."""
     if problem.scaling.intercept:
         return np.zeros(0, int)
-    for part, columns in _parts(problem):
+    for part, columns in term_parts(problem):
         dummies = [c.places is not None and c.places.min() == 0 for c in part.product.values()]
         if dummies and all(dummies):
             return columns
@@ -103,7 +103,7 @@ class WeakRoot:
     """Builds R, in the units of the data. A column that is `alone` needs only a penalty factor."""
 
     def __init__(self, problem: Problem, sds: Array) -> None:
-        self.problem, self.sds, self.parts = problem, sds, list(_parts(problem))
+        self.problem, self.sds, self.parts = problem, sds, list(term_parts(problem))
         x, given = problem.moments[0], problem.settings.penalty_factors
         self.varying, self.alone = ~x.constant, np.ones(sds.size, bool)
         self.spreads = np.where(x.constant, sds, spreads(problem.design.rows, x))
@@ -149,8 +149,8 @@ class WeakRoot:
         """The part's own rows of R."""
         if len(part.product) == 1:
             ((factor, coding),) = part.product.items()
-            if not _is_numeric(coding):
-                return _level_root(coding)
+            if not is_numeric(coding):
+                return level_root(coding)
             root = np.diag(self.varying[columns] / self.spreads[columns])
             if (lower.size or call_to("poly", factor)) and self.varying[columns].all():
                 # Powers become orthogonal polynomials, unless they only repeat lower ones.
@@ -168,14 +168,14 @@ class WeakRoot:
         root = reduce(np.kron, reversed(known))
         if any(own is None for own in roots):
             # A number without a main effect has no known spread, so the product's own serves.
-            width = math.prod(len(c.names) for c in part.product.values() if _is_numeric(c))
+            width = math.prod(len(c.names) for c in part.product.values() if is_numeric(c))
             if size := np.linalg.norm(self._regression(columns, root, lower)[1]):
                 root *= math.sqrt(width) / size
         return root
 
     def _of(self, factor: Factor, coding: Coding) -> Array | None:
-        if not _is_numeric(coding):
-            return dense(_level_root(coding))
+        if not is_numeric(coding):
+            return dense(level_root(coding))
         if factor not in self.of_factor and (at := self.columns_of.get(monomial([factor]))):
             return np.diag(1 / self.spreads[at[:1]]) if isinstance(factor, str) else None
         return self.of_factor.get(factor)
@@ -246,7 +246,7 @@ def _order(part: TermPart) -> tuple[int, int]:
     return sum(power for _, power in monomial(part.product)), len(part.product)
 
 
-def _is_numeric(coding: Coding) -> bool:
+def is_numeric(coding: Coding) -> bool:
     return coding.places is None and coding.matrix is None
 
 
@@ -254,7 +254,7 @@ def dense(matrix: Any) -> Array:
     return matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
 
 
-def _level_root(coding: Coding) -> Any:
+def level_root(coding: Coding) -> Any:
     """From independent effects of a factor's levels to the slopes of its columns."""
     if coding.matrix is not None:
         count = len(coding.matrix)

@@ -40,7 +40,8 @@ class PointFit(Fit):
     Attributes
     ----------
     method
-        "MLE", "Firth", "ridge", "LASSO", "elastic net", "best subset" or "unit weights".
+        "MLE", "Firth", "ridge", "LASSO", "elastic net", "best subset" or "unit weights";
+        "group LASSO" or "group elastic net" under a grouped prior.
     values
         The coefficients in the units of the data; NaN where aliased.
     lam

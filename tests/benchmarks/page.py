@@ -21,6 +21,8 @@ PAGE = Path(__file__).parents[2] / "docs" / "benchmarks.md"
 SECTIONS = {
     "posterior": "Sampling",
     "paths": "Cross-validation",
+    "term_priors": "Priors for single terms",
+    "grouped_lasso": "The group LASSO",
     "mle": "Maximum likelihood",
     "subsets": "Selection",
     "interfaces": "Scripts, files and estimators",
@@ -32,8 +34,8 @@ PACKAGES = "numpy scipy numba pandas pymc nutpie arviz bambi scikit-learn statsm
 OPENING = """# Benchmarks
 
 `python -m tests.benchmarks.page` measures everything here and writes this page, in about an hour.
-It needs the extra `benchmarks`, and R with glmnet, doMC, leaps, projpred and rstanarm. `RSCRIPT`,
-`RSCRIPT_PROJPRED` and `ADELIE_PYTHON` name the programs that have those peers.
+It needs the extra `benchmarks`, and R with glmnet, doMC, grpreg, leaps, projpred and rstanarm.
+`RSCRIPT`, `RSCRIPT_PROJPRED` and `ADELIE_PYTHON` name the programs that have those peers.
 
 `lead` is how many times better bayesreg is than the best peer in the same run: under 1, it loses.
 `target` is the least lead that the project aims for. The simulated cases are drawn afresh for each

@@ -140,3 +140,10 @@ def test_a_focus_among_more_covariates_than_rows_gets_no_clean_verdict():
     data, _ = DESIGNS["wide-many-causes"](np.random.default_rng(0))
     post = br.Model("y ~ .", data, prior=br.Gaussian(), focus="t").sample(seed=1)
     assert "many weak ones" in post.diagnostics().table.finding["prior"]
+
+
+def test_a_confounding_term_is_freed_whole():
+    model = br.Model("y ~ arm + bs(age, df=4) + pre", TABLE, focus="arm")
+    fit = model.with_prior(br.Laplace(lam=100, grouped=True)).map()
+    expected = br.Model("y ~ arm + bs(age, df=4)", TABLE).mle().coef
+    np.testing.assert_allclose(fit.coef, [*expected, 0], rtol=1e-5)
