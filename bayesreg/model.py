@@ -11,7 +11,8 @@ import pandas as pd
 from bayesreg.data.design import Design
 from bayesreg.data.from_arrays import design_from_arrays
 from bayesreg.errors import InputError
-from bayesreg.evaluate.folds import checked_folds, row_codes
+from bayesreg.evaluate.folds import row_codes
+from bayesreg.evaluate.formula_folds import model_folds
 from bayesreg.families import Family
 from bayesreg.fits.estimate import Estimate
 from bayesreg.fits.posterior import Posterior, PriorPredictive
@@ -19,6 +20,7 @@ from bayesreg.fits.run_recipe import for_sampling, run
 from bayesreg.fits.verbs import Kind, promoted
 from bayesreg.priors import Flat, Prior
 from bayesreg.problem import Problem, Settings
+from bayesreg.problem.group_settings import check_groups, group_settings
 from bayesreg.problem.settings import reference_class
 from bayesreg.problem.term_settings import term_settings
 from bayesreg.problem.weights import bare, meaning, weighted
@@ -34,7 +36,7 @@ class Model:
     Parameters
     ----------
     formula
-        Such as "y ~ age + C(site)" or "y ~ .".
+        Such as "y ~ age + C(site)", "y ~ ." or "y ~ s(age) + week + (1 + week | patient)".
     data
         A pandas, Polars or Dask frame, an Arrow table, or a dict of columns.
     family
@@ -49,6 +51,9 @@ class Model:
     focus
         The term or terms whose effect is the question. They are not shrunk, and neither is the
         part of the covariates that predicts them.
+    group_priors
+        `HalfNormal(s)` or `HalfCauchy(s)` in the units of the data, by the name of a grouping
+        factor, a smooth or one sd; and `LKJ(eta)` for a factor's correlations, as "corr(factor)".
     sigma
         A known residual sd, or a prior on it. The default is `HalfNormal(2.5 * sd(y))`.
     intercept
@@ -66,7 +71,7 @@ class Model:
         The class that a multinomial's coefficients are compared with; by default their mean.
     folds, cv_seed
         Serve every cross-validation of this model. `folds` is a count, `Folds`, "loo", a label
-        for each row, or a column's name.
+        for each row, or a column's name. A count holds out whole groups of the formula.
     functions
         Your own functions for the formula, by name.
 
@@ -104,6 +109,7 @@ class Model:
         reference: Any = None,
         priors: Mapping[str, Prior] | None = None,
         focus: str | list[str] | None = None,
+        group_priors: Mapping[str, Any] | None = None,
     ) -> None:
         from bayesreg.formula.from_formula import design_from_formula
 
@@ -118,11 +124,11 @@ class Model:
             functions=functions,
             reserved=[n for n in (folds, getattr(folds, "groups", None)) if isinstance(n, str)],
         )
-        folds = _checked(folds, design, data)
+        folds = model_folds(folds, design, data)
         if not design.partitioned:
             self._table = data.copy(deep=False) if isinstance(data, pd.DataFrame) else data
         stated = prior, sigma, intercept, standardize, cv_seed, reference
-        self._pose(design, folds, weights, (penalty_factors, priors, focus), *stated)
+        self._pose(design, folds, weights, (penalty_factors, priors, focus), *stated, group_priors)
 
     @classmethod
     def from_arrays(
@@ -171,7 +177,7 @@ class Model:
         )
         model = cls.__new__(cls)
         intercept = None if isinstance(intercept, bool) else intercept
-        folds = _checked(folds, design, None)
+        folds = model_folds(folds, design)
         stated = prior, sigma, intercept, standardize, cv_seed, reference
         model._pose(design, folds, weights, (penalty_factors, priors, focus), *stated)
         return model
@@ -188,6 +194,7 @@ class Model:
         standardize: bool,
         cv_seed: int,
         reference: Any,
+        group_priors: Any = None,
     ) -> None:
         sampling, notes = meaning(design, weights)
         settings = Settings(
@@ -198,10 +205,12 @@ class Model:
             cv_seed=cv_seed,
             sampling_weights=sampling,
             reference=reference_class(reference, design.encoder),
+            group_priors=group_settings(design.encoder, group_priors),
             **term_settings(design.encoder, *by_term),
         )
         design = replace(design, notes=design.notes + notes)
         self._problem = Problem(weighted(design, settings), settings, folds)
+        check_groups(self._problem)
         if settings.focus:
             from bayesreg.problem.focus import with_confounders
 
@@ -236,6 +245,7 @@ class Model:
         self,
         solver: str = "auto",
         *,
+        reml: bool = False,
         firth: bool = False,
         se: str | None = None,
         cluster: Any = None,
@@ -248,6 +258,8 @@ class Model:
         ----------
         solver
             "auto", or for teaching "pinv", "gd", "bfgs" or "cg".
+        reml
+            Estimate the sds of a linear model's group-level terms by restricted likelihood.
         firth
             Apply Firth's correction, which gives a finite estimate under separation.
         se
@@ -265,7 +277,10 @@ class Model:
         >>> fit.summary()["odds_ratio"].round(3).tolist()
         [2.669, 0.088]
         """
+        if not isinstance(reml, bool | np.bool_):
+            raise InputError(f"reml must be True or False, not {reml!r}.")
         options = {"learning_rate": learning_rate, "max_iter": max_iter}
+        options |= {"reml": True} if reml else {}
         design, of_rows = self._problem.design, {}
         if cluster is not None:
             if design.partitioned:
@@ -400,9 +415,3 @@ class Model:
         plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in options.items()}
         recipe = Recipe(method, self._problem.settings.prior, plain)
         return promoted(run(recipe, self._problem, **of_rows or {}), kind, recipe=recipe)
-
-
-def _checked(folds: Any, design: Design, data: Any) -> Any:
-    if type(folds) is int and folds >= 2:
-        return folds
-    return checked_folds(folds, design, data)

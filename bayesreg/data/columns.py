@@ -130,7 +130,8 @@ def match_levels(labels: Sequence[Any], levels: Sequence[Any]) -> list[int]:
     found = [places.get(label, places.get(str(label), -1)) for label in labels]
     if -1 not in found:
         return found
-    numbers = parse_numbers(labels).tolist()
+    # Larger numbers are not exact as floats, and would match their neighbours.
+    numbers = [x if abs(x) < 2**53 else np.nan for x in parse_numbers(labels).tolist()]
     return [k if k >= 0 else places.get(x, -1) for k, x in zip(found, numbers, strict=True)]
 
 

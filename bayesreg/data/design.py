@@ -55,7 +55,7 @@ class Design:
         block, encoder = self.rows.collect(), self.encoder
         if self.learns_transforms:
             encoder, X = encoder.relearn(self.table, train, block.weights)
-            block = replace(block, X=X)
+            block = replace(block, X=X, Z=encoder.effect_columns(self.table))
         index = None if self.index is None else self.index[train]
         table = None if self.table is None else self.table[train]
         inner = Design(block.take(train), encoder, train, index, self.dropped, self.notes, table)
@@ -80,7 +80,7 @@ def design_from_encoder(encoder: Encoder, data: Any, y: Any = None, **extras: An
         if column is None or column not in as_frame(data):
             lacking = "pass weights= too" if column is None else f"add the column {column!r}"
             raise InputError(f"the model was fitted with weights, so {lacking}.")
-    new = encoder.encode(data, y, outcome=True, **extras)
+    encoder, new = encoder.encode_training(data, y, **extras)
     if not len(new.block):
         refuse_no_rows(len(new.index))
     index = new.index[new.complete]

@@ -34,6 +34,9 @@ class NewRows:
         How many rows lack a value.
     table
         The complete rows, in the columns that a formula uses.
+    ungrouped
+        The grouping columns that the input lacks. Each row is then a new group of its own, as is a
+        row with a gap in such a column.
     """
 
     block: Block
@@ -41,6 +44,7 @@ class NewRows:
     index: pd.Index
     dropped: int = 0
     table: pd.DataFrame | None = None
+    ungrouped: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +117,11 @@ class Encoder(ABC):
         return {key: own for key, own in names.items() if own}
 
     @property
+    def group_variables(self) -> tuple[str, ...]:
+        """The grouping columns. They are not among the `variables`, unless they also predict."""
+        return tuple(dict.fromkeys(name for term in self.groups for name in term.by))
+
+    @property
     def offset_variables(self) -> tuple[str, ...]:
         """The columns inside `offset()`."""
         return ()
@@ -140,6 +149,14 @@ class Encoder(ABC):
     def relearn(self, table: pd.DataFrame, train: Array, weights: Array) -> tuple["Encoder", Any]:
         """The encoder with its transforms learned from the rows in a mask, and X for all rows."""
         return self, self.encode(table).block.X
+
+    def effect_columns(self, table: pd.DataFrame) -> Array | None:
+        """Z for complete rows whose columns have been read."""
+        return None
+
+    def encode_training(self, data: Any, y: Any, **extras: Any) -> tuple["Encoder", NewRows]:
+        """Read the training rows again, and learn from them any group labels that were not kept."""
+        return self, self.encode(data, y, outcome=True, **extras)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """The group-level terms of a model: `(1 + x | g)` and the penalised part of `s(x)`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate, combinations, pairwise
 from typing import Any
 
@@ -23,13 +23,17 @@ class GroupTerm:
         The groups among the training rows.
     labels
         Of those groups, in the order of their codes. None in a fit that was saved without them.
+        A factor of several columns has a tuple for each group.
+    by
+        The grouping columns; none for a smooth.
     """
 
     name: str
     columns: tuple[str, ...]
     count: int
-    labels: tuple[Any, ...] | None = None
+    labels: tuple[Any, ...] | None = field(default=None, repr=False)
     smooth: bool = False
+    by: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:

@@ -9,6 +9,8 @@ LIMITS = {
     "products in a formula": 500_000,
     "factors in one interaction": 10,
     "columns in one transform": 1_000,
+    "knots in a smooth": 200,
+    "effects for each group": 50,
     "levels of a factor": 200_000,
     "levels under contrasts other than Treatment": 1_000,
     "columns": 2_000_000,

@@ -246,6 +246,11 @@ def _compiled(kind: type[Family], loop: str) -> Any:
 
 _REQUIREMENTS: dict[str, tuple[Any, str]] = {
     "sigma": (lambda f: f.extras, "the {name} family has no sigma. Leave sigma= out."),
+    "groups": (
+        lambda f: f.outputs == 1,
+        "group-level terms and s() need one linear predictor, and the {name} family has one for "
+        "each class. Model one class against the rest, or write the group as a factor.",
+    ),
     "offset": (
         lambda f: not f.symmetric,
         "an offset would shift all classes of the {name} family alike, which changes nothing. "

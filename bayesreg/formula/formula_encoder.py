@@ -13,6 +13,7 @@ from bayesreg.arrays import Array
 from bayesreg.data.columns import as_numbers
 from bayesreg.data.encoder import Encoder, NewRows
 from bayesreg.data.frames import as_column, as_frame, positions, select, take_columns
+from bayesreg.data.group_codes import group_labels
 from bayesreg.data.numeric_matrix import empty_matrix, table_numbers, widened
 from bayesreg.data.outcome import Outcome
 from bayesreg.data.ranges import Ranges, beyond, sampled
@@ -20,6 +21,7 @@ from bayesreg.data.reading import as_trained
 from bayesreg.data.row_values import Usable, checked_block, new_extras
 from bayesreg.data.rows import Block
 from bayesreg.formula.expression import Factor, subject, variables_in, variables_of
+from bayesreg.formula.group_effects import codes_of, effect_columns, learned_terms
 from bayesreg.formula.interpreter import Functions, Scope, learned_calls
 from bayesreg.formula.model_matrix import filled
 from bayesreg.formula.parser import Formula
@@ -39,6 +41,8 @@ class FormulaEncoder(Encoder):
         What each call of a transform has learned, by its text.
     functions
         The user's own functions that the formula calls.
+    slopes
+        The plan of the columns on the left of each bar.
     """
 
     parsed: Formula
@@ -46,6 +50,7 @@ class FormulaEncoder(Encoder):
     kinds: Mapping[str, Kind]
     states: Mapping[str, dict[str, Any]]
     functions: Functions
+    slopes: tuple[Layout, ...] = ()
 
     @classmethod
     def of(
@@ -58,7 +63,7 @@ class FormulaEncoder(Encoder):
             layout.columns,
             layout.terms,
             parsed=parsed,
-            layout=layout,
+            layout=replace(layout, dense=bool(parsed.bars or parsed.smooths)),
             **learned,
         )
 
@@ -70,13 +75,19 @@ class FormulaEncoder(Encoder):
     def variables(self) -> tuple[str, ...]:
         return self.parsed.variables
 
+    @cached_property
+    def needed(self) -> tuple[str, ...]:
+        fixed, varying = super().needed, variables_in([*self.parsed.slopes, *self.parsed.smooths])
+        return tuple(dict.fromkeys(fixed + varying)) if varying else fixed
+
     @property
     def offset_variables(self) -> tuple[str, ...]:
         return variables_in(self.parsed.offsets)
 
     @property
     def levels(self) -> dict[str, tuple[Any, ...]]:
-        about = ((subject(factor), levels) for factor, levels in self.layout.levels.items())
+        layouts = self.layout, *self.slopes
+        about = ((subject(f), levels) for each in layouts for f, levels in each.levels.items())
         return {name: levels for name, levels in about if isinstance(name, str)}
 
     @cached_property
@@ -100,12 +111,16 @@ class FormulaEncoder(Encoder):
         }
 
     @property
+    def _factors(self) -> list[Factor]:
+        return [factor for layout in (self.layout, *self.slopes) for factor in layout.factors]
+
+    @property
     def learns_transforms(self) -> bool:
-        return any(map(self.states.get, learned_calls(self.layout.factors, self.functions)))
+        return any(map(self.states.get, learned_calls(self._factors, self.functions)))
 
     def relearn(self, table: pd.DataFrame, train: Array, weights: Array) -> tuple[Encoder, Any]:
         scope = Scope(table[train], self.functions, weights=weights[train])
-        for factor in self.layout.factors:
+        for factor in self._factors:
             scope.value(factor)
         encoder = replace(self, states={**self.states, **scope.states})
         return encoder, encoder.matrix(table)
@@ -120,6 +135,17 @@ class FormulaEncoder(Encoder):
             return empty_matrix(0, width)
         X = filled(layout, table, {f: scope.value(f) for f in layout.factors})
         return widened(X, self.read_columns, width, self.layout.sparse) if self.unread else X
+
+    def effect_columns(self, table: pd.DataFrame) -> Array | None:
+        if not self.groups:
+            return None
+        return effect_columns(self.parsed, self.slopes, self.groups, self.scope(table))
+
+    def with_groups(self, block: Block, table: pd.DataFrame) -> Block:
+        """The block of these rows, with their groups and Z."""
+        if not self.groups:
+            return block
+        return replace(block, groups=codes_of(self.groups, table), Z=self.effect_columns(table))
 
     @cached_property
     def _read_layout(self) -> Layout:
@@ -150,19 +176,37 @@ class FormulaEncoder(Encoder):
         return beyond(numbers, self.limits[:, places], names)
 
     def encode(self, new: Any, y: Any = None, *, outcome: bool = False, **extras: Any) -> NewRows:
-        frame, parsed = as_frame(new), self.parsed
+        return self._encode(as_frame(new), y, outcome, extras, training=False)
+
+    def encode_training(self, data: Any, y: Any, **extras: Any) -> tuple[Encoder, NewRows]:
+        new = self._encode(as_frame(data), y, True, extras, training=True)
+        if new.table is None or not len(new.table) or all(term.labels for term in self.groups):
+            return self, new
+        groups = learned_terms(self.parsed, self.slopes, self.scope(new.table))
+        encoder = replace(self, groups=groups)
+        return encoder, replace(new, block=encoder.with_groups(new.block, new.table))
+
+    def _encode(
+        self, frame: pd.DataFrame, y: Any, outcome: bool, extras: dict[str, Any], training: bool
+    ) -> NewRows:
+        parsed = self.parsed
         own_y = outcome and y is None
         found = self._extra_columns(frame, extras, outcome)
         needed = [*self.needed, *variables_in([*parsed.offsets, *[parsed.outcome] * own_y])]
-        table = select(frame, [*needed, *variables_in(found.values())])
+        read = [*needed, *variables_in(found.values())]
+        ids = [n for n in self.group_variables if n not in read and (training or n in frame)]
+        table = select(frame, read + ids)
         table = as_trained(table, frame.attrs, self.reading)
-        table = read_new_columns(table, self.kinds, skip=parsed.outcome)
+        table = read_new_columns(table, self.kinds, skip=[parsed.outcome, *ids])
+        for name in ids:
+            table[name] = group_labels(table[name])
         given = extras | {
             role: as_numbers(self.scope(table).column(f)) for role, f in found.items()
         }
         given = new_extras(self.sources, given, table.index, outcome)
         # A gap in the trials need not cost a prediction, so the extras speak for their own columns.
         spare = [name for name in variables_in(found.values()) if name not in needed]
+        spare += [] if training else ids
         labels = None if own_y or not outcome else as_column(y, "y", table.index)
         if own_y and isinstance(parsed.outcome, str):
             labels = table[parsed.outcome]
@@ -170,7 +214,8 @@ class FormulaEncoder(Encoder):
         rows = Usable.of(incomplete(table.drop(columns=spare) if spare else table), given, labels)
         table = with_orders(rows.take(table), self.kinds)
         block = self._block(table, rows.take(labels), rows.extras, outcome)
-        return NewRows(block, rows.kept, frame.index, rows.dropped, table)
+        absent = tuple(name for name in self.group_variables if name not in frame)
+        return NewRows(block, rows.kept, frame.index, rows.dropped, table, absent)
 
     def _block(
         self, table: pd.DataFrame, labels: pd.Series | None, extras: dict[str, Array], outcome: bool
@@ -179,7 +224,8 @@ class FormulaEncoder(Encoder):
         if outcome and labels is None and len(table):
             labels = scope.column(self.parsed.outcome)
         extras = with_offsets(extras, self.parsed.offsets, scope)
-        return checked_block(self.matrix(table), labels, extras, self.outcome, table.index)
+        block = checked_block(self.matrix(table), labels, extras, self.outcome, table.index)
+        return self.with_groups(block, table)
 
     def _extra_columns(
         self, frame: pd.DataFrame, given: Mapping[str, Any], outcome: bool

@@ -12,10 +12,11 @@ from bayesreg.data.frames import as_frame, is_partitioned, positions, select, ta
 from bayesreg.data.outcome import learn_outcome
 from bayesreg.data.reading import remembered
 from bayesreg.data.row_values import checked_block, refuse_no_rows
-from bayesreg.errors import listing
+from bayesreg.errors import InputError, listing
 from bayesreg.families import Family
 from bayesreg.formula.factors import FactorSurvey, refuse_borrowing
 from bayesreg.formula.formula_encoder import with_offsets
+from bayesreg.formula.group_effects import learned_terms, slope_layouts
 from bayesreg.formula.interpreter import Functions, Scope
 from bayesreg.formula.model_matrix import filled
 from bayesreg.formula.request import Request
@@ -59,6 +60,11 @@ def design_from_formula(
     request = replace(request, reading=remembered(attrs, request.columns))
     if not is_partitioned(data):
         return _from_table(request, frame)
+    if request.parsed.bars or request.parsed.smooths:
+        raise InputError(
+            "group-level terms and s() need the rows in memory, not in a Dask frame. "
+            "Pass frame.compute()."
+        )
     from bayesreg.formula.from_partitions import design_from_partitions
 
     return design_from_partitions(request, frame)
@@ -79,11 +85,18 @@ def _from_table(request: Request, frame: pd.DataFrame) -> Design:
     refuse_borrowing(scope, values)
     layout, notes = survey.layout(parsed)
     extras = with_offsets(extras, parsed.offsets, scope)
-    encoder = request.encoder(outcome, layout, kinds_of(table, skip=parsed.outcome), scope.states)
+    ids = parsed.only_grouping(request.sources.values())
+    kinds = {k: kind for k, kind in kinds_of(table, skip=parsed.outcome).items() if k not in ids}
+    slopes = slope_layouts(parsed, scope)
+    groups = learned_terms(parsed, slopes, scope)
+    encoder = request.encoder(outcome, layout, kinds, scope.states, slopes=slopes, groups=groups)
+    layout = encoder.layout
     X = filled(layout, table, values)
-    block = checked_block(X, y, extras, outcome, table.index)
+    block = encoder.with_groups(checked_block(X, y, extras, outcome, table.index), table)
     encoder = encoder.with_ranges(encoder.ranges(table))
-    notes = unused + notes + _reader_notes(frame.attrs.get("notes"), table.columns)
+    # The reader's notes quote cells, and a fit keeps its notes.
+    public = table.columns.drop(list(parsed.grouping))
+    notes = unused + notes + _reader_notes(frame.attrs.get("notes"), public)
     if kept.all():  # otherwise the rows were copied when they were chosen
         table = _detached(table, layout, X)
     return Design(block, encoder, kept, table.index, dropped, notes, table)

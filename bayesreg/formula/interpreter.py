@@ -114,6 +114,10 @@ class Scope:
         columns.refuse_non_finite(numbers, str(factor), self.table.index)
         return numbers
 
+    def state(self, call: Expression) -> dict[str, Any]:
+        """What a transform has learned, once it has been worked out."""
+        return self.states[ast.unparse(call.tree)]
+
     def _labelled(self, value: Any, name: str) -> pd.Series | pd.DataFrame:
         value, index = getattr(value, "__wrapped__", value), self.table.index
         if isinstance(value, Mapping):

@@ -4,7 +4,7 @@ import ast
 import itertools
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -30,7 +30,24 @@ from bayesreg.formula.expression import (
 Term = tuple[Factor, ...]  # the intercept is the empty term
 Terms = dict[Any, Term]  # by a key that ignores the order of the factors
 
-_NO_GROUPS = "a formula has no | and no group-level terms. Write the group as a factor."
+_STRAY_BAR = (
+    "a group-level term stands in brackets of its own and is added to the rest, as in "
+    "'y ~ x + (1 + x | g)'."
+)
+
+
+@dataclass(frozen=True)
+class Bar:
+    """`(terms | by)` for one grouping factor, which is the combination of the columns `by`."""
+
+    by: tuple[str, ...]
+    intercept: bool
+    terms: tuple[Term, ...]
+    correlated: bool
+
+    @property
+    def name(self) -> str:
+        return ":".join(self.by)
 
 
 @dataclass(frozen=True)
@@ -45,6 +62,8 @@ class Formula:
         Main effects first, then interactions by their order.
     swept
         The columns that only `.` brought in.
+    smooths
+        The calls of `s()`. Each is also among the terms, for its straight part.
     """
 
     text: str
@@ -54,16 +73,35 @@ class Formula:
     terms: tuple[Term, ...]
     offsets: tuple[Factor, ...]
     swept: Collection[Factor] = ()
+    bars: tuple[Bar, ...] = ()
+    smooths: tuple[Expression, ...] = ()
+
+    @property
+    def slopes(self) -> list[Factor]:
+        """The factors whose effects differ between groups."""
+        return [factor for bar in self.bars for term in bar.terms for factor in term]
+
+    @cached_property
+    def grouping(self) -> tuple[str, ...]:
+        """The columns on the right of the bars."""
+        return tuple(dict.fromkeys(name for bar in self.bars for name in bar.by))
+
+    def only_grouping(self, extras: Iterable[Factor | None]) -> list[str]:
+        """The grouping columns that serve nothing else, given the sources of the extras."""
+        others = replace(self, bars=()).columns([*extras, *self.slopes]) if self.bars else ()
+        return [name for name in self.grouping if name not in others]
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
         """The columns that the predictors are made from."""
-        return variables_in(dict.fromkeys(itertools.chain.from_iterable(self.terms)))
+        return variables_in(dict.fromkeys(itertools.chain(*self.terms, self.slopes)))
 
     @property
     def expressions(self) -> list[Expression]:
         """All the code in the formula."""
-        factors = itertools.chain([self.outcome, self.trials], self.offsets, *self.terms)
+        factors = itertools.chain(
+            [self.outcome, self.trials], self.offsets, *self.terms, self.slopes
+        )
         return list(dict.fromkeys(f for f in factors if isinstance(f, Expression)))
 
     @property
@@ -73,7 +111,7 @@ class Formula:
 
     def columns(self, extras: Iterable[Factor | None]) -> tuple[str, ...]:
         """Every column that training reads, given the sources of the extras."""
-        others = [self.outcome, *self.offsets, *filter(None, extras)]
+        others = [self.outcome, *self.offsets, *filter(None, extras), *self.grouping]
         return self.variables + variables_in(others)
 
 
@@ -93,13 +131,13 @@ def parse_formula(text: str, columns: Sequence[str], reserved: Iterable[str] = (
     within_limit("characters in a formula", len(text), "this one", "Write `.` for all columns.")
     masked, pieces = mask(text)
     try:
-        tree = DefaultFormulaParser(_Operators(), include_intercept=False).get_ast(masked)
-        return _Expansion(text, pieces, columns).formula(tree, set(reserved))
+        expansion = _Expansion(text, pieces, columns)
+        return expansion.formula(_tree(expansion.without_bars(masked)), set(reserved))
     except (FormulaicError, SyntaxError, RecursionError, MemoryError, ValueError) as error:
         if isinstance(error, InputError):
             raise
         if "`|`" in str(error):
-            raise InputError(_NO_GROUPS) from None
+            raise InputError(_STRAY_BAR) from None
         reason = unmask(str(error).partition("\n")[0], pieces).rstrip(".")
         raise InputError(
             f"cannot read the formula {text[:200]!r}: {reason}. "
@@ -114,6 +152,22 @@ class _Operators(DefaultOperatorResolver):
     def operators(self) -> list[Operator]:
         nested = Operator("in", arity=2, precedence=250, associativity="left")
         return [nested if each.symbol == "in" else each for each in super().operators]
+
+
+def _tree(masked: str) -> Any:
+    return DefaultFormulaParser(_Operators(), include_intercept=False).get_ast(masked)
+
+
+def _sides(masked: str) -> list[str]:
+    """The text before, of and after each bar that is in no brackets."""
+    sides, depth = [""], 0
+    for piece in re.split(r"(\|\|?|[(){}])", masked):
+        depth += (piece in ("(", "{")) - (piece in (")", "}"))
+        if piece in ("|", "||") and not depth:
+            sides += [piece, ""]
+        else:
+            sides[-1] += piece
+    return sides
 
 
 def _keyed(terms: Iterable[Term]) -> Terms:
@@ -136,6 +190,49 @@ class _Expansion:
         self.named: set[Factor] = set()
         self.rest: list[str] = []
         self.products = self.dots = 0
+        self.bars: dict[str, list[str]] = {}  # the left side, bar and right side, by stand-in
+
+    def without_bars(self, masked: str) -> str:
+        """Put a stand-in for each `(... | ...)`. Inside a call, | means "or"."""
+        parts, calls = [""], list[bool]()
+        for piece in re.split(r"([(){}])", masked):
+            if piece in ("(", "{"):
+                calls.append(piece == "{" or bool(re.search(r"\w\s*$", parts[-1][-80:])))
+                parts.append(piece)
+            elif piece in (")", "}") and calls:
+                inside, in_call = parts.pop() + piece, calls.pop() or any(calls)
+                sides = [] if in_call else _sides(inside[1:-1])
+                if len(sides) > 1:
+                    self.pieces.append(unmask(inside, self.pieces))
+                    self.bars[name := f"_{len(self.pieces) - 1}"] = sides
+                    inside = f" {name} "
+                parts[-1] += inside
+            else:
+                parts[-1] += piece
+        return "".join(parts)
+
+    def grouping(self, sides: list[str]) -> list[tuple[str, ...]]:
+        """The grouping factors on the right of a bar: `a/b` gives a and a:b."""
+        if len(sides) != 3 or not all(map(str.strip, sides)):
+            raise InputError(_STRAY_BAR)
+        found = [tuple(map(subject, term)) for term in self.terms(_tree(sides[2])).values()]
+        if not found or not all(by and all(isinstance(f, str) for f in by) for by in found):
+            raise InputError(
+                f"the groups must be columns, as in (1 | a), (1 | a/b) or (1 | a:b), not "
+                f"{unmask(sides[2], self.pieces).strip()!r}. Make it a column."
+            )
+        return [tuple(map(str, by)) for by in found]
+
+    def right_side(self, summands: list[tuple[str, Any]]) -> tuple[bool, tuple[Term, ...]]:
+        """Whether there is an intercept, and the other terms."""
+        terms = self.sum(summands, _keyed([()]))
+        return terms.pop(frozenset(), None) is not None, tuple(sorted(terms.values(), key=len))
+
+    def bar(self, sides: list[str], by: tuple[str, ...]) -> Bar:
+        intercept, terms = self.right_side(_summands(_tree(sides[0])))
+        if not intercept and not terms:
+            raise InputError(f"nothing varies by {':'.join(by)}. Write (1 | g) or (0 + x | g).")
+        return Bar(by, intercept, terms, sides[1] == "|")
 
     def formula(self, tree: Any, reserved: set[str]) -> Formula:
         if _symbol(tree) != "~" or len(tree.args) != 2 or not isinstance(tree.args[0], Token):
@@ -149,23 +246,26 @@ class _Expansion:
             successes, failures = _arguments(pair, 2)
             outcome = factor_of(successes)
             trials = Expression(ast.unparse(_total(successes, failures)))
-        summands, offsets = [], []
+        summands, offsets, grouped = [], [], []
         for sign, node in _summands(tree.args[1]):
             python = sign == "+" and isinstance(node, Token) and node.kind is Token.Kind.PYTHON
             if python and (offset := call_to("offset", self.factor(node))):
                 offsets.append(factor_of(_arguments(offset, 1)[0]))
+            elif sign == "+" and isinstance(node, Token) and (sides := self.bars.get(node.token)):
+                grouped += [(sides, by) for by in self.grouping(sides)]
             else:
                 summands.append((sign, node))
         once = tuple(dict.fromkeys(offsets))
-        reserved.update(variables_in(once))
+        reserved.update(variables_in(once), *(by for _, by in grouped))
         self.rest = [name for name in self.columns if name not in reserved]
-        terms = self.sum(summands, _keyed([()]))
-        intercept = terms.pop(frozenset(), None) is not None
-        ordered = tuple(sorted(terms.values(), key=len))
+        intercept, terms = self.right_side(summands)
+        bars = tuple(itertools.starmap(self.bar, grouped))
         swept = set(self.rest) - self.named
-        return Formula(self.text, outcome, trials, intercept, ordered, once, swept)
+        return Formula(self.text, outcome, trials, intercept, terms, once, swept, bars)
 
     def factor(self, token: Token) -> Factor:
+        if token.token in self.bars:
+            raise InputError(_STRAY_BAR)
         source = unmask(token.token, self.pieces)
         if token.kind is Token.Kind.VALUE or (token.kind is Token.Kind.NAME and source[0] in "\"'"):
             self.refuse_bare_name(source)
@@ -216,7 +316,7 @@ class _Expansion:
             case ":" | "*" | "/" | "in" as symbol:
                 left, right = map(self.terms, node.args)
                 return self.combine(symbol, left, right)
-        raise InputError(_NO_GROUPS)
+        raise InputError(_STRAY_BAR)
 
     def combine(self, symbol: str, left: Terms, right: Terms) -> Terms:
         if len(left) == 1 and left.keys() == right.keys():

@@ -1,7 +1,7 @@
 """What a formula and its arguments ask for, and the rows of a table that can serve it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -12,7 +12,7 @@ from bayesreg.data.outcome import Outcome, chosen_family, read_outcome, refuse_g
 from bayesreg.data.row_values import Usable, read_extra
 from bayesreg.errors import InputError
 from bayesreg.families import Family
-from bayesreg.formula.expression import Factor
+from bayesreg.formula.expression import Expression, Factor, call_to, called, factor_of
 from bayesreg.formula.formula_encoder import FormulaEncoder, incomplete
 from bayesreg.formula.interpreter import Functions, Scope, used_functions
 from bayesreg.formula.parser import Formula, parse_formula
@@ -55,10 +55,12 @@ class Request:
             raise InputError(
                 f"the outcome {parsed.outcome!r} is among its own predictors. Take it out."
             )
+        if parsed.outcome in parsed.grouping:
+            raise InputError(f"the outcome {parsed.outcome!r} cannot also be the groups.")
         chosen = chosen_family(family, event, "trials" in sources)
-        return cls(
-            parsed, chosen, event, sources, arrays, used_functions(parsed.expressions, functions)
-        )
+        used = used_functions(parsed.expressions, functions)
+        parsed = parsed if "s" in used else _with_smooths(parsed)
+        return cls(parsed, chosen, event, sources, arrays, used)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -67,7 +69,8 @@ class Request:
     def usable(self, frame: pd.DataFrame, settled: bool = False) -> tuple[pd.DataFrame, Usable]:
         """The usable rows of the columns in use. Once `settled`, text is not tried as numbers."""
         outcome = self.parsed.outcome
-        table = read_training_columns(select(frame, self.columns), self.parsed, settled)
+        ids = self.parsed.only_grouping(self.sources.values())
+        table = read_training_columns(select(frame, self.columns), self.parsed, settled, ids)
         if isinstance(outcome, str) and not is_numeric(table[outcome].dtype):
             table[outcome] = read_outcome(table[outcome])
         scope = Scope(table, self.functions)
@@ -88,12 +91,39 @@ class Request:
             refuse_guess_for_counts(outcome, y)
 
     def encoder(
-        self, outcome: Outcome, layout: Layout, kinds: Mapping[str, Any], states: Mapping[str, Any]
+        self,
+        outcome: Outcome,
+        layout: Layout,
+        kinds: Mapping[str, Any],
+        states: Mapping[str, Any],
+        **grouped: Any,
     ) -> FormulaEncoder:
-        learned = {
+        learned = grouped | {
             "sources": self.sources,
             "kinds": kinds,
             "states": states,
             "reading": self.reading,
         }
         return FormulaEncoder.of(self.parsed, outcome, layout, functions=self.functions, **learned)
+
+
+def _with_smooths(parsed: Formula) -> Formula:
+    """The formula with its `s()` terms known, and without their columns where `.` took them in."""
+    alone = (term[0] for term in parsed.terms if len(term) == 1)
+    smooths = tuple(f for f in alone if isinstance(f, Expression) and call_to("s", f))
+    elsewhere = {*parsed.slopes, *(f for term in parsed.terms if len(term) > 1 for f in term)}
+    for code in parsed.expressions:
+        allowed = code in smooths and code not in elsewhere
+        if sum(called(call) == "s" for call in code.calls) > allowed:
+            raise InputError(
+                f"s() is a term of its own, as in 'y ~ s(x) + z', but {code} stands within another "
+                "term. Use ns(x, df=4) there."
+            )
+    if not smooths:
+        return parsed
+    taken = [factor_of(x) for smooth in smooths for x in smooth.calls[0].args[:1]]
+    terms = tuple(t for t in parsed.terms if t not in [(x,) for x in taken if x in parsed.swept])
+    for x in taken:
+        if (x,) in terms or taken.count(x) > 1:
+            raise InputError(f"s({x}) holds the straight line in {x} too. Keep just one of them.")
+    return replace(parsed, terms=terms, smooths=smooths)

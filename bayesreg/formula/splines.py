@@ -72,3 +72,46 @@ def _knots(
         if (others := inner[inner != bound]).size:
             inner[inner == bound] += (others[np.abs(others - bound).argmin()] - bound) / 8
     return low, inner, high
+
+
+def learn_smooth(x: Array, k: int) -> dict[str, Array]:
+    """The knots of a penalised natural cubic spline, and the values there of each of its wiggles.
+
+    With values v and second derivatives c at the inner knots, D v = B c and the integral of the
+    squared second derivative is c' B c, for the tridiagonal D and B below. With B = L L', the
+    columns of inv(D) L thus have the identity as their penalty. Neither taking out their straight
+    part nor rotating them changes that. They are scaled so that independent effects with an sd of 1
+    give a curve whose mean square over the rows is 1 on average.
+    """
+    distinct, rows = np.unique(x, return_counts=True)
+    knots = np.quantile(distinct, np.linspace(0, 1, min(k, len(distinct))))
+    if len(knots) < 3:
+        return {"knots": knots, "values": np.empty((len(knots), 0))}
+    place = (knots - knots[0]) / np.ptp(knots)
+    gap = np.diff(place)
+
+    def tridiagonal(middle: Array, beside: Array) -> Array:
+        return np.diag(middle) + np.diag(beside, 1) + np.diag(beside, -1)
+
+    D = tridiagonal(-1 / gap[:-1] - 1 / gap[1:], 1 / gap[1:-1])
+    B = tridiagonal((gap[:-1] + gap[1:]) / 3, gap[1:-1] / 6)
+    bent = np.pad(np.linalg.solve(D, np.linalg.cholesky(B)), [(1, 1), (0, 0)])
+    values = np.c_[np.ones(len(knots)), place, bent]
+    at_rows = wiggles(distinct, {"knots": knots, "values": values})
+    R = np.linalg.qr(at_rows * np.sqrt(rows / len(x))[:, None], mode="r")
+    _, sizes, rotation = np.linalg.svd(R[2:, 2:])
+    bent = (bent - values[:, :2] @ np.linalg.solve(R[:2, :2], R[:2, 2:])) @ rotation.T
+    return {"knots": knots, "values": bent * np.copysign(1 / np.linalg.norm(sizes), bent[0])}
+
+
+def wiggles(x: Array, state: dict[str, Any]) -> Array:
+    """The penalised columns of a smooth. Beyond the training range they go straight on."""
+    from scipy.interpolate import CubicSpline  # slow to import
+
+    knots, values = state["knots"], state["values"]
+    if not values.size:
+        return np.empty((len(x), 0))
+    spline = CubicSpline((knots - knots[0]) / np.ptp(knots), values, bc_type="natural")
+    place = (x - knots[0]) / np.ptp(knots)
+    inside = np.clip(place, 0, 1)
+    return spline(inside) + (place - inside)[:, None] * spline([0, 1], nu=1)[1 * (place > 1)]

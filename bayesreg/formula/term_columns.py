@@ -55,6 +55,8 @@ class Layout:
         Of the categorical factors, and the names of the columns of each basis.
     by_column
         Whether a dense X is stored as tables are. That is quicker to fill, but engines read by row.
+    dense
+        Whether X is dense however wide it is, as the engines for group-level terms need.
     """
 
     columns: tuple[str, ...]
@@ -63,6 +65,7 @@ class Layout:
     fields: Fields
     parts: list[TermPart]
     by_column: bool = False
+    dense: bool = False
 
     @classmethod
     def of(
@@ -99,7 +102,7 @@ class Layout:
 
     @property
     def sparse(self) -> bool:
-        return len(self.columns) >= max(SPARSE_FROM, 10 * self.cells)
+        return not self.dense and len(self.columns) >= max(SPARSE_FROM, 10 * self.cells)
 
     @property
     def factors(self) -> list[Factor]:

@@ -66,6 +66,15 @@ def ns(
     return splines.natural_spline(x, df, knots, _state, **bounds)
 
 
+def smooth(x: Array, k: int = 10, *, _state: dict[str, Any]) -> Array:
+    """The straight part of `s(x)`. Its state describes the penalised rest."""
+    within_limit("knots in a smooth", count("k", k, 3), "this one", "Use a lower k.")
+    _require_room(x, k)
+    if not _state:
+        _state.update(splines.learn_smooth(x, k))
+    return x
+
+
 def _cubic(spline: Any, x: Array, df: int | None = None, knots: Any = None, **options: Any) -> Any:
     """Centred by default, or the basis would repeat the intercept."""
     _require_room(x, (count("df", df) if df else 0) + np.size(knots))
@@ -115,6 +124,7 @@ LEARNED: dict[str, Callable[..., Any]] = SCALINGS | {
     "poly": poly,
     "bs": bs,
     "ns": ns,
+    "s": smooth,
     "cr": partial(_cubic, formulaic.natural_cubic_spline),
     "cc": partial(_cubic, formulaic.cyclic_cubic_spline),
 }

@@ -2,13 +2,14 @@
 
 import ast
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.data import columns
+from bayesreg.data.group_codes import group_labels
 from bayesreg.data.limits import within_limit
 from bayesreg.data.numeric_matrix import odd_columns
 from bayesreg.data.outcome import refuse_case_variants
@@ -25,10 +26,14 @@ _DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d{1,2}([./-])\d{1,2}\2\d{2,4}|\d{4}/\d\d?
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|rownames|unnamed: 0)|.*[a-z](Id|ID)")
 
 
-def read_training_columns(table: pd.DataFrame, parsed: Formula, settled: bool) -> pd.DataFrame:
+def read_training_columns(
+    table: pd.DataFrame, parsed: Formula, settled: bool, ids: Collection[str] = ()
+) -> pd.DataFrame:
     """The table with every column but the outcome as numbers, dates or a tidy categorical."""
     table, marked = table.copy(deep=False), parsed.marked
-    for name in odd_columns(table):
+    for name in ids:
+        table[name] = group_labels(table[name])
+    for name in (name for name in odd_columns(table) if name not in ids):
         column = table[name]
         if name != parsed.outcome and not columns.is_date(column.dtype):
             table[name] = (
@@ -122,12 +127,14 @@ def kinds_of(table: pd.DataFrame, skip: Any) -> dict[str, Kind]:
     return kinds
 
 
-def read_new_columns(table: pd.DataFrame, kinds: Mapping[str, Kind], skip: Any) -> pd.DataFrame:
+def read_new_columns(
+    table: pd.DataFrame, kinds: Mapping[str, Kind], skip: Container[Any]
+) -> pd.DataFrame:
     """The table with every column as numbers, text or dates, as it was read in training."""
     table = table.copy(deep=False)
     for name in dict.fromkeys([*odd_columns(table), *(name for name in kinds if name in table)]):
         kind, column = kinds.get(name), table[name]
-        if kind is None and name != skip:
+        if kind is None and name not in skip:
             table[name] = columns.as_numbers(column)
         elif kind not in (None, "date"):
             table[name] = columns.as_levels(column, text=kind == "text").cat.as_unordered()

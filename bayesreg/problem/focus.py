@@ -86,7 +86,7 @@ def _regression(problem: Problem) -> tuple[Array, Array, Array]:
     """
     scaling, settings = problem.scaling, problem.settings
     assert settings.penalty_factors is not None
-    root, first = problem.least_squares.root / math.sqrt(problem.n), int(scaling.intercept)
+    root, first = problem.fixed.least_squares.root / math.sqrt(problem.n), int(scaling.intercept)
     columns = np.flatnonzero(scaling.used)
     focus = np.isin(columns, settings.focus)
     shrunk = settings.penalty_factors[columns] > 0

@@ -19,7 +19,7 @@ class Settings:
     `penalty_factors` has one number for each column of the design, or is None. Without a `prior`,
     posteriors get `Weak()` and penalised fits ridge. `reference` is the position of a class.
     `term_priors`, `focus` and the `confounders` found for it go by the positions of columns, whose
-    penalty factors are 0.
+    penalty factors are 0. `group_priors` go by the name of an sd, or by "corr(factor)".
     """
 
     prior: Prior | None = None
@@ -33,6 +33,7 @@ class Settings:
     term_priors: tuple[tuple[int, Prior], ...] = ()
     focus: tuple[int, ...] = ()
     confounders: tuple[int, ...] = ()
+    group_priors: tuple[tuple[str, Any], ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.prior, Prior | None):
