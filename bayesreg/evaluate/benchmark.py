@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,12 @@ import pandas as pd
 from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
 from bayesreg.errors import InputError
-from bayesreg.evaluate.folds import fold_labels, independent_units, plan_of
+from bayesreg.evaluate.folds import Plan, fold_labels, independent_units, plan_of
 from bayesreg.evaluate.forecast import LOG_DENSITY, MEAN, as_forecast, blank_record, predict_unseen
+from bayesreg.evaluate.formula_folds import model_folds
 from bayesreg.evaluate.refits import refits, whole_folds
 from bayesreg.evaluate.scores import SCORES, score_table
+from bayesreg.evaluate.whole_groups import left_out_notes
 from bayesreg.families import Parameters
 from bayesreg.mle.fit_mle import fit_mle
 from bayesreg.problem import Problem
@@ -80,7 +83,8 @@ def benchmark(procedures: Mapping[Any, Any], folds: Any = None) -> Benchmark:
         it fails on all rows), or a scikit-learn estimator. Estimators get the columns of the first
         model. Differences are from the first procedure that fits in every fold.
     folds
-        As in `Model`; by default those of the first model.
+        As in `Model`; by default those of the first model. A count keeps the groups of any
+        model's formula whole.
 
     Examples
     --------
@@ -91,7 +95,8 @@ def benchmark(procedures: Mapping[Any, Any], folds: Any = None) -> Benchmark:
     (['LASSO', 'MLE', 'null'], True)
     """
     entries, first = _entries(procedures)
-    plan, block = plan_of(first, folds), first.design.rows.collect()
+    problems = [entry.problem for entry in entries.values()]
+    plan, block = _shared_plan(problems, first, folds), first.design.rows.collect()
     repeats, units = fold_labels(first, plan), independent_units(first, plan)
     errors: dict[Any, list[InputError]] = {name: [] for name in entries}
     records = [
@@ -107,6 +112,7 @@ def benchmark(procedures: Mapping[Any, Any], folds: Any = None) -> Benchmark:
         for name, found in errors.items()
         if found
     ]
+    notes += left_out_notes(problems, repeats[0])
 
     def table(by_name: dict[Any, Array]) -> pd.DataFrame:
         forecasts = {
@@ -127,6 +133,15 @@ def benchmark(procedures: Mapping[Any, Any], folds: Any = None) -> Benchmark:
     )
 
 
+def _shared_plan(problems: list[Problem], first: Problem, folds: Any) -> Plan:
+    asked = first.folds if folds is None else folds
+    if isinstance(asked, Integral):
+        for problem in problems:
+            if isinstance(plan := model_folds(asked, problem.design), Plan):
+                return plan
+    return plan_of(first, folds)
+
+
 def _entries(procedures: Any) -> tuple[dict[Any, Entry], Problem]:
     if not isinstance(procedures, Mapping):
         raise InputError('procedures must be a dict, such as {"LASSO": model.map}.')
@@ -140,7 +155,7 @@ def _entries(procedures: Any) -> tuple[dict[Any, Entry], Problem]:
         name: ours.get(name) or Entry(first, _theirs(name, given, first))
         for name, given in procedures.items()
     }
-    null = partial(predict_unseen, lambda training: fit_mle(intercept_only(training)), LEVEL)
+    null = partial(predict_unseen, lambda training: fit_mle(intercept_only(training.fixed)), LEVEL)
     entries.setdefault("null", Entry(first, null))
     return entries, first
 

@@ -89,16 +89,27 @@ class ComparedFits(Displayed):
 
 
 def compare_fits(
-    fits: Mapping[str, Fit], data: Any, y: Any, level: float, refit: bool | int, **extras: Any
+    fits: Mapping[str, Fit],
+    data: Any,
+    y: Any,
+    level: float,
+    refit: bool | int,
+    leave_out: str | None,
+    groups: str,
+    **extras: Any,
 ) -> ComparedFits:
     """As `br.compare`. `extras` are the offset, trials and weights of the test rows."""
     fits, level = _checked(fits), checked_share("level", level)
+    if data is not None and leave_out is not None:
+        raise InputError("leave_out= is for the training rows. For test data, use groups=.")
     if data is not None:
-        held_out = on_test_rows(fits, data, y, level, **extras)
+        held_out = on_test_rows(fits, data, y, level, groups, **extras)
+    elif groups != "observed":
+        raise InputError("groups= is for test data. For the training rows, use leave_out=.")
     elif any(given is not None for given in (y, *extras.values())):
         raise InputError("y, offset, trials and weights describe test rows: pass data as well.")
     else:
-        held_out = on_training_rows(fits, level, refit)
+        held_out = on_training_rows(fits, level, refit, leave_out)
     forecasts = held_out.forecasts
     scored = (name for name, rows in forecasts.items() if not np.isnan(rows.mean).any())
     baseline = next(scored, next(iter(fits)))

@@ -52,13 +52,16 @@ def as_forecast(family: Family, block: Block, fields: Array) -> Forecast:
     return Forecast(*known, fields[LOG_DENSITY], covered, interval)
 
 
-def fit_record(fit: Fit, block: Block, level: float | None) -> Array:
-    return fit.components().collect(block, lambda part: record(part.mixture, part.rows.y, level))
+def fit_record(fit: Fit, block: Block, level: float | None, groups: str = "observed") -> Array:
+    draws = fit.components(groups, spread=True)
+    return draws.collect(block, lambda part: record(part.mixture, part.rows.y, level))
 
 
-def forecast(fit: Fit, block: Block, level: float | None = 0.95) -> Forecast:
+def forecast(
+    fit: Fit, block: Block, level: float | None = 0.95, groups: str = "observed"
+) -> Forecast:
     """A fit's predictions for encoded rows. With `level=None` there are no intervals."""
-    return as_forecast(fit.family, block, fit_record(fit, block, level))
+    return as_forecast(fit.family, block, fit_record(fit, block, level, groups))
 
 
 def refitted_record(

@@ -17,9 +17,11 @@ from bayesreg.evaluate.scores import Forecast
 from bayesreg.evaluate.whole_groups import (
     FOLDS,
     GroupFolds,
-    group_folds,
+    chosen_folds,
+    left_out_notes,
     row_units,
 )
+from bayesreg.predict.group_choice import group_notes, read_rows
 from bayesreg.results.fit import Fit
 from bayesreg.results.posterior_sample import PosteriorSample
 
@@ -36,10 +38,12 @@ class HeldOut(NamedTuple):
 
 
 def on_test_rows(
-    fits: Mapping[str, Fit], data: Any, y: Any, level: float, **extras: Any
+    fits: Mapping[str, Fit], data: Any, y: Any, level: float, groups: str, **extras: Any
 ) -> HeldOut:
     """Predict the rows of `data` that are complete for every fit."""
-    read = {name: fit.reader.encode(data, y, outcome=True, **extras) for name, fit in fits.items()}
+    read = {
+        name: read_rows(fit, data, groups, y, outcome=True, **extras) for name, fit in fits.items()
+    }
     common = np.logical_and.reduce([rows.complete for rows in read.values()])
     if not common.any():
         raise InputError("no row of the test data has the outcome and every fit's predictors.")
@@ -57,16 +61,22 @@ def on_test_rows(
     if any(fit.settings.sampling_weights for fit in fits.values()):
         weights, units = weights / weights.mean(), np.arange(len(weights))
     forecasts = {
-        name: replace(forecast(fit, replace(blocks[name], weights=weights), level), units=units)
+        name: replace(
+            forecast(fit, replace(blocks[name], weights=weights), level, groups), units=units
+        )
         for name, fit in fits.items()
     }
     lost = np.count_nonzero(~common)
     note = f"{lost:,} of the {len(common):,} test rows lack a value, and no fit is scored on them."
     index = next(iter(read.values())).index[common]
-    return HeldOut(forecasts, dict.fromkeys(fits, "test data"), index, (note,) if lost else ())
+    about = (x for name, fit in fits.items() for x in group_notes(fit, blocks[name], groups)[1])
+    notes = (*([note] if lost else []), *dict.fromkeys(about))
+    return HeldOut(forecasts, dict.fromkeys(fits, "test data"), index, notes)
 
 
-def on_training_rows(fits: Mapping[str, Fit], level: float, refit: bool | int) -> HeldOut:
+def on_training_rows(
+    fits: Mapping[str, Fit], level: float, refit: bool | int, leave_out: str | None
+) -> HeldOut:
     """Predict each training row without it, by importance sampling or by refitting."""
     purpose = "A comparison without test data"
     rows = {name: fit.training(purpose).design.as_new_rows() for name, fit in fits.items()}
@@ -76,9 +86,10 @@ def on_training_rows(fits: Mapping[str, Fit], level: float, refit: bool | int) -
             f"{pair} were fitted on different rows, outcomes or weights, so their leave-one-out "
             "scores cannot be compared. Drop the incomplete rows before fitting, or pass test data."
         )
-    forecasts, methods, notes = {}, {}, []
+    forecasts, methods = {}, {}
     problems = [fit.training(purpose) for fit in fits.values()]
-    folds = next(filter(None, map(group_folds, problems)), None)
+    folds = chosen_folds(problems, leave_out)
+    notes = list(left_out_notes(problems, None if folds is None else folds.labels))
     for name, fit in fits.items():
         if (
             folds is None
@@ -90,7 +101,7 @@ def on_training_rows(fits: Mapping[str, Fit], level: float, refit: bool | int) -
                 loo.forecast,
                 "PSIS-LOO" + ", optimistic" * loo.optimistic,
             )
-            notes += [f"{name}: {note}" for note in loo.notes]
+            notes += [f"{name}: {note}" for note in loo.notes if note not in loo.group_notes]
         else:
             forecasts[name], methods[name], failure = _refitted(fit, blocks[name], level, folds)
             if failure:

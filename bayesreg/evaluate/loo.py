@@ -21,7 +21,7 @@ from bayesreg.evaluate.forecast import (
 from bayesreg.evaluate.r_squared import null_means
 from bayesreg.evaluate.refits import single_observations, whole_folds
 from bayesreg.evaluate.scores import SCORES, Forecast, score_table, standard_error
-from bayesreg.evaluate.whole_groups import GroupFolds, group_folds, row_units
+from bayesreg.evaluate.whole_groups import GroupFolds, chosen_folds, left_out_notes, row_units
 from bayesreg.families import Family
 from bayesreg.problem.sandwich import design_effect
 from bayesreg.results.display import Displayed, Page, amount, number
@@ -55,6 +55,8 @@ class Loo(Displayed):
         Each row's expected y without predictors.
     method
         How rows were left out.
+    group_notes
+        Whether the score is for new groups, or for more rows of the known ones.
     """
 
     pointwise: pd.DataFrame
@@ -64,6 +66,7 @@ class Loo(Displayed):
     converged: bool
     null: Array
     method: str = "PSIS"
+    group_notes: tuple[str, ...] = ()
 
     @property
     def n(self) -> float:
@@ -118,7 +121,7 @@ class Loo(Displayed):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Every reason to doubt the score."""
+        """Every reason to doubt the score, and which groups it is for."""
         unreliable = (
             f"Pareto k is above {self.reliable_k:.2g} for {len(self.bad):,} of the rows, so their "
             "scores are unreliable and probably too good. Pass refit=True to refit without each."
@@ -129,7 +132,7 @@ class Loo(Displayed):
             unreliable: len(self.bad),
             stuck: not self.converged,
         }
-        return tuple(note for note, holds in reasons.items() if holds)
+        return tuple(note for note, holds in reasons.items() if holds) + self.group_notes
 
     def page(self) -> Page:
         facts = {
@@ -148,17 +151,20 @@ class Loo(Displayed):
         return Page(title, shown, {"Mean over the rows": self.scores}, self.notes)
 
 
-def loo(post: PosteriorSample, refit: bool | int = False) -> Loo:
+def loo(post: PosteriorSample, refit: bool | int = False, *, leave_out: str | None = None) -> Loo:
     """Leave-one-out cross-validation by Pareto-smoothed importance sampling.
 
-    A row with a frequency weight loses one unit of it. If the model's folds keep groups
-    together, whole groups are left out, by refitting in at most 20 folds.
+    A row with a frequency weight loses one unit of it. If the model has group-level terms, or
+    folds that keep groups together, whole groups are left out, by refitting in at most 20 folds.
 
     Parameters
     ----------
     refit
         Sample again without each row whose Pareto k is too high: all of them if True, or at
         most this many, the worst first.
+    leave_out
+        "groups" or the name of a grouping factor, to score rows of new groups; or "rows", to score
+        further rows of the known groups.
 
     Examples
     --------
@@ -167,7 +173,7 @@ def loo(post: PosteriorSample, refit: bool | int = False) -> Loo:
     >>> round(loo.elpd, -1), round(loo.r2, 2), len(loo.bad)
     (-2440.0, 0.39, 0)
     """
-    folds = group_folds(post.training("Leave-one-out cross-validation"))
+    folds = chosen_folds([post.training("Leave-one-out cross-validation")], leave_out)
     return leave_one_out(post, refit) if folds is None else leave_groups_out(post, folds)
 
 
@@ -190,9 +196,12 @@ def leave_one_out(
 def leave_groups_out(post: PosteriorSample, folds: GroupFolds) -> Loo:
     """By refitting: a group tells too much about the posterior for importance sampling."""
     fields = refitted_record(post, whole_folds(folds.labels), None)
-    seen = fit_record(post, post.training("").design.rows.collect(), None)[LOG_DENSITY]
+    problem, seen = post.training(""), np.full(fields.shape[1], np.nan)
+    if all(term.effects is not None for term in post.components().groups):
+        seen = fit_record(post, problem.design.rows.collect(), None)[LOG_DENSITY]
     result = _result(post, fields, seen, np.nan, True, folds.units)
-    return replace(result, optimistic=False, method=folds.method)
+    notes = left_out_notes([problem], folds.labels)
+    return replace(result, optimistic=False, method=folds.method, group_notes=notes)
 
 
 def _result(
@@ -208,6 +217,7 @@ def _result(
         optimistic=post.tuned_by is not None,
         converged=post.converged,
         null=np.zeros(len(elpd)) if family.refusal("r2") else null_means(family, rows.block)[0],
+        group_notes=left_out_notes([post.training("")], None),
     )
 
 
@@ -237,7 +247,8 @@ def _importance(post: PosteriorSample) -> _Importance:
         )
     sizes = post.convergence["ess_mean"].dropna()
     effect = design_effect(post.training("")) if post.settings.sampling_weights else None
-    return _Importance(float(sizes.mean()) / draws if len(sizes) else 1.0, effect)
+    total = post.draws["coef"][..., 0].size  # more, if only some draws keep their groups' effects
+    return _Importance(float(sizes.mean()) / total if len(sizes) else 1.0, effect)
 
 
 def _left_out(part: RowBatch, importance: _Importance) -> tuple[RowBatch, Array, Array]:

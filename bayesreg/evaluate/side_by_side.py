@@ -27,13 +27,13 @@ def coefficient_tables(fits: Mapping[str, Fit], level: float) -> tuple[pd.DataFr
 
 
 def _bounds(fit: Fit, level: float) -> pd.DataFrame:
-    draws, uncertainty = fit.components(), fit.uncertainty()
-    bounds = np.full((2, draws.coefs.shape[1]), np.nan)
+    coefs, uncertainty = fit.parameter_draws()[0], fit.uncertainty()
+    bounds = np.full((2, coefs.shape[1]), np.nan)
     if uncertainty is not None:
         errors = np.linalg.norm(uncertainty.root, axis=1)
         bounds = uncertainty.around(fit.coef.to_numpy(), errors, level)
-    elif len(draws) > 1:
-        bounds = equal_tailed(draws.coefs, level)
+    elif len(coefs) > 1:
+        bounds = equal_tailed(coefs, level)
     return pd.DataFrame(bounds.T, list(fit.encoder.labels), ["lower", "upper"])
 
 

@@ -50,6 +50,8 @@ def compare(
     *,
     level: float = 0.95,
     refit: bool | int = False,
+    leave_out: str | None = None,
+    groups: str = "observed",
     offset: Any = None,
     trials: Any = None,
     weights: Any = None,
@@ -64,13 +66,16 @@ def compare(
         Test rows with the outcome. Without them, each training row is left out in turn: by
         importance sampling for a posterior, and by refitting for an estimate or for any fit whose
         lambda was cross-validated (in 20 folds if it was, or if there are over 200 rows).
-        If any model's folds keep groups together, every fit is refitted without whole groups.
+        If any model has group-level terms, or folds that keep groups together, every fit is
+        refitted without the same whole groups.
     y, offset, trials, weights
         Of the test rows, for models that were given these as arrays.
     level
         Of the intervals whose coverage is scored, and of those behind the flags.
-    refit
+    refit, leave_out
         As in `Posterior.loo`.
+    groups
+        For test data, as in `predict`.
 
     Examples
     --------
@@ -84,4 +89,6 @@ def compare(
     Bayes  332     0.777
     """
     extras = {"offset": offset, "trials": trials, "weights": weights}
-    return promoted(compare_fits(fits, data, y, level, refit, **extras), Comparison)
+    return promoted(
+        compare_fits(fits, data, y, level, refit, leave_out, groups, **extras), Comparison
+    )

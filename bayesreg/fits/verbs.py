@@ -9,7 +9,7 @@ from bayesreg.fits.plotting import FitPlots
 from bayesreg.fits.run_recipe import run
 from bayesreg.predict import effects, level_contrasts, prediction
 from bayesreg.problem import Problem
-from bayesreg.results import describe
+from bayesreg.results import describe, group_tables
 from bayesreg.results.fit import Fit
 
 if TYPE_CHECKING:
@@ -32,6 +32,8 @@ class FitVerbs(FitPlots):
     predict_along = effects.predict_along
     contrasts = level_contrasts.contrasts
     marginal_effects = effects.marginal_effects
+    group_effects = group_tables.group_effects
+    icc = group_tables.icc
     facts = describe.model_facts
     prior_in_words = describe.prior_in_words
 

@@ -1,7 +1,7 @@
 """The mean of y and its changes, averaged over rows, at each of a fit's parameter vectors."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,13 @@ _NUDGE = 1e-7
 class Tangent(NamedTuple):
     """How some columns of X change with a variable: (rows, columns), or None for one to one.
 
-    A column of rates beyond those of `columns` is the offset's.
+    A column of rates beyond those of `columns` is the offset's. A variable that enters a
+    group-level term or a smooth has `ends` instead: values just below and above each row's own.
     """
 
     columns: Array
     rates: Array | None = None
+    ends: tuple[Array, Array] | None = None
 
 
 class Switch(NamedTuple):
@@ -33,10 +35,29 @@ class Switch(NamedTuple):
 
 def average_mean(probes: Draws, block: Block, shares: Array) -> Array:
     """(probes, outputs): the mean of y, averaged over the rows."""
-    if probes.linear:
+    if probes.linear and not probes.groups:
         block, shares = _middle_row(block, shares), np.ones(1)
-    parts = probes.visit(block, lambda part: probes.mean(part.mixture.at.eta) @ shares[part.place])
+    parts = probes.visit(block, lambda part: _means(probes, part) @ shares[part.place])
     return np.reshape(sum(parts), (len(probes), -1))
+
+
+def _means(probes: Draws, part: RowBatch, shift: Any = None) -> Array:
+    """At each probe's eta plus a shift, averaged over the effects of new groups."""
+    eta = part.mixture.at.eta
+    return probes.mean(eta if shift is None else eta + shift, part.sd)
+
+
+def average_secant(probes: Draws, rows: Population, name: str, ends: tuple[Array, Array]) -> Array:
+    """(probes, 1) average derivative of the mean, through all that a variable changes."""
+    below, above = (rows.with_values(name, values) for values in ends)
+    shares = rows.shares / (ends[1] - ends[0])
+
+    def rise(part: RowBatch) -> Array:
+        there = above.take(part.place)
+        higher = probes.mean(probes.mixture(there).at.eta, probes.sd(there))
+        return (higher - _means(probes, part)) @ shares[part.place]
+
+    return np.reshape(sum(probes.visit(below, rise)), (len(probes), 1))
 
 
 def _middle_row(block: Block, shares: Array) -> Block:
@@ -61,7 +82,7 @@ def average_slopes(
             sum(probes.visit(block, lambda part: _gains(probes, part, rates[part.place])))
         )
     coefs, start, slopes = _coefficients(probes), 1, {}
-    for name, (columns, own_rates) in tangents.items():
+    for name, (columns, own_rates, _) in tangents.items():
         width = 1 if own_rates is None else own_rates.shape[1]
         places = [0] if own_rates is None else start + np.arange(width)
         start += 0 if own_rates is None else width
@@ -75,8 +96,8 @@ def _gains(probes: Draws, part: RowBatch, rates: Array) -> Array:
     """(outputs, probes, outputs, rates): how each eta moves each mean, summed with the rates."""
     family, eta = part.mixture.family, part.mixture.at.eta
     size = _NUDGE * (np.abs(eta).max() if probes.back else 1.0)  # eta then has the units of y
-    nudges, means = size * np.eye(family.outputs)[..., None], probes.mean(eta)
-    gains = [(probes.mean(eta + nudge) - means) @ rates for nudge in nudges]
+    nudges, means = size * np.eye(family.outputs)[..., None], _means(probes, part)
+    gains = [(_means(probes, part, nudge) - means) @ rates for nudge in nudges]
     return np.reshape(gains, (family.outputs, len(eta), family.outputs, -1)) / size
 
 
@@ -94,10 +115,10 @@ def average_switches(
     def changes(part: RowBatch) -> Array:
         # Every row is at one of the two values already, so only the other needs computing.
         signs = np.where(dense(part.rows.X[:, columns]) == low, 1.0, -1.0).T
-        means = probes.mean(eta := part.mixture.at.eta)
+        means = _means(probes, part)
         return np.array(
             [
-                (probes.mean(eta + probes.by_draw(np.outer(sign, jump.T))) - means)
+                (_means(probes, part, probes.by_draw(np.outer(sign, jump.T))) - means)
                 @ (sign * shares[part.place])
                 for jump, sign in zip(jumps, signs, strict=True)
             ]

@@ -16,12 +16,14 @@ from bayesreg.predict.averages import (
     Switch,
     Tangent,
     average_mean,
+    average_secant,
     average_slopes,
     average_switches,
 )
 from bayesreg.predict.estimability import column_sizes, null_direction
+from bayesreg.predict.group_choice import with_groups
 from bayesreg.predict.population import FEW_VALUES, Population, dense, idle_offset
-from bayesreg.predict.prediction import predict
+from bayesreg.predict.prediction import prediction_table
 from bayesreg.results.back_transform import BackTransform, labelled, mean_is_eta
 from bayesreg.results.describe import mean_classes
 from bayesreg.results.display import percent
@@ -46,6 +48,7 @@ def predict_along(
     data: Any = None,
     level: float = 0.95,
     back_transform: bool = False,
+    groups: str = "observed",
 ) -> pd.DataFrame:
     """`predict` along one predictor, with the others at their median or commonest level.
 
@@ -61,6 +64,9 @@ def predict_along(
         Rows that give the range and the typical values, in place of the training rows.
     back_transform
         For an outcome such as `log(y)`: answer in the units of y.
+    groups
+        As in `predict`. The group is a new one unless `at` names it; with `by`, `at` can list
+        several.
 
     Examples
     --------
@@ -74,14 +80,20 @@ def predict_along(
     if by is not None:
         if by == name:
             raise InputError(f"by must name another predictor than {name!r}.")
-        levels = few_levels(rows, by) if has_few_values(rows, by) else quartiles(rows, by)
+        if by in at and by in fit.encoder.group_variables:
+            levels = []
+        else:
+            levels = few_levels(rows, by) if has_few_values(rows, by) else quartiles(rows, by)
         axes = {by: list(np.ravel(at[by])) if by in at else levels} | axes
     grid = pd.DataFrame(product(*axes.values()), columns=list(axes))
     held = {key: value for key, value in rows.typical(at).items() if key not in axes}
     new = pd.DataFrame(held | dict(grid.items()), grid.index)
     # These values are in the model's own units, and none is a code for a missing one.
     fit = replace(fit, encoder=replace(fit.encoder, reading={})) if fit.encoder.reading else fit
-    table = predict(fit, new, level, back_transform=back_transform, **idle_offset(fit.encoder))
+    encoded = fit.reader.encode(new, **idle_offset(fit.encoder))
+    if groups == "observed" and set(fit.encoder.group_variables) <= set(encoded.ungrouped):
+        groups = "new"
+    table = prediction_table(fit, encoded, checked_share("level", level), back_transform, groups)
     table.index = grid.set_index(list(axes)).index
     table.attrs["at"] = held
     return table
@@ -96,6 +108,7 @@ def marginal_effects(
     weights: Any = None,
     level: float = 0.95,
     back_transform: bool = False,
+    groups: str = "observed",
 ) -> pd.DataFrame:
     """The average marginal effect of these predictors, or of all, on the mean of y.
 
@@ -111,18 +124,22 @@ def marginal_effects(
     >>> fit.marginal_effects()["estimate"].round(4).to_dict()
     {('age', 'slope'): -0.0007, ('sex', 'male vs female'): -0.546}
     """
-    rows = Population.of(fit, data, offset, weights)
+    rows = Population.of(fit, data, offset, weights, groups)
     names = fit.encoder.variables if names is None else [names] if isinstance(names, str) else names
     if not len(names):
         raise InputError("there is no predictor whose effect could be computed.")
     tangents = {name: _tangent(rows, name) for name in names}
-    probes = fit.probes(BackTransform.of(fit.encoder) if back_transform else None)
-    return effect_table(fit, rows, probes, partial(_marginal, rows=rows, tangents=tangents), level)
+    probes = fit.probes(BackTransform.of(fit.encoder) if back_transform else None, groups)
+    work = partial(_marginal, rows=rows, tangents=tangents)
+    return with_groups(effect_table(fit, rows, probes, work, level), fit, rows.block, groups)
 
 
 def _marginal(probes: Draws, rows: Population, tangents: Mapping[str, Tangent | None]) -> Effects:
     names = list(tangents)
-    slopes = average_slopes(probes, rows, {k: t for k, t in tangents.items() if t is not None})
+    slopes = average_slopes(probes, rows, {k: t for k, t in tangents.items() if t and not t.ends})
+    slopes |= {
+        k: average_secant(probes, rows, k, t.ends) for k, t in tangents.items() if t and t.ends
+    }
     stepped = {name: _steps(rows, name) for name in names if name not in slopes}
     switches = {
         name: Switch(column, *levels)
@@ -206,6 +223,8 @@ def _tangent(rows: Population, name: str) -> Tangent | None:
     # The step is relative near zero, for log(x), and stays within the range of a spline's knots.
     spread = x.std() if np.ptp(x) else abs(x[0]) or 1.0
     step = np.maximum(_NUDGE * np.minimum(spread, np.where(x, np.abs(x), np.inf)), 1e-12 * abs(x))
+    if rows.in_groups(name):  # the whole of eta is then differenced, which costs digits
+        step = np.maximum(step, 1e-10 * spread)
     (columns, near), (wider, far) = (_secant(rows, name, x, size * step) for size in (1, 4))
     # A step shows as a rate that depends on the width of the secant, if a row lies right on it,
     # or else as a column that differs between the ends of the range but has no slope anywhere.
@@ -219,6 +238,8 @@ def _tangent(rows: Population, name: str) -> Tangent | None:
     vertical = abs(near[edge]) - 1.01 * abs(far[edge]) > 1e-3 * largest
     if jumps.any() or vertical.any() or not columns.size:
         return None
+    if rows.in_groups(name):
+        return Tangent(columns, ends=_around(x, step))
     return Tangent(columns[columns < rows.block.X.shape[1]], near)
 
 
@@ -227,19 +248,27 @@ def _moved(change: Any) -> Array:
 
 
 def _change(rows: Population, name: str, start: Any, end: Any) -> Any:
-    """How X changes with a variable. If the offset changes too, it is one more column."""
+    """How X changes with a variable. If the offset changes too, it is one more column; so is Z."""
     before, after = (rows.with_values(name, values) for values in (start, end))
-    if before.offset is None or not rows.in_offset(name):
-        return after.X - before.X
-    parts = [after.X - before.X, (after.offset - before.offset)[:, None]]
+    parts = [after.X - before.X]
+    if before.offset is not None and rows.in_offset(name):
+        parts.append((after.offset - before.offset)[:, None])
+    if before.Z is not None and rows.in_groups(name):
+        parts.append(after.Z - before.Z)
+    if len(parts) == 1:
+        return parts[0]
     return scipy.sparse.hstack(parts, "csr") if scipy.sparse.issparse(after.X) else np.hstack(parts)
+
+
+def _around(x: Array, step: Array) -> tuple[Array, Array]:
+    if not np.ptp(x):
+        return x - step * (x != 0), x + step
+    return np.maximum(x - step, x.min()), np.minimum(x + step, x.max())
 
 
 def _secant(rows: Population, name: str, x: Array, step: Array) -> tuple[Array, Array]:
     """The columns that move with a variable, and their rates."""
-    below, above = np.maximum(x - step, x.min()), np.minimum(x + step, x.max())
-    if not np.ptp(x):
-        below, above = x - step * (x != 0), x + step
+    below, above = _around(x, step)
     change = _change(rows, name, below, above)
     columns = _moved(change)
     return columns, dense(change[:, columns]) / (above - below)[:, None]
@@ -302,6 +331,6 @@ def _inestimable(
     centre, sigma = probes.coefs.mean(axis=0), np.nan_to_num(probes.sigmas.mean())
     unit = (sigma or 1.0) + 1e-3 * np.abs(centre * sizes).max() if mean_is_eta(fit.family) else 1.0
     coefs = centre + unit * np.kron(np.sqrt(np.arange(1, fit.family.outputs + 1)), moves)
-    moved = replace(probes, coefs=coefs, sigmas=np.full(3, sigma))
+    moved = replace(probes.take(np.zeros(3, int)), coefs=coefs, sigmas=np.full(3, sigma))
     base, along_null, elsewhere = np.hstack(list(work(moved).values()))
     return abs(along_null - base) > 1e-6 * (abs(elsewhere - base) + abs(base))

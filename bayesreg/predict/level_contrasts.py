@@ -19,6 +19,7 @@ from bayesreg.predict.effects import (
     has_few_values,
     quartiles,
 )
+from bayesreg.predict.group_choice import with_groups
 from bayesreg.predict.population import Population
 from bayesreg.results.back_transform import BackTransform
 from bayesreg.results.fit import Fit
@@ -45,6 +46,7 @@ def contrasts(
     weights: Any = None,
     level: float = 0.95,
     back_transform: bool = False,
+    groups: str = "observed",
 ) -> pd.DataFrame:
     """How the mean of y differs if every row has one level of a predictor, not another.
 
@@ -72,6 +74,9 @@ def contrasts(
         of weights if they have it.
     back_transform
         For an outcome such as `log(y)`: answer in the units of y.
+    groups
+        With group-level terms: the contrast in the rows' own groups ("observed"), averaged over
+        the population of groups ("new"), or in a group whose effects are zero ("typical").
 
     Examples
     --------
@@ -82,7 +87,7 @@ def contrasts(
     >>> fit.contrasts("sex", by="pclass", scale="ratio")["estimate"].round(2).tolist()
     [0.35, 0.16, 0.31]
     """
-    rows = Population.of(fit, data, offset, weights)
+    rows = Population.of(fit, data, offset, weights, groups)
     rows.values(name)
     levels = few_levels(rows, name) if levels is None else _checked(rows, name, levels)
     if len(levels) < 2:
@@ -104,9 +109,10 @@ def contrasts(
             found = {stratum: each(probes, some) for stratum, some in strata.items()}
         return {(*key, *stratum): x for stratum, own in found.items() for key, x in own.items()}
 
-    probes = fit.probes(BackTransform.of(fit.encoder) if back_transform else None)
+    probes = fit.probes(BackTransform.of(fit.encoder) if back_transform else None, groups)
     summary = partial(_summary, fit, scale, threshold, draws, level)
     table = effect_table(fit, rows, probes, work, level, list(axes), summary)
+    table = with_groups(table, fit, rows.block, groups)
     return table.T.rename_axis("draw") if draws else table
 
 

@@ -14,6 +14,8 @@ from bayesreg.data.encoder import Encoder
 from bayesreg.data.frames import as_frame, is_table
 from bayesreg.data.rows import Block
 from bayesreg.errors import InputError, unknown
+from bayesreg.formula.expression import variables_in
+from bayesreg.predict.group_choice import read_rows
 from bayesreg.results.fit import Fit
 
 FEW_VALUES = 10  # a number with no more distinct values than this is shown at just those
@@ -39,14 +41,16 @@ class Population:
     spare: pd.DataFrame | None = None
 
     @classmethod
-    def of(cls, fit: Fit, data: Any, offset: Any = None, weights: Any = None) -> "Population":
+    def of(
+        cls, fit: Fit, data: Any, offset: Any = None, weights: Any = None, groups: str = "new"
+    ) -> "Population":
         """The complete rows of `data`, with the model's column of weights; or the training rows."""
         sources = fit.encoder.sources
         if data is not None:
             frame = as_frame(data) if is_table(data) else pd.DataFrame()
             if weights is None and sources.get("weights") in frame.columns:
                 weights = sources["weights"]
-            new = fit.reader.encode(data, offset=offset, weights=weights)
+            new = read_rows(fit, data, groups, offset=offset, weights=weights)
             if not len(new.block):
                 raise InputError("no row of data has all the predictors.")
             named = sources.get("offset") if offset is None else offset
@@ -106,6 +110,16 @@ class Population:
         """Whether these rows were read without a variable, because no prediction depends on it."""
         return name not in self._read
 
+    def in_groups(self, name: str) -> bool:
+        """Whether a variable enters a group-level term or a smooth."""
+        return name in self._group_level_variables
+
+    @cached_property
+    def _group_level_variables(self) -> tuple[str, ...]:
+        parsed: Any = getattr(self.encoder, "parsed", None)
+        varying = variables_in([*parsed.slopes, *parsed.smooths]) if self.encoder.groups else ()
+        return varying + self.encoder.group_variables
+
     def in_offset(self, name: str) -> bool:
         return name == self.offset_column or name in self._offset_variables
 
@@ -121,7 +135,8 @@ class Population:
         """The position of a variable that enters the model once, and as it is."""
         columns = self._columns[name]
         once = [self.encoder.columns[j] for j in columns] == [name]
-        return columns[0] if once and not (self.in_offset(name) or self.is_dropped(name)) else None
+        elsewhere = self.in_offset(name) or self.in_groups(name)
+        return columns[0] if once and not (elsewhere or self.is_dropped(name)) else None
 
     def with_values(self, name: str, values: Any) -> Block:
         """The rows with one variable replaced, in the offset too. Weights stay as they are."""
@@ -133,7 +148,9 @@ class Population:
                 offset = offset + (changed.offset - self._encoded(name, self.values(name)).offset)
             if name == self.offset_column:
                 offset = offset + (values - self.values(name).astype(float))
-            return replace(self.block, X=changed.X, offset=offset)
+            return replace(
+                self.block, X=changed.X, offset=offset, groups=changed.groups, Z=changed.Z
+            )
         if scipy.sparse.issparse(self.block.X):
             change = scipy.sparse.csr_array((values - self.values(name).astype(float))[:, None])
             unit = scipy.sparse.csr_array(([1.0], ([0], [column])), (1, self.block.X.shape[1]))
@@ -167,7 +184,9 @@ class Population:
     def typical(self, at: Mapping[str, Any]) -> dict[str, Any]:
         """One row: `at`, and otherwise each number's median and each factor's commonest level."""
         if self.table is not None:
-            columns = self.table.drop(columns=self.encoder.outcome.name, errors="ignore")
+            # No group is the typical one, and its label may be private.
+            ids = set(self.encoder.group_variables).difference(self.encoder.variables)
+            columns = self.table.drop(columns=[self.encoder.outcome.name, *ids], errors="ignore")
             row = {name: self._typical(column) for name, column in columns.items()}
         else:
             X, shares = self.block.X, self.shares
@@ -176,7 +195,7 @@ class Population:
         if self.spare is not None:
             row |= {name: self._typical(column) for name, column in self.spare.items()}
         for name in at:
-            if name not in row and name not in self._columns:
+            if name not in (*row, *self._columns, *self.encoder.group_variables):
                 raise unknown("name in at", name, row)
         return row | dict(at)
 

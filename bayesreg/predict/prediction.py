@@ -14,12 +14,13 @@ from bayesreg.data.frames import is_partitioned
 from bayesreg.errors import InputError
 from bayesreg.families import Parameters
 from bayesreg.families.responses import Successes
+from bayesreg.predict.group_choice import NEW_GROUP_BOUNDS, group_notes, read_rows, with_groups
 from bayesreg.predict.predictive import Predictive, as_labels, for_all_rows
 from bayesreg.predict.quantiles import quantiles
 from bayesreg.results.back_transform import BackTransform, labelled
 from bayesreg.results.describe import mean_classes
 from bayesreg.results.fit import Fit
-from bayesreg.results.mixture import Draws, Mixture, RowBatch
+from bayesreg.results.mixture import FEWEST_NODES, Draws, Mixture, RowBatch, blurred, normal_pairs
 from bayesreg.results.uncertainty import Uncertainty, checked_share, equal_tailed, tails
 
 _COLUMNS = ("mean", "mean_lower", "mean_upper", "lower", "upper")
@@ -36,6 +37,7 @@ def predict(
     offset: Any = None,
     trials: Any = None,
     back_transform: bool = False,
+    groups: str = "observed",
 ) -> pd.DataFrame:
     """Predict new rows, with equal-tailed intervals.
 
@@ -53,6 +55,10 @@ def predict(
         For a model that was given these as arrays.
     back_transform
         For an outcome such as `log(y)`: answer in the units of y.
+    groups
+        With group-level terms. "observed": a known group has its own effects, and an unseen one
+        is new. "new": every group is a new one from the population. "typical": all effects are
+        zero. Smooths always count in full.
 
     Returns
     -------
@@ -60,7 +66,9 @@ def predict(
         With the index of `new`: `mean`, `mean_lower` and `mean_upper`; `lower` and `upper`
         for a new observation of a number or count; `label` for classes. More than two classes
         have `mean[class]` and so on. Bounds that the fit cannot give are left out.
-        `.attrs["notes"]` names the rows that lie far outside the training range.
+        `.attrs["notes"]` names the rows that lie far outside the training range, and says
+        which groups are meant. A new group's `mean` is averaged over the population, and its
+        bounds include how much groups differ.
 
     Examples
     --------
@@ -77,17 +85,24 @@ def predict(
         if offset is not None or trials is not None:
             raise InputError("a Dask frame must hold its offset and trials as columns.")
         options = {"level": level, "threshold": threshold, "back_transform": back_transform}
+        if fit.encoder.groups:
+            raise InputError(
+                "a model with group-level terms or s() predicts no Dask frame. Use frame.compute()."
+            )
         # The workers need no training rows.
         each = partial(_partition_table, replace(fit, problem=None), options)
         return new.map_partitions(each, meta=each(new._meta))
-    rows = fit.reader.encode(new, offset=offset, trials=trials)
-    return _table(fit, rows, level, cut, BackTransform.of(fit.encoder) if back_transform else None)
+    rows = read_rows(fit, new, groups, offset=offset, trials=trials)
+    return prediction_table(fit, rows, level, back_transform, groups, cut)
 
 
-def predictive(fit: Fit, new: Any, *, offset: Any = None, trials: Any = None) -> Predictive:
+def predictive(
+    fit: Fit, new: Any, *, offset: Any = None, trials: Any = None, groups: str = "observed"
+) -> Predictive:
     """The distribution of y in new rows: p(y | x, data), or an estimate's plug-in one.
 
-    The arguments are those of `predict`.
+    The arguments are those of `predict`. Group-level effects are integrated out: a new group's
+    over the population, and a known group's given its rows.
 
     Examples
     --------
@@ -101,13 +116,17 @@ def predictive(fit: Fit, new: Any, *, offset: Any = None, trials: Any = None) ->
             "predictive() needs its rows in memory. For a Dask frame use predict(), "
             "or pass frame.compute()."
         )
-    draws = fit.components()
+    draws = fit.components(groups, spread=True)
     if not (draws.sigmas > 0).all():
         raise InputError(
             "this fit passes through every training row, so it has no sigma and no predictive "
             "distribution. Use predict() for the mean, or sample() with a prior."
         )
-    return Predictive(draws, fit.reader.encode(new, offset=offset, trials=trials), fit.reader)
+    rows = read_rows(fit, new, groups, offset=offset, trials=trials)
+    for term in draws.groups:
+        term.own()  # its refusal belongs here, and not at the first question
+    kind, notes = group_notes(fit, rows.block, groups)
+    return Predictive(draws, rows, fit.reader, kind, tuple(notes))
 
 
 def decision_boundary(fit: Fit, threshold: float = 0.5) -> pd.Series:
@@ -124,6 +143,11 @@ def decision_boundary(fit: Fit, threshold: float = 0.5) -> pd.Series:
     71
     """
     cut = fit.family.link(np.array(_checked_threshold(fit, threshold)))
+    if fit.encoder.groups:
+        raise InputError(
+            "with group-level terms or s() the decision boundary is no single plane. "
+            "Use the labels of predict()."
+        )
     coef = fit.parameter_draws()[0].mean(axis=0)
     plane = coef if fit.encoder.intercept else np.r_[0.0, coef]
     plane[0] -= cut
@@ -135,13 +159,20 @@ def _checked_threshold(fit: Fit, threshold: Any) -> float:
     return checked_share("threshold", threshold)
 
 
-def _table(
-    fit: Fit, rows: NewRows, level: float, threshold: float, back: BackTransform | None
+def prediction_table(
+    fit: Fit, rows: NewRows, level: float, back_transform: bool, groups: str, threshold: float = 0.5
 ) -> pd.DataFrame:
     """The means with the bounds that the fit can give, and the labels of classes."""
-    outcome, values = fit.encoder.outcome, _means_and_bounds(fit, rows, level, back)
+    back = BackTransform.of(fit.encoder) if back_transform else None
+    draws = replace(fit.components(groups), back=back, mixes=False)
+    outcome, values = fit.encoder.outcome, _means_and_bounds(fit, draws, rows, level, groups)
     if back is not None:
         values = _in_original_units(fit, values, level, back)
+    if len(draws) == 1 and any(term.blurs(rows.block) for term in draws.groups):
+        # So far an estimate's new groups have had effects of zero.
+        values[:1] = draws.collect(
+            rows.block, lambda part: draws.mean(part.mixture.at.eta, part.sd)
+        )
     values = for_all_rows(values, rows.complete)
     columns = dict(zip(_COLUMNS, values, strict=False))
     if classes := mean_classes(fit):
@@ -157,7 +188,8 @@ def _table(
     if rows.block.trials is not None:
         columns["successes"] = values[0] * for_all_rows(rows.block.trials, rows.complete)
     table = pd.DataFrame(columns, rows.index)
-    return labelled(table, fit.encoder, back, fit.reader.range_notes(rows))
+    table = labelled(table, fit.encoder, back, fit.reader.range_notes(rows))
+    return with_groups(table, fit, rows.block, groups, NEW_GROUP_BOUNDS * (len(values) > 1))
 
 
 def _partition_table(fit: Fit, options: dict[str, Any], rows: Any) -> pd.DataFrame:
@@ -166,30 +198,37 @@ def _partition_table(fit: Fit, options: dict[str, Any], rows: Any) -> pd.DataFra
     return table if classes is None else table.astype({"label": pd.array(list(classes)).dtype})
 
 
-def _means_and_bounds(fit: Fit, rows: NewRows, level: float, back: BackTransform | None) -> Array:
+def _means_and_bounds(fit: Fit, draws: Draws, rows: NewRows, level: float, groups: str) -> Array:
     """(columns, rows) or (columns, classes, rows), in the order of `_COLUMNS`."""
-    draws, uncertainty = fit.components(), fit.uncertainty()
+    uncertainty, nodes = fit.uncertainty(), FEWEST_NODES if draws.groups else 64
     if len(draws) > 1:
-        return draws.collect(rows.block, partial(_from_draws, level, back))
+        return draws.collect(
+            rows.block, partial(_from_draws, level, draws), nodes * bool(draws.groups)
+        )
     if uncertainty is None:
         return draws.collect(rows.block, lambda part: part.mixture.mean()[None])
     if fit.family.outputs > 1:
         return fit.probes().collect(rows.block, partial(_for_classes, uncertainty, level))
-    root = Draws(fit.encoder, uncertainty.root.T, np.ones(0))
-    cells = len(root) if fit.family.quadratic or fit.encoder.outcome.classes else len(root) + 64
-    return draws.collect(rows.block, partial(_from_errors, uncertainty, root, level), cells)
+    root, draws = fit.deviations(uncertainty, groups), fit.components(groups, spread=True)
+    cells = len(root) if fit.family.quadratic or fit.encoder.outcome.classes else len(root) + nodes
+    work = partial(_from_errors, uncertainty, root, level)
+    return replace(draws, mixes=False).collect(rows.block, work, cells)
 
 
-def _from_draws(level: float, back: BackTransform | None, part: RowBatch) -> Array:
-    mixture = part.mixture
-    means = back.mean(mixture.at.eta, mixture.at.sigma) if back else mixture.means
-    new = quantiles(mixture, tails(level)) if mixture.has_interval else ()
-    return np.array([mixture.average(means), *equal_tailed(means, level), *new])
+def _from_draws(level: float, draws: Draws, part: RowBatch) -> Array:
+    mixture, eta, sd = part.mixture, part.mixture.at.eta, part.sd
+    means = mixture.means if sd is None and draws.back is None else draws.mean(eta, sd)
+    mean = mixture.average(means)
+    if sd is not None:
+        picks, nodes = normal_pairs(len(draws))
+        means = replace(draws, sigmas=draws.sigmas[picks]).mean(eta[picks] + sd[picks] * nodes)
+    new = quantiles(blurred(mixture, sd), tails(level)) if mixture.has_interval else ()
+    return np.array([mean, *equal_tailed(means, level), *new])
 
 
 def _in_original_units(fit: Fit, values: Array, level: float, back: BackTransform) -> Array:
     """Undo the outcome's transform. The means from a posterior's draws are undone already."""
-    sigmas, uncertainty = fit.components().sigmas, fit.uncertainty()
+    sigmas, uncertainty = fit.parameter_draws()[1], fit.uncertainty()
     values[3:] = np.sort(back.value(values[3:]), axis=0)
     if len(sigmas) > 1:
         return values
@@ -213,7 +252,9 @@ def _from_errors(uncertainty: Uncertainty, root: Draws, level: float, part: RowB
     """Intervals for eta, carried through the link."""
     family, (eta, sigma, trials) = part.mixture.family, part.mixture.at
     deviations = root.product(part.rows).T
-    error = np.sqrt(np.vecdot(deviations, deviations))
+    error, nodes = np.sqrt(np.vecdot(deviations, deviations)), _NORMAL_NODES
+    if part.sd is not None:  # which can dwarf the noise, so that the tails need more nodes
+        error, nodes = np.hypot(error, part.sd[0]), normal_pairs(1)[1]
     ends = family.mean(uncertainty.around(eta[0], error, level))
     columns = [*family.mean(eta), np.minimum(*ends), np.maximum(*ends)]
     if not np.all(sigma > 0):
@@ -221,7 +262,7 @@ def _from_errors(uncertainty: Uncertainty, root: Draws, level: float, part: RowB
     if family.quadratic:
         columns.extend(uncertainty.around(eta[0], np.hypot(error, np.ravel(sigma)), level))
     elif part.mixture.has_interval:
-        at = Parameters(eta + error * _NORMAL_NODES, sigma * np.ones_like(_NORMAL_NODES), trials)
+        at = Parameters(eta + error * nodes, sigma * np.ones_like(nodes), trials)
         columns.extend(quantiles(Mixture(family, at), tails(level)))
     return np.array(columns)
 

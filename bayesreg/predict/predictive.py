@@ -57,6 +57,8 @@ class Predictive:
     draws: Draws
     rows: NewRows
     reader: Encoder | None = None
+    groups: str = ""
+    group_notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.index)
@@ -64,7 +66,8 @@ class Predictive:
     def __repr__(self) -> str:
         source = "plug-in" if len(self.draws) == 1 else f"over {len(self.draws):,} draws"
         name = self.draws.encoder.outcome.name
-        return f"<Predictive of {name!r} for {len(self):,} rows, {source}>"
+        rows = " of ".join(filter(None, [f"{len(self):,} rows", self.groups]))
+        return f"<Predictive of {name!r} for {rows}, {source}>"
 
     @property
     def index(self) -> pd.Index:
@@ -73,8 +76,8 @@ class Predictive:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Which rows lie far outside the training range."""
-        return (self.reader or self.draws.encoder).range_notes(self.rows)
+        """Which rows lie far outside the training range, and which groups are meant."""
+        return (self.reader or self.draws.encoder).range_notes(self.rows) + self.group_notes
 
     @property
     def classes(self) -> tuple[Any, ...] | None:
@@ -113,7 +116,8 @@ class Predictive:
     def sample(self, draws: int | None = None, seed: int | None = None) -> Array:
         """(draws, rows) simulated outcomes. The rows of one draw share their parameters.
 
-        The default is one for each posterior draw, or 1,000 for an estimate.
+        Rows of one group share its effects, also if the group is new. The default is one for
+        each posterior draw, or 1,000 for an estimate.
         """
         return as_labels(self.simulate(draws, seed), self.classes)
 
@@ -127,9 +131,16 @@ class Predictive:
         order = (
             np.arange(total) if draws == total else np.random.default_rng(root).permutation(total)
         )
-        chosen = order[:draws]
-        used = Draws(self.draws.encoder, self.draws.coefs[chosen], self.draws.sigmas[chosen])
         again = np.arange(draws) % total if draws > total else slice(None)
+        if self.draws.groups:
+            # Simulating the rows uses the streams with a key of one number.
+            stream = np.random.SeedSequence(root.entropy, spawn_key=(0, 0))
+            used, block = self.draws.realised(
+                order[:draws][again], self.rows.block, np.random.default_rng(stream)
+            )
+            again = slice(None)
+        else:
+            used, block = self.draws.take(order[:draws]), self.rows.block
 
         def simulate(part: RowBatch) -> Array:
             stream = np.random.SeedSequence(root.entropy, spawn_key=(part.place.start,))
@@ -139,7 +150,7 @@ class Predictive:
             return used.family.simulate(np.random.default_rng(stream), at)
 
         cells = draws * used.family.outputs
-        return for_all_rows(used.collect(self.rows.block, simulate, cells), self.rows.complete)
+        return for_all_rows(used.collect(block, simulate, cells), self.rows.complete)
 
     def _each(self, work: Callable[[RowBatch], Array]) -> Array:
         return for_all_rows(self.draws.collect(self.rows.block, work), self.rows.complete)

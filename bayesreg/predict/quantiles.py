@@ -20,7 +20,7 @@ _ROOT_TAU = np.sqrt(2 * np.pi)
 
 def quantiles(mixture: Mixture, shares: tuple[float, ...]) -> Array:
     """(shares, rows): the least y at which the cdf reaches each share."""
-    if mixture.family.location:
+    if mixture.family.location and np.shape(mixture.at.sigma)[1:] in ((), (1,)):
         return _location_quantiles(mixture, shares)
     if not mixture.family.response.discrete:
         return np.array([_continuous_quantile(mixture, share) for share in shares])

@@ -53,6 +53,11 @@ def mean_is_eta(family: Family) -> bool:
     return family.location
 
 
+def errors_are_normal(family: Family) -> bool:
+    """Whether a normal effect on eta only widens the errors."""
+    return family.quadratic
+
+
 def transformed_outcome(encoder: Encoder) -> Any:
     """The expression on the left of the formula, if it stands for an amount; otherwise None."""
     outcome = getattr(getattr(encoder, "parsed", None), "outcome", "")

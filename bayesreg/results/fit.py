@@ -11,15 +11,19 @@ import scipy.linalg
 
 from bayesreg.arrays import Array
 from bayesreg.data.encoder import Encoder
-from bayesreg.errors import InputError
+from bayesreg.data.group_terms import stretches
+from bayesreg.errors import InputError, unknown
 from bayesreg.families import Family
 from bayesreg.problem import Problem, Settings
 from bayesreg.results.back_transform import BackTransform
 from bayesreg.results.display import Displayed
+from bayesreg.results.group_draws import TermDraws, drift, spread_directions
 from bayesreg.results.group_level import GroupLevel
 from bayesreg.results.mixture import Draws
 from bayesreg.results.recipe import Recipe
 from bayesreg.results.uncertainty import Uncertainty, equal_tailed
+
+GROUPS = ("observed", "new", "typical")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -101,7 +105,7 @@ class Fit(Displayed):
     def reader(self) -> Encoder:
         """The encoder for new rows. It asks for none of the terms that a selection has dropped."""
         encoder = self.encoder
-        if not self.drops_terms:
+        if not self.drops_terms or encoder.groups:
             return encoder
         coefs = self.parameter_draws()[0].reshape(-1, len(encoder.names))
         used = set(np.flatnonzero(coefs[:, int(encoder.intercept) :].any(axis=0)).tolist())
@@ -112,22 +116,109 @@ class Fit(Displayed):
         """The covariance of an estimate that has a valid one."""
         return None
 
-    def components(self) -> Draws:
-        """The parameter vectors that predictions average over."""
-        return Draws(self.encoder, *self.parameter_draws())
+    @property
+    def group_sd(self) -> pd.Series:
+        """The sd of each group-level effect: an estimate, or the mean of the draws."""
+        return self._group_means("group_sd", self.group_level and self.group_level.sd)
 
-    def probes(self, back: BackTransform | None = None) -> Draws:
+    @property
+    def group_corr(self) -> pd.Series:
+        """The correlations between the effects of one group."""
+        return self._group_means("group_corr", self.group_level and self.group_level.corr)
+
+    def _group_means(self, key: str, draws: Any) -> pd.Series:
+        names = self.encoder.group_parameters.get(key, [])
+        return pd.Series(draws.mean(axis=0) if names else [], names, float)
+
+    def components(self, groups: str = "observed", spread: bool = False) -> Draws:
+        """The parameter vectors that predictions average over; `groups` is as in `predict`.
+
+        An estimate's known groups are at their modes, or with `spread` are normal around those.
+        """
+        if not isinstance(groups, str) or groups not in GROUPS:
+            raise unknown("choice of groups", groups, GROUPS)
+        (coefs, sigmas), terms = self.parameter_draws(), self.encoder.groups
+        if (level := self.group_level) is None:
+            return Draws(self.encoder, coefs, sigmas)
+        own = [term.smooth or groups == "observed" for term in terms]
+        kept = level.kept if any(own) and len(level.kept) else slice(None)
+        columns, found = stretches(term.width for term in terms), []
+        for t, (term, population) in enumerate(zip(terms, level.covariances(terms), strict=True)):
+            population = population[kept] * (groups != "typical")
+            nobody = np.zeros(0, bool), np.zeros((len(population), 0, term.width))
+            each = TermDraws(term, t, columns[t], population, *nobody)
+            if own[t]:
+                effects = level.effects[t] if term.smooth or term.labels is not None else None
+                around = level.spread[t] if spread and level.spread else None
+                each = replace(each, known=self._has_rows[t], effects=effects, spread=around)
+            found.append(each)
+        return Draws(self.encoder, coefs[kept], sigmas[kept], groups=tuple(found))
+
+    @cached_property
+    def _has_rows(self) -> list[Array]:
+        """Which groups of each term have training rows. In a fold, some have none."""
+        codes: Any = self.problem and self.problem.design.rows.collect().groups
+        return [
+            np.isin(np.arange(term.count), codes[:, t])
+            if self.problem
+            else np.ones(term.count, bool)
+            for t, term in enumerate(self.encoder.groups)
+        ]
+
+    @cached_property
+    def drift(self) -> tuple[Array | None, ...] | None:
+        """As `GroupLevel.drift`. None if this is no estimate with errors, or it cannot be known."""
+        level, uncertainty = self.group_level, self.uncertainty()
+        if level is None or uncertainty is None or level.drift is not None:
+            return None if level is None else level.drift
+        draws = self.components()
+        if self.problem is None or any(term.effects is None for term in draws.groups):
+            return None
+        rows = self.problem.design.rows.collect()
+        eta, first = draws.mixture(rows).at.eta[0], int(self.encoder.intercept)
+        information = self.family.derivatives(rows.response, eta, draws.sigmas[0])[1]
+        moves = rows.X @ uncertainty.root[first:] + uncertainty.root[:first].sum(axis=0)
+        return drift(draws.groups, rows, rows.exposure * information, moves)
+
+    def deviations(self, uncertainty: Uncertainty, groups: str) -> Draws:
+        """The columns of an estimate's covariance root, each with the effects' `drift` along it."""
+        rank, terms = uncertainty.root.shape[1], []
+        for term in self.components(groups).groups:
+            moves = self.drift[term.place] if term.own().size and self.drift else None
+            still = np.zeros((rank, *term.own().shape[1:]))
+            terms.append(replace(term, effects=still if moves is None else moves))
+        return Draws(self.encoder, uncertainty.root.T, np.ones(0), groups=tuple(terms))
+
+    def probes(self, back: BackTransform | None = None, groups: str = "observed") -> Draws:
         """The parameter vectors at which to compute something that needs an interval."""
-        draws, uncertainty = self.components(), self.uncertainty()
+        draws, uncertainty = self.components(groups), self.uncertainty()
         if uncertainty is None:
-            return replace(draws, back=back)
-        if back is None:
-            coefs = uncertainty.probes(draws.coefs[0])
-            return Draws(self.encoder, coefs, np.repeat(draws.sigmas, len(coefs)))
+            return replace(draws, back=back, mixes=False)
+        # All that is uncertain lies side by side: the coefficients, sigma, and each term's effects.
+        moved, centre = self.deviations(uncertainty, groups).groups, [draws.coefs, draws.sigmas]
+        rank, others = uncertainty.root.shape[1], []
         # A back-transformed mean depends on sigma too, whose estimate is independent of the rest.
-        root = scipy.linalg.block_diag(uncertainty.root, draws.sigmas / np.sqrt(2 * uncertainty.df))
-        both = Uncertainty(root).probes(np.r_[draws.coefs[0], draws.sigmas])
-        return Draws(self.encoder, both[:, :-1], both[:, -1], back)
+        others.append(
+            draws.sigmas[None] / np.sqrt(2 * uncertainty.df) if back else np.empty((0, 1))
+        )
+        for term in self.components(groups, spread=True).groups:
+            centre.append(term.own())
+            others.append(spread_directions(term))
+        root = scipy.linalg.block_diag(uncertainty.root.T, *others)
+        places = stretches(part.size for part in centre)
+        for term, place in zip(moved, places[2:], strict=True):
+            root[:rank, place] = term.own().reshape(rank, place.stop - place.start)
+        probed = Uncertainty(root.T).probes(np.concatenate(centre, axis=None))
+        terms = (
+            replace(
+                term,
+                population=term.population.repeat(len(probed), axis=0),
+                effects=probed[:, place].reshape(len(probed), *term.own().shape[1:]),
+            )
+            for term, place in zip(draws.groups, places[2:], strict=True)
+        )
+        coefs, sigmas = np.ascontiguousarray(probed[:, places[0]]), probed[:, places[1].start]
+        return Draws(self.encoder, coefs, sigmas, back, tuple(terms), mixes=False)
 
     def summarise(self, probed: Array, level: float) -> dict[str, Array]:
         """The estimate of something computed at the `probes`, with what uncertainty the fit has."""

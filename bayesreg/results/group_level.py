@@ -24,6 +24,9 @@ class GroupLevel:
     spread
         For each term of an estimate, the (groups, columns, columns) covariances of the effects,
         given the data and the estimates. None for a posterior.
+    drift
+        For each term of an estimate, (rank, groups, columns): how the effects follow the
+        coefficients along each column of their covariance's root. None if the rows are to say.
     """
 
     sd: Array
@@ -31,6 +34,7 @@ class GroupLevel:
     effects: tuple[Array | None, ...]
     kept: Array
     spread: tuple[Array | None, ...] | None = None
+    drift: tuple[Array | None, ...] | None = None
 
     def covariances(self, terms: tuple[GroupTerm, ...]) -> list[Array]:
         """For each term, the (draws, columns, columns) covariance of one group's effects."""

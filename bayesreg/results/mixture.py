@@ -1,23 +1,27 @@
 """The distribution of y in a block of rows: the family's, mixed over the parameter draws."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.sparse
+from scipy.special import ndtri
 
 from bayesreg.arrays import Array
 from bayesreg.data.encoder import Encoder
 from bayesreg.data.rows import Block
+from bayesreg.errors import InputError
 from bayesreg.families import Family, Parameters
 from bayesreg.machine import in_threads, require_memory
-from bayesreg.results.back_transform import BackTransform, mean_is_eta
+from bayesreg.results.back_transform import BackTransform, errors_are_normal, mean_is_eta
+from bayesreg.results.group_draws import TermDraws
 
 Result = TypeVar("Result")
 
 BLOCK_CELLS = 100_000  # rows times draws; such a block stays in the processor's cache
+FEWEST_NODES = 2000  # the components that stand for a normal effect on eta
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,12 +91,77 @@ class Mixture:
         return top + np.log(np.exp(terms, out=terms).sum(axis=0))
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BlurredMixture(Mixture):
+    """A mixture whose etas have a normal effect of some `sd` added.
+
+    Its components take that effect at evenly spaced quantiles. Moments can rest on the far tails,
+    so they are integrated by quadrature.
+    """
+
+    centre: Mixture
+    sd: Array
+
+    def mean(self) -> Array:
+        return integrated(self.family.mean, self.centre.at.eta, self.sd).mean(axis=0)
+
+    def variance(self) -> Array:
+        at, mean = self.centre.at, self.mean()
+
+        def squares(eta: Array) -> Array:
+            between = ((self.family.mean(eta) - mean) * at.trials) ** 2
+            return between + self.family.variance(at._replace(eta=eta))
+
+        return integrated(squares, at.eta, self.sd, reach=2).mean(axis=0)
+
+
+def integrated(function: Callable[[Array], Array], eta: Array, sd: Any, reach: float = 1) -> Array:
+    """The mean of function(eta + sd * z) for a standard normal z, by Gauss-Hermite quadrature.
+
+    The function changes no faster than exp(reach * eta).
+    """
+    # The logistic curve's poles leave an error of about exp(-2 pi sqrt(nodes) / sd).
+    nodes, weights = _hermite(8 * int(min(1.75 + (reach * np.max(sd)) ** 2 / 2, 30)))
+    return np.asarray(sum(w * function(eta + sd * z) for z, w in zip(nodes, weights, strict=True)))
+
+
+@cache
+def _hermite(count: int) -> tuple[Array, Array]:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes, weights / weights.sum()
+
+
+@cache
+def normal_pairs(draws: int) -> tuple[Array, Array]:
+    """Every draw equally often, in a fixed random order, beside (pairs, 1) normal quantiles."""
+    count = draws * -(-FEWEST_NODES // draws)
+    nodes = ndtri(np.arange(0.5, count) / count)[:, None]
+    return np.random.default_rng(0).permutation(count) % draws, nodes / nodes.std()
+
+
+def blurred(centre: Mixture, sd: Array | None) -> Mixture:
+    """The mixture with a normal effect of this (draws, rows) sd added to each eta."""
+    if sd is None:
+        return centre
+    family, at = centre.family, centre.at
+    if errors_are_normal(family):
+        alike = (sd == sd[:, :1]).all()
+        return Mixture(family, at._replace(sigma=np.hypot(at.sigma, sd[:, :1] if alike else sd)))
+    picks, nodes = normal_pairs(len(at.eta))
+    at = Parameters(at.eta[picks] + sd[picks] * nodes, np.asarray(at.sigma)[picks], at.trials)
+    return BlurredMixture(family, at, centre=centre, sd=sd)
+
+
 class RowBatch(NamedTuple):
-    """Some rows of a block, with their place in it and their distribution."""
+    """Some rows of a block, with their place in it and their distribution.
+
+    `sd`, (draws, rows), is that of the unknown group-level effects which the mixture leaves out.
+    """
 
     place: slice
     rows: Block
     mixture: Mixture
+    sd: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,15 +175,44 @@ class Draws:
     sigmas : (draws,)
     back
         Undoes the transform of the outcome in `mean`.
+    groups
+        One for each group-level term of the encoder.
+    mixes
+        Whether mixtures take in the unknown effects of groups. If not, `RowBatch.sd` has them.
     """
 
     encoder: Encoder
     coefs: Array
     sigmas: Array
     back: BackTransform | None = None
+    groups: tuple[TermDraws, ...] = ()
+    mixes: bool = True
 
     def __len__(self) -> int:
         return len(self.coefs)
+
+    def take(self, draws: Array) -> "Draws":
+        """The parameter vectors at these positions."""
+        groups = tuple(term.take(draws) for term in self.groups)
+        return replace(self, coefs=self.coefs[draws], sigmas=self.sigmas[draws], groups=groups)
+
+    def averaged(self) -> "Draws":
+        """The one vector of their means."""
+
+        def mean(values: Any) -> Any:
+            return None if values is None else values.mean(axis=0, keepdims=True)
+
+        groups = tuple(
+            replace(term, population=mean(term.population), effects=mean(term.effects))
+            for term in self.groups
+        )
+        return replace(self, coefs=mean(self.coefs), sigmas=mean(self.sigmas), groups=groups)
+
+    def realised(self, draws: Array, block: Block, rng: Any) -> tuple["Draws", Block]:
+        """As `take`, with each group's unknown effects drawn once for all its rows in the block."""
+        groups, codes = zip(*(x.realised(draws, block, rng) for x in self.groups), strict=True)
+        taken = replace(self, coefs=self.coefs[draws], sigmas=self.sigmas[draws], groups=groups)
+        return taken, replace(block, groups=np.column_stack(codes))
 
     @property
     def family(self) -> Family:
@@ -125,8 +223,10 @@ class Draws:
         """Whether the mean is eta itself."""
         return self.back is None and mean_is_eta(self.family)
 
-    def mean(self, eta: Array) -> Array:
-        """The mean of y at each draw's linear predictors."""
+    def mean(self, eta: Array, sd: Array | None = None) -> Array:
+        """The mean of y at each draw's linear predictors, plus a normal effect of this sd."""
+        if sd is not None and not self.linear:
+            return integrated(self.mean, eta, sd, 2.5 / self.back.outer[0] if self.back else 1)
         return self.back.mean(eta, self.sigmas[:, None]) if self.back else self.family.mean(eta)
 
     @cached_property
@@ -154,7 +254,19 @@ class Draws:
         product = rows.X @ (self._contiguous_slopes if sparse else self.table[first:])
         if first:
             product += self.table[0].copy()
-        return self.by_draw(product)
+        if len(self.groups) != len(self.encoder.groups):
+            raise InputError("this method does not serve models with group-level terms or s().")
+        eta = self.by_draw(product)
+        for term in self.groups:
+            eta += term.product(rows)
+        return eta
+
+    def sd(self, rows: Block) -> Array | None:
+        """(draws, rows) sd of the group-level effects that the `product` lacks; None if zero."""
+        variance = sum(term.variance(rows) for term in self.groups)
+        if not self.groups or not np.any(variance):
+            return None
+        return np.broadcast_to(np.sqrt(np.maximum(variance, 0)), (len(self), len(rows)))
 
     def mixture(self, rows: Block) -> Mixture:
         """The distribution of these rows, which must be few."""
@@ -162,7 +274,8 @@ class Draws:
         if rows.offset is not None:
             eta += rows.offset
         trials = 1.0 if rows.trials is None else rows.trials
-        return Mixture(self.family, Parameters(eta, self.sigmas[:, None], trials))
+        centre = Mixture(self.family, Parameters(eta, self.sigmas[:, None], trials))
+        return blurred(centre, self.sd(rows)) if self.groups and self.mixes else centre
 
     def collect(self, block: Block, work: Callable[[RowBatch], Array], cells: int = 0) -> Array:
         """Join `work`'s (..., rows) results for all rows, visiting a few rows at a time.
@@ -183,6 +296,8 @@ class Draws:
     ) -> Iterator[Result]:
         """Yield `work`'s result for a few rows at a time, in order, using all cores."""
         cells = max(len(self) * self.family.outputs, cells)
+        if self.mixes and not errors_are_normal(self.family):
+            cells = max(cells, FEWEST_NODES * any(term.blurs(block) for term in self.groups))
         # With many columns, more rows at once spread the cost of reading the coefficients.
         for_product = min(block.X.shape[1] // 4, 10 * BLOCK_CELLS // cells)
         size = max(BLOCK_CELLS // cells, for_product, 1)
@@ -192,7 +307,8 @@ class Draws:
             rows = block.take(place)
             # A density of zero or an infinite mean is an answer, not an accident.
             with np.errstate(all="ignore"):
-                return work(RowBatch(place, rows, self.mixture(rows)))
+                sd = None if self.mixes else self.sd(rows)
+                return work(RowBatch(place, rows, self.mixture(rows), sd))
 
         # glibc gives freed memory back to the system unless it has seen a larger array freed.
         # Without this one, fetching fresh pages for every block takes two thirds of the time.
