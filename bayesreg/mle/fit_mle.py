@@ -43,6 +43,7 @@ def fit_mle(
     max_iter: int | None = None,
     se: str | None = None,
     clusters: Array | None = None,
+    reml: bool = False,
 ) -> PointFit:
     """Maximise the likelihood. The priors play no part, but a known sigma is kept.
 
@@ -50,6 +51,16 @@ def fit_mle(
     """
     sandwich = _wants_sandwich(problem, se, clusters)
     _check(problem, solver, firth, learning_rate, max_iter)
+    _check_reml(problem, reml)
+    if problem.design.encoder.groups:
+        asked = {"firth=True": firth, f"solver={solver!r}": solver != "auto"}
+        asked |= {"cluster=": clusters is not None, "se='robust'": sandwich}
+        if refused := [name for name, given in asked.items() if given]:
+            raise InputError(
+                f"{refused[0]} does not serve models with group-level terms or s(). Leave it out, "
+                "or leave those terms out."
+            )
+        return _with_groups(problem, bool(reml))
     likelihood = Likelihood(problem, bool(firth))
     # Waking BLAS's threads takes longer than solving a small system.
     with single_threaded_blas() if len(problem.design.encoder.labels) < 300 else nullcontext():
@@ -92,6 +103,35 @@ def _check(problem: Problem, solver: str, firth: Any, learning_rate: Any, max_it
         problem.family.require("pinv")
 
 
+def _check_reml(problem: Problem, reml: Any) -> None:
+    if not isinstance(reml, bool | np.bool_):
+        raise InputError(f"reml must be True or False, not {reml!r}.")
+    if reml and not problem.sums_squares:
+        raise InputError(
+            f"REML is for the linear family, not the {problem.family.name} one. Leave reml= out."
+        )
+    if reml and not problem.design.encoder.groups:
+        raise InputError(
+            "REML is for models with group-level terms or s(). Without them, sigma allows for the "
+            "coefficients already. Leave reml= out."
+        )
+
+
+def _with_groups(problem: Problem, reml: bool) -> PointFit:
+    """The fit without the groups finds aliases and separation, which they cannot undo."""
+    from bayesreg.mle.mixed.fit_mixed import fit_mixed
+
+    likelihood = Likelihood(problem.fixed)
+    with single_threaded_blas():
+        if problem.sums_squares:
+            start = likelihood.point(likelihood.least_squares())
+        else:
+            ascent = likelihood.climb()
+            _refuse_no_top(likelihood, ascent, "Use map() or sample() with a proper prior.")
+            start = ascent.coef[: likelihood.kept.size]
+    return _with_aliases(fit_mixed(problem, likelihood.working, start, reml), likelihood)
+
+
 def _wants_sandwich(problem: Problem, se: Any, clusters: Array | None) -> bool:
     if se not in (None, *ERRORS):
         raise unknown("kind of standard error", se, ERRORS)
@@ -123,10 +163,10 @@ def _newton(likelihood: Likelihood) -> Maximum:
     )
 
 
-def _refuse_no_top(likelihood: Likelihood, ascent: Ascent) -> None:
+def _refuse_no_top(likelihood: Likelihood, ascent: Ascent, remedy: str = REMEDY) -> None:
     doubtful = not likelihood.firth and not has_maximum(likelihood.working, ascent)
     if doubtful and (found := separation(likelihood.kept, likelihood.coef(ascent.coef))):
-        raise SeparationError(f"{found} {REMEDY}")
+        raise SeparationError(f"{found} {remedy}")
     if not ascent.converged:
         raise InputError(
             f"the likelihood is too flat to find its maximum in {ascent.iterations} steps. "

@@ -56,9 +56,14 @@ class PointFit(Fit):
     deviance, null_deviance
         Of this fit, and of the intercept and offset alone. Linear: residual sums of squares.
     log_likelihood
-        With all its constants, and at the likeliest sigma, as in R.
+        With all its constants, and at the likeliest sigma, as in R. Group-level effects are
+        integrated out of it, whereas the deviance takes each at its likeliest value.
     covariance_root
         R with covariance R @ R.T, (coefficients, rank); None where standard errors would mislead.
+    covariance_changes
+        What Satterthwaite's degrees of freedom need, in a linear model with group-level terms.
+    reml
+        Whether the sds and the log-likelihood are those of REML.
     sandwich, clusters
         Whether that is the sandwich estimator's, and over how many clusters.
     aliases
@@ -91,6 +96,8 @@ class PointFit(Fit):
     null_deviance: float
     log_likelihood: float
     covariance_root: Array | None = None
+    covariance_changes: Array | None = None
+    reml: bool = False
     sandwich: bool = False
     clusters: int | None = None
     aliases: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -111,6 +118,9 @@ class PointFit(Fit):
     def uncertainty(self) -> Uncertainty | None:
         if self.covariance_root is None:
             return None
+        if self.covariance_changes is not None:
+            whole = Uncertainty(self.covariance_root, changes=self.covariance_changes)
+            return whole._replace(df=float(whole.along(whole.root).df.min(initial=math.inf)))
         df = self.df_residual if self.estimates_sigma else math.inf
         return Uncertainty(self.covariance_root, self.clusters - 1 if self.clusters else df)
 
@@ -144,14 +154,18 @@ class PointFit(Fit):
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion. An estimated sigma counts as a parameter."""
-        return -2 * self.log_likelihood + 2 * (self.df + self.estimates_sigma)
+        """Akaike's criterion. An estimated sigma counts, as do group-level sds and correlations."""
+        return -2 * self.log_likelihood + 2 * self._parameters
+
+    @property
+    def _parameters(self) -> float:
+        group_level = sum(map(len, self.encoder.group_parameters.values()))
+        return self.df + self.estimates_sigma + group_level
 
     @property
     def bic(self) -> float:
         """Schwarz's criterion."""
-        parameters = self.df + self.estimates_sigma
-        return -2 * self.log_likelihood + math.log(self.observations) * parameters
+        return -2 * self.log_likelihood + math.log(self.observations) * self._parameters
 
     @property
     def r_squared(self) -> float:
@@ -166,15 +180,19 @@ class PointFit(Fit):
         DataFrame
             `estimate`; for the MLE also `se`, `z` (`t` with sigma or clusters), `p` and the Wald
             interval `lower` to `upper`. Where exp(coefficient) has a meaning, `odds_ratio` or
-            `rate_ratio`, for the MLE with `_lower` and `_upper`.
+            `rate_ratio`, for the MLE with `_lower` and `_upper`. A linear model with group-level
+            terms also has `df`, Satterthwaite's degrees of freedom.
         """
         level, table = checked_share("level", level), {"estimate": self.values}
         if (uncertainty := self.uncertainty()) is not None:
             se = np.where(np.isnan(self.values), np.nan, np.linalg.norm(uncertainty.root, axis=1))
             with np.errstate(divide="ignore", invalid="ignore"):
                 statistic = self.values / se
+            table["se"], uncertainty = se, uncertainty.along(uncertainty.root)
+            if uncertainty.changes is not None:
+                table["df"] = np.where(np.isnan(se), np.nan, uncertainty.df)
             lower, upper = uncertainty.around(self.values, se, level)
-            table |= {"se": se, "z" if math.isinf(uncertainty.df) else "t": statistic}
+            table["z" if np.isinf(uncertainty.df).all() else "t"] = statistic
             table |= {"p": 2 * stdtr(uncertainty.df, -np.abs(statistic))}
             table |= {"lower": lower, "upper": upper}
         if self.family.ratio:
@@ -203,6 +221,7 @@ class PointFit(Fit):
 
     def page(self) -> Page:
         title = _TITLES.get(self.method, f"Posterior mode: {self.method}")
+        title = "Restricted maximum-likelihood (REML) estimate" if self.reml else title
         facts = model_facts(self) | ({"Prior": self._prior_fact()} if self.penalised else {})
         return Page(title, facts | self._measures(), self._tables(), self.remarks())
 
@@ -224,11 +243,15 @@ class PointFit(Fit):
             f"freedom (null: {number(self.null_deviance, 5)} on {amount(self.df_null)})",
             "AIC, BIC": f"{number(self.aic, 5)}, {number(self.bic, 5)}",
         }
+        if self.encoder.groups:  # the deviance would have no clear degrees of freedom
+            del measures["Deviance"]
+            likelihood = number(self.log_likelihood, 6) + " (restricted)" * self.reml
+            measures = {"Log-likelihood": likelihood} | measures
         for name, value in self.extra_parameters.items():
             measures[name.capitalize()] = number(value) + (
                 "" if self.estimates_sigma else " (known)"
             )
-        if deviance_is_squares(self):
+        if deviance_is_squares(self) and not self.encoder.groups:
             measures["R-squared"] = number(self.r_squared)
         if self.method in ("MLE", "Firth") and (quartiles := self._quartiles()):
             measures["Residuals"] = f"{quartiles} (least, quartiles, greatest)"
@@ -266,6 +289,10 @@ class PointFit(Fit):
             tables = {caption: shown(self, whole.iloc[order[self.values[order] != 0]])}
         else:
             tables = {"Coefficients": table}
+        if (level := self.group_level) is not None:
+            names = [name for own in self.encoder.group_parameters.values() for name in own]
+            values = np.r_[level.sd[0], level.corr[0]]
+            tables["Group-level terms"] = pd.DataFrame({"estimate": values}, names)
         if self.candidates is not None:
             tables["Candidates"] = self.candidates
         return tables

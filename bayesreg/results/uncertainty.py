@@ -50,16 +50,38 @@ class Uncertainty(NamedTuple):
         The covariance is root @ root.T, in the units of the data, with zero rows for aliased
         terms. Unlike the covariance, it keeps its digits when a predictor is far from zero.
     df
-        The degrees of freedom of t intervals; infinite for normal ones.
+        The degrees of freedom of t intervals; infinite for normal ones. With `changes`, it is the
+        least of any coefficient, and `along` gives that of a particular quantity.
+    changes : (sources, rank, rank) or None
+        How the covariance moves with one standard error of each independent source of doubt about
+        the variances, in the coordinates of the root.
     """
 
     root: Array
-    df: float = math.inf
+    df: Any = math.inf
+    changes: Array | None = None
+
+    def along(self, deviations: Array) -> "Uncertainty":
+        """With Satterthwaite's df for quantities that move by (..., rank) along the root.
+
+        A variance v with standard error s is taken as a chi-squared with 2 v^2 / s^2 degrees.
+        """
+        if self.changes is None:
+            return self
+        doubt = sum(np.vecdot(deviations @ change, deviations) ** 2 for change in self.changes)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            df = 2 * np.vecdot(deviations, deviations) ** 2 / doubt
+        return self._replace(df=np.where(np.isnan(df), np.inf, df))
+
+    def at_probes(self, probed: Array) -> "Uncertainty":
+        """The same for something that was computed at the `probes`."""
+        ahead, behind = np.split(probed[1:], 2)
+        return self.along(np.moveaxis(ahead - behind, 0, -1))
 
     def around(self, centre: Array, error: Array, level: float) -> Array:
         """(2, ...) interval from standard errors."""
         upper = tails(level)[1]
-        half = error * (ndtri(upper) if math.isinf(self.df) else stdtrit(self.df, upper))
+        half = error * (ndtri(upper) if np.isinf(self.df).all() else stdtrit(self.df, upper))
         return np.array([centre - half, centre + half])
 
     def probes(self, coef: Array) -> Array:

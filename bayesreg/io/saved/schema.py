@@ -92,6 +92,8 @@ _ESTIMATE = {
     "null_deviance": NUMBER,
     "log_likelihood": NUMBER,
     "covariance_root": ARRAY,
+    "covariance_changes": ARRAY,
+    "reml": bool,
     "sandwich": bool,
     "clusters": int,
     "aliases": dict,
