@@ -31,7 +31,7 @@ def _bounds(fit: Fit, level: float) -> pd.DataFrame:
     bounds = np.full((2, coefs.shape[1]), np.nan)
     if uncertainty is not None:
         errors = np.linalg.norm(uncertainty.root, axis=1)
-        bounds = uncertainty.around(fit.coef.to_numpy(), errors, level)
+        bounds = uncertainty.along(uncertainty.root).around(fit.coef.to_numpy(), errors, level)
     elif len(coefs) > 1:
         bounds = equal_tailed(coefs, level)
     return pd.DataFrame(bounds.T, list(fit.encoder.labels), ["lower", "upper"])

@@ -17,10 +17,10 @@ _MEANINGS = {
     "typical": "all group-level effects are zero, so the figures leave out how groups differ",
 }
 NEW_GROUP_BOUNDS = "The bounds of a new group's mean include how much groups differ."
-_SDS_AS_KNOWN = "Intervals take the estimated group-level sds as known; those of sample() do not."
+_PLUG_IN = "Intervals plug in the estimated group-level sds. With few groups, prefer sample()."
 _NO_DRIFT = (
-    "Without the training rows, intervals leave out how the group-level effects offset errors "
-    "in the coefficients, and tend to be too wide. Pass the rows with br.load(path, data=...)."
+    "Intervals leave out how the group-level effects offset errors in each other or in the "
+    "coefficients, and tend to be too wide. Those of sample() take that in."
 )
 
 
@@ -63,8 +63,10 @@ def with_groups(
     kind, notes = group_notes(fit, block, groups, bounds)
     table.columns.name = ", ".join(filter(None, [table.columns.name, kind])) or None
     if fit.uncertainty() is not None:
-        notes.append(_SDS_AS_KNOWN)
-        if any(term.known.any() for term in fit.components(groups).groups) and fit.drift is None:
+        notes.append(_PLUG_IN)
+        used = [term for term in fit.components(groups, spread=True).groups if term.known.any()]
+        joint: Any = fit.joint_level
+        if used and (joint.drift is None or (len(used) > 1 and used[0].shared is None)):
             notes.append(_NO_DRIFT)
     table.attrs["notes"] = (*table.attrs["notes"], *notes)
     return table

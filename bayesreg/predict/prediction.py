@@ -19,7 +19,7 @@ from bayesreg.predict.predictive import Predictive, as_labels, for_all_rows
 from bayesreg.predict.quantiles import quantiles
 from bayesreg.results.back_transform import BackTransform, labelled
 from bayesreg.results.describe import mean_classes
-from bayesreg.results.fit import Fit
+from bayesreg.results.fit import Fit, pooled
 from bayesreg.results.mixture import FEWEST_NODES, Draws, Mixture, RowBatch, blurred, normal_pairs
 from bayesreg.results.uncertainty import Uncertainty, checked_share, equal_tailed, tails
 
@@ -211,7 +211,7 @@ def _means_and_bounds(fit: Fit, draws: Draws, rows: NewRows, level: float, group
         return fit.probes().collect(rows.block, partial(_for_classes, uncertainty, level))
     root, draws = fit.deviations(uncertainty, groups), fit.components(groups, spread=True)
     cells = len(root) if fit.family.quadratic or fit.encoder.outcome.classes else len(root) + nodes
-    work = partial(_from_errors, uncertainty, root, level)
+    work = partial(_from_errors, uncertainty, fit.noise_df(uncertainty), root, level)
     return replace(draws, mixes=False).collect(rows.block, work, cells)
 
 
@@ -237,7 +237,8 @@ def _in_original_units(fit: Fit, values: Array, level: float, back: BackTransfor
     if uncertainty is not None:
         # The bounds lie on the joint interval of eta and sigma, where the mean changes fastest.
         # For log(y) this is Cox's interval, to first order.
-        spread = uncertainty.around(np.zeros(()), sigma / np.sqrt(2 * uncertainty.df), level)[1]
+        noise = uncertainty._replace(df=fit.noise_df(uncertainty))
+        spread = noise.around(np.zeros(()), sigma / np.sqrt(2 * noise.df), level)[1]
         halves = np.array([fit.family.link(values[2]) - eta, np.full_like(eta, spread)])
         nudged = back.mean(eta + 1e-4 * halves[0], sigma), back.mean(eta, sigma + 1e-4 * spread)
         rises = np.array(nudged) - values[0]
@@ -248,19 +249,30 @@ def _in_original_units(fit: Fit, values: Array, level: float, back: BackTransfor
     return values
 
 
-def _from_errors(uncertainty: Uncertainty, root: Draws, level: float, part: RowBatch) -> Array:
+def _from_errors(
+    uncertainty: Uncertainty, noise_df: float, root: Draws, level: float, part: RowBatch
+) -> Array:
     """Intervals for eta, carried through the link."""
     family, (eta, sigma, trials) = part.mixture.family, part.mixture.at
     deviations = root.product(part.rows).T
     error, nodes = np.sqrt(np.vecdot(deviations, deviations)), _NORMAL_NODES
     if part.sd is not None:  # which can dwarf the noise, so that the tails need more nodes
         error, nodes = np.hypot(error, part.sd[0]), normal_pairs(1)[1]
-    ends = family.mean(uncertainty.around(eta[0], error, level))
+    for_mean = for_y = uncertainty
+    if uncertainty.changes is not None:
+        # A new group's variance rests on the few groups, and a known one's on the many rows.
+        fixed = np.vecdot(deviations, deviations)
+        new = [(np.ravel(x.variance(part.rows)), max(x.term.count - 1, 1)) for x in root.groups]
+        known = error**2 - fixed - sum(variance for variance, _ in new)
+        parts = (fixed, uncertainty.along(deviations).df), *new
+        for_mean = pooled(uncertainty, *parts, (known, noise_df))
+        for_y = pooled(uncertainty, *parts, (known + np.ravel(sigma) ** 2, noise_df))
+    ends = family.mean(for_mean.around(eta[0], error, level))
     columns = [*family.mean(eta), np.minimum(*ends), np.maximum(*ends)]
     if not np.all(sigma > 0):
         return np.array(columns)
     if family.quadratic:
-        columns.extend(uncertainty.around(eta[0], np.hypot(error, np.ravel(sigma)), level))
+        columns.extend(for_y.around(eta[0], np.hypot(error, np.ravel(sigma)), level))
     elif part.mixture.has_interval:
         at = Parameters(eta + error * nodes, sigma * np.ones_like(nodes), trials)
         columns.extend(quantiles(Mixture(family, at), tails(level)))

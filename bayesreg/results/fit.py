@@ -17,13 +17,20 @@ from bayesreg.families import Family
 from bayesreg.problem import Problem, Settings
 from bayesreg.results.back_transform import BackTransform
 from bayesreg.results.display import Displayed
-from bayesreg.results.group_draws import TermDraws, drift, spread_directions
+from bayesreg.results.group_draws import TermDraws, joint_errors, shared_sources, spread_directions
 from bayesreg.results.group_level import GroupLevel
 from bayesreg.results.mixture import Draws
 from bayesreg.results.recipe import Recipe
 from bayesreg.results.uncertainty import Uncertainty, equal_tailed
 
 GROUPS = ("observed", "new", "typical")
+
+
+def pooled(uncertainty: Uncertainty, *parts: tuple[Any, Any]) -> Uncertainty:
+    """With Satterthwaite's degrees of freedom for a sum of (variance, degrees of freedom) parts."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        df = np.square(sum(v for v, _ in parts)) / sum(v**2 / df for v, df in parts)
+    return uncertainty._replace(df=np.where(np.isnan(df), np.inf, df))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -149,8 +156,11 @@ class Fit(Displayed):
             each = TermDraws(term, t, columns[t], population, *nobody)
             if own[t]:
                 effects = level.effects[t] if term.smooth or term.labels is not None else None
-                around = level.spread[t] if spread and level.spread else None
-                each = replace(each, known=self._has_rows[t], effects=effects, spread=around)
+                each = replace(each, known=self._has_rows[t], effects=effects)
+                if spread and (joint := self.joint_level) and joint.spread and effects is not None:
+                    drift: Any = joint.drift and joint.drift[t][self._root.shape[1] :]
+                    shared = drift if np.size(drift) and joint.drift else None
+                    each = replace(each, spread=joint.spread[t], shared=shared)
             found.append(each)
         return Draws(self.encoder, coefs[kept], sigmas[kept], groups=tuple(found))
 
@@ -166,25 +176,32 @@ class Fit(Displayed):
         ]
 
     @cached_property
-    def drift(self) -> tuple[Array | None, ...] | None:
-        """As `GroupLevel.drift`. None if this is no estimate with errors, or it cannot be known."""
-        level, uncertainty = self.group_level, self.uncertainty()
-        if level is None or uncertainty is None or level.drift is not None:
-            return None if level is None else level.drift
-        draws = self.components()
-        if self.problem is None or any(term.effects is None for term in draws.groups):
-            return None
-        rows = self.problem.design.rows.collect()
+    def joint_level(self) -> GroupLevel | None:
+        """The `group_level`, with an estimate's `drift` if the training rows can give it."""
+        level = self.group_level
+        if level is None or level.spread is None or level.drift or self.problem is None:
+            return level
+        draws, rows = self.components(), self.problem.design.rows.collect()
+        if any(term.effects is None for term in draws.groups):
+            return level
         eta, first = draws.mixture(rows).at.eta[0], int(self.encoder.intercept)
         information = self.family.derivatives(rows.response, eta, draws.sigmas[0])[1]
-        moves = rows.X @ uncertainty.root[first:] + uncertainty.root[:first].sum(axis=0)
-        return drift(draws.groups, rows, rows.exposure * information, moves)
+        moves = rows.X @ self._root[first:] + self._root[:first].sum(axis=0)
+        return replace(
+            level, **joint_errors(draws.groups, rows, rows.exposure * information, moves)
+        )
+
+    @property
+    def _root(self) -> Array:
+        uncertainty = self.uncertainty()
+        return uncertainty.root if uncertainty else np.empty((len(self.encoder.labels), 0))
 
     def deviations(self, uncertainty: Uncertainty, groups: str) -> Draws:
         """The columns of an estimate's covariance root, each with the effects' `drift` along it."""
         rank, terms = uncertainty.root.shape[1], []
         for term in self.components(groups).groups:
-            moves = self.drift[term.place] if term.own().size and self.drift else None
+            joint: Any = term.own().size and self.joint_level
+            moves = joint.drift[term.place][:rank] if joint and joint.drift else None
             still = np.zeros((rank, *term.own().shape[1:]))
             terms.append(replace(term, effects=still if moves is None else moves))
         return Draws(self.encoder, uncertainty.root.T, np.ones(0), groups=tuple(terms))
@@ -194,22 +211,24 @@ class Fit(Displayed):
         draws, uncertainty = self.components(groups), self.uncertainty()
         if uncertainty is None:
             return replace(draws, back=back, mixes=False)
-        # All that is uncertain lies side by side: the coefficients, sigma, and each term's effects.
-        moved, centre = self.deviations(uncertainty, groups).groups, [draws.coefs, draws.sigmas]
-        rank, others = uncertainty.root.shape[1], []
+        # The coefficients, sigma and each term's effects lie side by side. Sources of error are
+        # the root's columns, those that terms share, sigma's, and then each term's own.
+        terms = self.components(groups, spread=True).groups
+        centre = [draws.coefs, draws.sigmas, *(term.own() for term in terms)]
+        places, shared = stretches(part.size for part in centre), shared_sources(terms)
         # A back-transformed mean depends on sigma too, whose estimate is independent of the rest.
-        others.append(
-            draws.sigmas[None] / np.sqrt(2 * uncertainty.df) if back else np.empty((0, 1))
+        of_sigma = (
+            draws.sigmas / np.sqrt(2 * self.noise_df(uncertainty)) if back else np.empty((0, 1))
         )
-        for term in self.components(groups, spread=True).groups:
-            centre.append(term.own())
-            others.append(spread_directions(term))
-        root = scipy.linalg.block_diag(uncertainty.root.T, *others)
-        places = stretches(part.size for part in centre)
-        for term, place in zip(moved, places[2:], strict=True):
-            root[:rank, place] = term.own().reshape(rank, place.stop - place.start)
+        root = scipy.linalg.block_diag(
+            uncertainty.root.T, np.empty((shared, 0)), of_sigma, *map(spread_directions, terms)
+        )
+        moved = self.deviations(uncertainty, groups).groups
+        for term, along, place in zip(terms, moved, places[2:], strict=True):
+            moves = along.own() if term.shared is None else np.vstack([along.own(), term.shared])
+            root[: len(moves), place] = moves.reshape(len(moves), term.own().size)
         probed = Uncertainty(root.T).probes(np.concatenate(centre, axis=None))
-        terms = (
+        terms = tuple(
             replace(
                 term,
                 population=term.population.repeat(len(probed), axis=0),
@@ -218,12 +237,25 @@ class Fit(Displayed):
             for term, place in zip(draws.groups, places[2:], strict=True)
         )
         coefs, sigmas = np.ascontiguousarray(probed[:, places[0]]), probed[:, places[1].start]
-        return Draws(self.encoder, coefs, sigmas, back, tuple(terms), mixes=False)
+        return Draws(self.encoder, coefs, sigmas, back, terms, mixes=False)
+
+    def noise_df(self, uncertainty: Uncertainty) -> float:
+        """The degrees of freedom behind an estimate's sigma: with groups, those within them."""
+        effects = sum(term.count * term.width for term in self.encoder.groups)
+        return max(uncertainty.df, self.n - effects - 1) if effects else uncertainty.df
 
     def summarise(self, probed: Array, level: float) -> dict[str, Array]:
         """The estimate of something computed at the `probes`, with what uncertainty the fit has."""
         if (uncertainty := self.uncertainty()) is not None:
             estimate, error = probed[0], uncertainty.error(probed)
+            if uncertainty.changes is not None:
+                ahead, behind = (
+                    half[: uncertainty.root.shape[1]] for half in np.split(probed[1:], 2)
+                )
+                fixed = uncertainty.error(np.concatenate([probed[:1], ahead, behind])) ** 2
+                own = uncertainty.along(np.moveaxis(ahead - behind, 0, -1)).df
+                rest = error**2 - fixed, self.noise_df(uncertainty)
+                uncertainty = pooled(uncertainty, (fixed, own), rest)
             lower, upper = uncertainty.around(estimate, error, level)
         elif len(probed) > 1:
             estimate, error = probed.mean(axis=0), probed.std(axis=0, ddof=1)

@@ -4,15 +4,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse
 
 from bayesreg.arrays import Array
-from bayesreg.data.group_terms import GroupTerm
+from bayesreg.data.group_terms import GroupTerm, stretches
 from bayesreg.data.rows import Block
 from bayesreg.errors import InputError
 from bayesreg.machine import require_memory
 
 OTHER_GROUPS = 'pass groups="new" for the population of groups, or groups="typical"'
+MOST_SHARED = 2e7  # numbers in all terms' `shared`
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,8 @@ class TermDraws:
         None if they are wanted, and the fit was saved without them.
     spread : (groups, columns, columns) or None
         The covariance of an estimate's known effects, where that is to count.
+    shared : (sources, groups, columns) or None
+        How those effects move with each source of error that the terms share, beyond `spread`.
     """
 
     term: GroupTerm
@@ -40,6 +44,7 @@ class TermDraws:
     known: Array
     effects: Array | None
     spread: Array | None = None
+    shared: Array | None = None
 
     def take(self, draws: Array) -> "TermDraws":
         effects = None if self.effects is None else self.effects[draws]
@@ -88,8 +93,13 @@ class TermDraws:
             total = total + known * np.vecdot((Z[:, None] @ spread)[:, 0], Z)[None]
         return total
 
-    def realised(self, draws: Array, rows: Block, rng: Any) -> tuple["TermDraws", Array]:
-        """Some draws, in which all of these rows' groups have effects; and the rows' new codes."""
+    def realised(
+        self, draws: Array, rows: Block, rng: Any, sources: Array
+    ) -> tuple["TermDraws", Array]:
+        """Some draws, in which all of these rows' groups have effects; and the rows' new codes.
+
+        `sources` holds each draw's standard normal errors for `shared`.
+        """
         present, codes = np.unique(self._read(rows)[0], return_inverse=True)
         known, shape = self.is_known(present), (len(draws), len(present), self.term.width)
         require_memory(24.0 * np.prod(shape), "The groups' effects", "Ask for fewer draws.")
@@ -99,7 +109,10 @@ class TermDraws:
         if self.spread is not None:
             roots = square_root(self.spread[present[known]])
             effects[:, known] += np.einsum("sgc,gcd->sgd", noise[:, known], roots)
-        return replace(self, known=np.ones(len(present), bool), effects=effects, spread=None), codes
+        if self.shared is not None:
+            effects[:, known] += np.tensordot(sources, self.shared[:, present[known]], 1)
+        everyone = np.ones(len(present), bool)
+        return replace(self, known=everyone, effects=effects, spread=None, shared=None), codes
 
     def scaled_columns(self, rows: Block) -> tuple[Any, Array]:
         """The sparse (rows, groups * columns) Z of effects of unit variance, and their root."""
@@ -108,6 +121,10 @@ class TermDraws:
         places = codes[:, None] * width + np.arange(width)
         parts = (Z @ root.T).ravel(), places.ravel(), width * np.arange(len(Z) + 1)
         return scipy.sparse.csr_array(parts, (len(Z), self.term.count * width)), root
+
+
+def shared_sources(terms: tuple[TermDraws, ...]) -> int:
+    return max((len(term.shared) for term in terms if term.shared is not None), default=0)
 
 
 def square_root(covariances: Array) -> Array:
@@ -119,27 +136,41 @@ def square_root(covariances: Array) -> Array:
     return np.sqrt(values.clip(0))[..., None] * vectors.swapaxes(-1, -2) * sds[..., None, :]
 
 
-def drift(
+def joint_errors(
     terms: tuple[TermDraws, ...], rows: Block, information: Array, moves: Array
-) -> tuple[Array, ...]:
-    """How far an estimate's effects move, (moves, groups, columns), as its coefficients do.
+) -> dict[str, Any]:
+    """The `drift` of an estimate's effects, and with several terms the `spread` that goes with it.
 
-    The effects are u = L v, where v minimises the loss plus |v|^2 / 2. If the fixed part of eta
-    moves by m, (rows, moves), then v moves by -(L'Z'WZL + I)^-1 L'Z'W m, with W the `information`.
+    The effects are u = L v, where v minimises the loss plus |v|^2 / 2, and so has the precision
+    P = L'Z'WZL + I, with W the `information`. If the fixed part of eta moves by m, (rows, moves),
+    then v moves by -P^-1 L'Z'W m. Given the smaller terms, the groups of the largest are
+    independent, so all shared errors lie in the columns of P^-1 that belong to the smaller terms.
     """
     from scipy.sparse.linalg import splu
 
     matrices, roots = zip(*(term.scaled_columns(rows) for term in terms), strict=True)
-    Z = scipy.sparse.hstack(matrices, "csr")
+    Z, sizes = scipy.sparse.hstack(matrices, "csr"), [matrix.shape[1] for matrix in matrices]
     weighted = Z.T @ scipy.sparse.diags_array(information)
-    precision = (weighted @ Z + scipy.sparse.eye_array(Z.shape[1])).tocsc()
+    precision = (weighted @ Z + scipy.sparse.eye_array(sum(sizes))).tocsc()
     factor = splu(precision, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-    ends = np.cumsum([matrix.shape[1] for matrix in matrices])[:-1]
-    parts = np.split(-factor.solve(weighted @ moves).T, ends, axis=1)
-    return tuple(
-        part.reshape(len(part), -1, len(root)) @ root
-        for part, root in zip(parts, roots, strict=True)
+    found, drift = {}, -factor.solve(weighted @ moves).T
+    largest, places = int(np.argmax(sizes)), stretches(sizes)
+    smaller = np.delete(np.arange(sum(sizes)), places[largest])
+    if 0 < smaller.size * sum(sizes) <= MOST_SHARED:
+        columns = factor.solve(1.0 * (np.arange(sum(sizes))[:, None] == smaller))
+        triangle = np.linalg.cholesky(columns[smaller])
+        drift = np.vstack([drift, scipy.linalg.solve_triangular(triangle, columns.T, lower=True)])
+        own, root = precision[places[largest], places[largest]].tocoo(), roots[largest]
+        blocks = np.zeros((terms[largest].term.count, *root.shape))
+        blocks[own.row // len(root), own.row % len(root), own.col % len(root)] = own.data
+        spread = [np.zeros((x.term.count, x.term.width, x.term.width)) for x in terms]
+        spread[largest] = root.T @ np.linalg.inv(blocks) @ root
+        found["spread"] = tuple(spread)
+    found["drift"] = tuple(
+        drift[:, place].reshape(len(drift), x.term.count, x.term.width) @ root
+        for x, place, root in zip(terms, places, roots, strict=True)
     )
+    return found
 
 
 def spread_directions(term: TermDraws) -> Array:
@@ -148,7 +179,7 @@ def spread_directions(term: TermDraws) -> Array:
     Beyond some hundreds, groups share directions with random signs. Their cross terms then cancel
     only on average, which leaves an error of about 1 / sqrt(2 directions) in a standard error.
     """
-    if (spread := term.spread) is None:
+    if (spread := term.spread) is None or not spread.any():
         return np.empty((0, term.own().size))
     count, width = spread.shape[:2]
     shared = min(count, int(np.clip(1e7 / spread.size, 50, 500)))

@@ -25,8 +25,9 @@ class GroupLevel:
         For each term of an estimate, the (groups, columns, columns) covariances of the effects,
         given the data and the estimates. None for a posterior.
     drift
-        For each term of an estimate, (rank, groups, columns): how the effects follow the
-        coefficients along each column of their covariance's root. None if the rows are to say.
+        None from an engine; `Fit.joint_level` finds it. For each term of an estimate, (moves,
+        groups, columns): how the effects follow each column of the coefficients' covariance root,
+        and then the errors that several terms share, which `spread` then leaves out.
     """
 
     sd: Array

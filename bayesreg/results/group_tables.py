@@ -30,6 +30,11 @@ def _described(draws: Array, level: float) -> dict[str, Array]:
     return {"estimate": draws.mean(0), "se": draws.std(0, ddof=1), "lower": lower, "upper": upper}
 
 
+def _variances(term: Any) -> Array:
+    shared = 0 if term.shared is None else np.square(term.shared).sum(axis=0)
+    return np.einsum("gcc->gc", term.spread) + shared
+
+
 def group_effects(fit: Fit, factor: str | None = None, level: float = 0.95) -> pd.DataFrame:
     """How each group departs from the coefficients, on the scale of the linear predictor.
 
@@ -58,7 +63,7 @@ def group_effects(fit: Fit, factor: str | None = None, level: float = 0.95) -> p
     parts = [_described(x.effects, level) for x in terms]
     table = {key: np.hstack([part[key] for part in parts]).ravel() for key in parts[0]}
     if terms[0].spread is not None:
-        se = np.sqrt(np.hstack([np.einsum("gcc->gc", x.spread) for x in terms]).ravel())
+        se = np.sqrt(np.hstack([_variances(x) for x in terms]).ravel())
         half = ndtri(upper) * se
         table |= {"se": se, "lower": table["estimate"] - half, "upper": table["estimate"] + half}
     labels = pd.Index(list(terms[0].term.labels), tupleize_cols=False)

@@ -16,7 +16,7 @@ from bayesreg.errors import InputError
 from bayesreg.families import Family, Parameters
 from bayesreg.machine import in_threads, require_memory
 from bayesreg.results.back_transform import BackTransform, errors_are_normal, mean_is_eta
-from bayesreg.results.group_draws import TermDraws
+from bayesreg.results.group_draws import TermDraws, shared_sources
 
 Result = TypeVar("Result")
 
@@ -210,7 +210,10 @@ class Draws:
 
     def realised(self, draws: Array, block: Block, rng: Any) -> tuple["Draws", Block]:
         """As `take`, with each group's unknown effects drawn once for all its rows in the block."""
-        groups, codes = zip(*(x.realised(draws, block, rng) for x in self.groups), strict=True)
+        sources = rng.standard_normal((len(draws), shared_sources(self.groups)))
+        groups, codes = zip(
+            *(x.realised(draws, block, rng, sources) for x in self.groups), strict=True
+        )
         taken = replace(self, coefs=self.coefs[draws], sigmas=self.sigmas[draws], groups=groups)
         return taken, replace(block, groups=np.column_stack(codes))
 
@@ -264,6 +267,10 @@ class Draws:
     def sd(self, rows: Block) -> Array | None:
         """(draws, rows) sd of the group-level effects that the `product` lacks; None if zero."""
         variance = sum(term.variance(rows) for term in self.groups)
+        shared = [replace(x, effects=x.shared) for x in self.groups if x.shared is not None]
+        if shared:
+            moves = np.atleast_2d(sum(x.product(rows) for x in shared))
+            variance = variance + np.square(moves).sum(axis=0)
         if not self.groups or not np.any(variance):
             return None
         return np.broadcast_to(np.sqrt(np.maximum(variance, 0)), (len(self), len(rows)))
@@ -295,7 +302,7 @@ class Draws:
         self, block: Block, work: Callable[[RowBatch], Result], cells: int = 0
     ) -> Iterator[Result]:
         """Yield `work`'s result for a few rows at a time, in order, using all cores."""
-        cells = max(len(self) * self.family.outputs, cells)
+        cells = max(len(self) * self.family.outputs, cells, shared_sources(self.groups))
         if self.mixes and not errors_are_normal(self.family):
             cells = max(cells, FEWEST_NODES * any(term.blurs(block) for term in self.groups))
         # With many columns, more rows at once spread the cost of reading the coefficients.
