@@ -74,11 +74,13 @@ def _fit(command: Parser) -> None:
     add = command.add_argument
     methods = ("mle", "map", "posterior")
     add("--method", choices=methods, default="posterior", help="default: posterior")
+    add("--reml", action="store_true", help="with --method mle: REML for group-level sds")
     add("--firth", action="store_true", help="with --method mle: Firth's correction")
     add("--se", choices=("model", "robust"), help="with --method mle: robust is the sandwich")
     add("--cluster", metavar="COLUMN", help="with --method mle: cluster-robust errors")
     add("--save", metavar="FILE", help="save the fit, without the training rows")
     add("--save-rows", action="store_true", help="with --save: store the training rows too")
+    add("--save-groups", action="store_true", help="with --save: store group labels and effects")
     _report_option(command)
     add = command.add_argument_group("questions").add_argument
     add("--hypothesis", action="append", default=[], metavar="TEXT", help='such as "dose > 0"')
@@ -104,6 +106,12 @@ def _predict(command: Parser) -> None:
         "--keep", action="append", default=[], metavar="COLUMN", help="copy a column, such as an ID"
     )
     add("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
+    add(
+        "--groups",
+        choices=("observed", "new", "typical"),
+        default="observed",
+        help="a known group's own effect (the default), a new group's, or none",
+    )
     add("--back-transform", action="store_true", help="for log(y) and the like: in the units of y")
     add("--threshold", type=float, help="label as the event above this probability (default: 0.5)")
 
@@ -167,6 +175,13 @@ def _model(command: Parser) -> None:
         default=[],
         metavar="TERM=PRIOR",
         help="in the units of the data: gaussian(LOC, SCALE), laplace(LOC, SCALE) or flat",
+    )
+    add(
+        "--group-prior",
+        action="append",
+        default=[],
+        metavar="NAME=PRIOR",
+        help="half-normal(SCALE) or half-cauchy(SCALE) for sds; corr(FACTOR)=lkj(ETA)",
     )
     add("--focus", action="append", metavar="TERM", help="the effect in question: never shrunk")
     factor: dict[str, Any] = _PAIRS | {"metavar": "TERM=X"}

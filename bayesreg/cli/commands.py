@@ -25,7 +25,8 @@ from bayesreg.report import is_report
 from bayesreg.results.display import Page, text_table
 from bayesreg.results.lambda_path import estimator_name
 
-_ONLY_FOR = dict.fromkeys(["firth", "se", "cluster"], "mle") | {"hypothesis": "posterior"}
+_MLE_OPTIONS = ("reml", "firth", "se", "cluster")
+_ONLY_FOR = dict.fromkeys(_MLE_OPTIONS, "mle") | {"hypothesis": "posterior"}
 
 
 def fit(arguments: Namespace) -> None:
@@ -35,16 +36,24 @@ def fit(arguments: Namespace) -> None:
             raise InputError(f"--{name} needs --method {method}.")
     if not arguments.contrast and (arguments.by or arguments.at or arguments.threshold is not None):
         raise InputError("--by, --at and --threshold need --contrast COLUMN.")
-    if arguments.save_rows and not arguments.save:
-        raise InputError("--save-rows needs --save FILE.")
+    for part in ("rows", "groups"):
+        if getattr(arguments, f"save_{part}") and not arguments.save:
+            raise InputError(f"--save-{part} needs --save FILE.")
     targets = (arguments.save, holds_fit), (arguments.report, is_report)
     check_outputs(arguments, [arguments.data], *targets)
     model = _model(arguments.data, arguments.formula, arguments)
     if arguments.save_rows and model.problem.design.partitioned:
         raise InputError("rows that are read in partitions stay in their files. Drop --save-rows.")
+    grouped = model.problem.design.encoder.group_variables
+    if arguments.save_rows and grouped and not arguments.save_groups:
+        raise InputError(
+            "the rows hold the labels of the groups, so --save-rows needs --save-groups."
+        )
     result = _fitted(model, arguments.method, arguments)
     if arguments.save:
-        result.save(arguments.save, rows=arguments.save_rows, overwrite=arguments.overwrite)
+        result.save(
+            arguments.save, arguments.save_rows, arguments.overwrite, groups=arguments.save_groups
+        )
     _write_report(result, arguments.report)
     answers = dict(_answers(result, arguments))
     tables = {name.capitalize(): table for name, table in answers.items()}
@@ -76,7 +85,7 @@ def _fitted(model: Any, method: str, arguments: Namespace) -> Any:
     progress("Sampling" if method == "posterior" else f"Finding the {method.upper()}")
     if method == "posterior":
         return model.sample(arguments.draws, arguments.chains, arguments.seed, arguments.engine)
-    options = {k: getattr(arguments, k) for k in ("firth", "se", "cluster") if k in arguments}
+    options = {k: getattr(arguments, k) for k in _MLE_OPTIONS if k in arguments}
     return model.map() if method == "map" else model.mle(**options)
 
 
@@ -96,6 +105,11 @@ def predict(arguments: Namespace) -> None:
         own = partial(outputs.holds_predictions, kept=arguments.keep)
         check_outputs(arguments, [arguments.fit, arguments.data], (output, own))
     saved = br.load(arguments.fit)
+    if arguments.groups == "observed" and not saved.encoder.knows_groups:
+        raise InputError(
+            f"'{arguments.fit}' was saved without its groups. Pass --groups new or "
+            "--groups typical, or fit it again with --save-groups."
+        )
     used = {*saved.encoder.variables, *map(str, saved.encoder.sources.values())}
     copied = [name for name in arguments.keep if name not in used]
     data = inputs.table(arguments.data, arguments, arguments.where, text=copied)
@@ -129,6 +143,7 @@ def _predictions(saved: Any, data: Any, arguments: Namespace) -> Iterator[pd.Dat
             arguments.level,
             threshold=arguments.threshold,
             back_transform=arguments.back_transform,
+            groups=arguments.groups,
         )
         for note in table.attrs.get("notes", ()):
             if note not in said:
@@ -219,6 +234,8 @@ def _saved_fits(arguments: Namespace, need_rows: bool) -> dict[str, Any]:
     ):
         if getattr(arguments, name) is not None:
             raise InputError(f"saved fits keep their own model. Leave {name}= out.")
+    if arguments.group_prior:
+        raise InputError("saved fits keep their own model. Leave --group-prior out.")
     stems = [Path(path).stem for path in paths]
     names = stems if len(set(stems)) == len(stems) else paths
     return dict(zip(names, _loaded(paths, arguments, need_rows), strict=True))

@@ -13,13 +13,15 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from bayesreg.cli.arguments import number_or_word
+from bayesreg.data.frames import is_partitioned
 from bayesreg.errors import InputError, listing, unknown
 from bayesreg.families import Family, family_named
 from bayesreg.io.atomic import local_path
 from bayesreg.io.tables.read import read_parquet, read_table, reader_for, size_in_memory
 from bayesreg.machine import free_memory
 from bayesreg.model import Model
-from bayesreg.priors import PRIORS, Prior
+from bayesreg.priors import LKJ, PRIORS, HalfCauchy, HalfNormal, Prior
 from bayesreg.problem.weights import Frequencies, SamplingWeights
 
 LARGE = 1e9  # bytes in memory, from which a Parquet file goes through Dask
@@ -106,9 +108,13 @@ def model(path: str, formula: str, arguments: Namespace, held_out: Any = ()) -> 
         options["penalty_factors"] = {k: _number(k, x) for k, x in arguments.penalty_factor}
     if arguments.term_prior:
         options["priors"] = dict(map(_term_prior, arguments.term_prior))
+    if arguments.group_prior:
+        options["group_priors"] = dict(map(_group_prior, arguments.group_prior))
     if (folds := arguments.folds) is not None:
         options["folds"] = int(folds) if folds.isdecimal() else folds
     data = table(path, arguments, ())
+    if is_partitioned(data) and _has_groups(formula, data):
+        data = table(path, arguments, (), lazy=False)
     chosen = [_matching(data, *pair) for pair in arguments.where or ()]
     if held_out:
         chosen.append(~reduce(and_, (_matching(data, *pair) for pair in held_out)))
@@ -117,6 +123,26 @@ def model(path: str, formula: str, arguments: Namespace, held_out: Any = ()) -> 
     spent = {name for name, _ in (*(arguments.where or ()), *held_out) if name not in formula}
     spent -= {arguments.weights, getattr(arguments, "cluster", None), *map(str, options.values())}
     return Model(formula, data.drop(columns=list(spent)), **options)
+
+
+def _has_groups(formula: str, data: Any) -> bool:
+    """Group-level terms and smooths need the rows in memory."""
+    from bayesreg.formula.expression import call_to
+    from bayesreg.formula.parser import parse_formula
+
+    parsed = parse_formula(formula, list(map(str, data.columns)))
+    return bool(parsed.bars) or any(call_to("s", code) for code in parsed.expressions)
+
+
+def _group_prior(text: str) -> tuple[str, Any]:
+    kinds = {"halfnormal": HalfNormal, "halfcauchy": HalfCauchy, "lkj": LKJ}
+    match = re.fullmatch(r"(.+)=\s*(half-?normal|half-?cauchy|lkj)\((.+)\)\s*", text, re.I)
+    if match is None or isinstance(number := number_or_word(match[3]), str):
+        raise InputError(
+            f"cannot read --group-prior {text!r}. Write NAME=half-normal(SCALE), "
+            "NAME=half-cauchy(SCALE) or corr(FACTOR)=lkj(ETA)."
+        )
+    return match[1].strip(), kinds[match[2].lower().replace("-", "")](number)
 
 
 def _term_prior(text: str) -> tuple[str, Prior]:

@@ -20,6 +20,7 @@ def fit_record(fit: Any) -> dict[str, Any]:
     columns, settings = fit.encoder.columns, fit.settings
     record["priors"] = {columns[j]: {"name": x.name, **asdict(x)} for j, x in settings.term_priors}
     record |= {k: [columns[j] for j in getattr(settings, k)] for k in ("focus", "confounders")}
+    record |= _group_record(fit)
     if isinstance(fit, PointFit):
         own = (
             "sandwich",
@@ -40,6 +41,20 @@ def fit_record(fit: Any) -> dict[str, Any]:
         record |= {name: getattr(fit, name) for name in ("engine", "seed", "converged")}
     summary = fit.summary().to_dict("index")
     return record | {"coef": fit.coef.to_dict(), "summary": summary, "notes": fit.remarks()}
+
+
+def _group_record(fit: Any) -> dict[str, Any]:
+    """The counts, sds and correlations, but nothing about single groups."""
+    if (level := fit.group_level) is None:
+        return {}
+    record = {
+        "groups": {term.name: term.count for term in fit.encoder.groups if not term.smooth},
+        "group_priors": {name: str(prior) for name, prior in fit.settings.group_priors},
+    }
+    for key, draws in {"group_sd": level.sd, "group_corr": level.corr}.items():
+        names = fit.encoder.group_parameters.get(key, ())
+        record[key] = dict(zip(names, draws.mean(axis=0), strict=True))
+    return record | ({"reml": fit.reml} if isinstance(fit, PointFit) else {})
 
 
 def cv_record(cv: Any) -> dict[str, Any]:

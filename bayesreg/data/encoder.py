@@ -117,6 +117,17 @@ class Encoder(ABC):
         return {key: own for key, own in names.items() if own}
 
     @property
+    def axes(self) -> dict[str, tuple[str, list[str]]]:
+        """For each key of the draws with a third axis, its name in ArviZ and its coordinates."""
+        own = {key: (f"{key}_name", names) for key, names in self.group_parameters.items()}
+        return {"coef": ("term", list(self.labels))} | own
+
+    @property
+    def knows_groups(self) -> bool:
+        """False for a fit that was saved without the labels of its groups."""
+        return all(term.labels is not None for term in self.groups)
+
+    @property
     def group_variables(self) -> tuple[str, ...]:
         """The grouping columns. They are not among the `variables`, unless they also predict."""
         return tuple(dict.fromkeys(name for term in self.groups for name in term.by))

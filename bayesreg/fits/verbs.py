@@ -37,15 +37,23 @@ class FitVerbs(FitPlots):
     facts = describe.model_facts
     prior_in_words = describe.prior_in_words
 
-    def save(self, path: str | PathLike[str], rows: bool = False, overwrite: bool = False) -> None:
+    def save(
+        self,
+        path: str | PathLike[str],
+        rows: bool = False,
+        overwrite: bool = False,
+        *,
+        groups: bool = False,
+    ) -> None:
         """Write the fit to one netCDF file, which `br.load` reads.
 
-        The training rows may be private, so they are stored only with `rows=True`.
+        The training rows may be private, so they are stored only with `rows=True`. So may
+        the labels and effects of groups, which `groups=True` stores.
         A file of another kind is replaced only with `overwrite=True`.
         """
         from bayesreg.io.saved import save
 
-        save(self, path, rows, overwrite)
+        save(self, path, rows, overwrite, groups)
 
     def report(self, path: str | PathLike[str], overwrite: bool = False) -> Path:
         """Write a self-contained HTML report. Only `overwrite` replaces another kind of file."""

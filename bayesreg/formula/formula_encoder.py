@@ -180,7 +180,7 @@ class FormulaEncoder(Encoder):
 
     def encode_training(self, data: Any, y: Any, **extras: Any) -> tuple[Encoder, NewRows]:
         new = self._encode(as_frame(data), y, True, extras, training=True)
-        if new.table is None or not len(new.table) or all(term.labels for term in self.groups):
+        if new.table is None or not len(new.table) or self.knows_groups:
             return self, new
         groups = learned_terms(self.parsed, self.slopes, self.scope(new.table))
         encoder = replace(self, groups=groups)

@@ -60,6 +60,7 @@ def learned_terms(
 
 
 def smooth_term(name: str, width: int) -> GroupTerm:
+    within_limit("knots in a smooth", width + 2, name, "Use a lower k.")
     return GroupTerm(name, tuple(f"{name}[{k + 1}]" for k in range(width)), 1, (name,), True)
 
 

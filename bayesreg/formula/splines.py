@@ -98,7 +98,7 @@ def learn_smooth(x: Array, k: int) -> dict[str, Array]:
     bent = np.pad(np.linalg.solve(D, np.linalg.cholesky(B)), [(1, 1), (0, 0)])
     values = np.c_[np.ones(len(knots)), place, bent]
     at_rows = wiggles(distinct, {"knots": knots, "values": values})
-    R = np.linalg.qr(at_rows * np.sqrt(rows / len(x))[:, None], mode="r")
+    R: Any = np.linalg.qr(at_rows * np.sqrt(rows / len(x))[:, None], mode="r")
     _, sizes, rotation = np.linalg.svd(R[2:, 2:])
     bent = (bent - values[:, :2] @ np.linalg.solve(R[:2, :2], R[:2, 2:])) @ rotation.T
     return {"knots": knots, "values": bent * np.copysign(1 / np.linalg.norm(sizes), bent[0])}

@@ -47,7 +47,11 @@ def groups(
         return xr.Dataset(variables, axes, attributes)
 
     attributes = {"inference_library": "bayesreg", "inference_library_version": __version__}
-    result = {"posterior": dataset(post.draws, term=list(post.encoder.labels))}
+    named = post.encoder.axes
+    parts = [
+        dataset({k: x}, **dict([named[k]] if k in named else [])) for k, x in post.draws.items()
+    ]
+    result = {"posterior": xr.merge(parts, compat="equals", join="exact", combine_attrs="override")}
     if post.sample_stats:
         result["sample_stats"] = dataset(post.sample_stats)
     pointwise = log_likelihood + predictive

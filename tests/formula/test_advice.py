@@ -15,7 +15,7 @@ TABLE = pd.DataFrame({"x": RNG.normal(size=30), "n": 20, "s": RNG.binomial(20, 0
     ("right", "family"),
     [
         *(("x", name) for name in ("negbinomial", "nbinomial", "quasipoisson", "loglinear")),
-        *((f"{name}(x)", None) for name in ("rcs", "lag", "s", "sqr")),
+        *((f"{name}(x)", None) for name in ("rcs", "lag", "te", "sqr")),
     ],
 )
 def test_the_name_of_another_model_gets_no_suggestion(right, family):

@@ -158,7 +158,7 @@ def test_a_function_that_borrows_from_other_rows_is_refused():
         ("y ~ x + x^3", r"I\(x\*\*3\)"),
         ("y ~ x*x", r"I\(x\*\*2\)"),
         ("y ~ 2*x", "constant 2"),
-        ("y ~ x + (1 | a)", "group-level"),
+        ("y ~ x | a", "group-level"),
         ("x + z", "needs one outcome"),
         ("y + x ~ z", "needs one outcome"),
         ("y ~ x +", "cannot read the formula"),

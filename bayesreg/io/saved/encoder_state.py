@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesreg.data.encoder import Encoder
 from bayesreg.data.from_arrays import ArrayEncoder
+from bayesreg.data.group_terms import GroupTerm
 from bayesreg.data.limits import within_limit
 from bayesreg.data.outcome import Outcome
 from bayesreg.data.row_values import ROLES
@@ -108,15 +109,28 @@ def _formula_state(encoder: Any) -> dict[str, Any]:
     def saved(factor: Any) -> Any:
         return factor if isinstance(factor, str | None) else {"code": factor.source}
 
-    parsed, layout = encoder.parsed, encoder.layout
+    def planned(terms: Any, layout: Any) -> dict[str, Any]:
+        return {
+            "terms": [list(map(saved, term)) for term in terms],
+            "levels": [[saved(factor), list(levels)] for factor, levels in layout.levels.items()],
+            "fields": [[saved(factor), list(fields)] for factor, fields in layout.fields.items()],
+        }
+
+    parsed, groups = encoder.parsed, {term.by: term for term in encoder.groups}
+    bars = [
+        {"by": list(bar.by), "intercept": bar.intercept, "correlated": bar.correlated}
+        | {"count": groups[bar.by].count, "labels": groups[bar.by].labels}
+        | planned(bar.terms, layout)
+        for bar, layout in zip(parsed.bars, encoder.slopes, strict=True)
+    ]
+    smooths = [[term.name, term.width] for term in encoder.groups if term.smooth]
     return {
+        **({"bars": bars, "smooths": smooths} if groups else {}),
+        **planned(parsed.terms, encoder.layout),
         "text": parsed.text,
         "outcome": saved(parsed.outcome),
-        "terms": [list(map(saved, term)) for term in parsed.terms],
         "offsets": list(map(saved, parsed.offsets)),
         "extras": {role: saved(source) for role, source in encoder.sources.items()},
-        "levels": [[saved(factor), list(levels)] for factor, levels in layout.levels.items()],
-        "fields": [[saved(factor), list(fields)] for factor, fields in layout.fields.items()],
         "kinds": {name: k if isinstance(k, str) else list(k) for name, k in encoder.kinds.items()},
         "transforms": {
             call: {name: _numbers(value) for name, value in state.items()}
@@ -137,18 +151,34 @@ def _formula_encoder(state: Any, outcome: Outcome, intercept: bool, functions: A
     # Formulaic loads only for a model that has a formula.
     from bayesreg.formula.expression import Expression, call_to
     from bayesreg.formula.formula_encoder import FormulaEncoder
+    from bayesreg.formula.group_effects import smooth_term, term_columns
     from bayesreg.formula.interpreter import learned_calls, used_functions
-    from bayesreg.formula.parser import Formula
+    from bayesreg.formula.parser import Bar, Formula
     from bayesreg.formula.term_columns import Layout
 
     def factor(saved: Any) -> Any:
         return saved if isinstance(saved, str) else Expression(_of_type(str, saved["code"]))
 
-    terms = tuple(tuple(map(factor, _of_type(list, term))) for term in state["terms"])
-    _require(all(terms) and set(state["extras"]) <= set(ROLES))
-    within_limit(
-        "factors in one interaction", max(map(len, terms), default=0), "the saved formula", ""
-    )
+    def planned(saved: Any, intercept: bool) -> tuple[Any, Layout]:
+        terms = tuple(tuple(map(factor, _of_type(list, term))) for term in saved["terms"])
+        order = max(map(len, terms), default=0)
+        within_limit("factors in one interaction", order, "the saved formula", "")
+        levels = {factor(each): _labels(values) for each, values in saved["levels"]}
+        fields = {factor(each): _labels(values, str) for each, values in saved["fields"]}
+        _require(all(terms) and all(levels.values()))
+        _require(all(f in levels for term in terms for f in term if call_to("C", f)))
+        return terms, Layout.of(terms, intercept, levels, fields)
+
+    bars, slopes, known = [], [], {}
+    for saved in state.get("bars", ()):
+        by, has_intercept = _labels(saved["by"], str), _of_type(bool, saved["intercept"])
+        terms, layout = planned(saved, has_intercept)
+        bars.append(Bar(by, has_intercept, terms, _of_type(bool, saved["correlated"])))
+        slopes.append(layout)
+        known[by] = _of_type(int, saved["count"]), _group_labels(saved)
+    smooths = [smooth_term(name, width) for name, width in state.get("smooths", ())]
+    terms, layout = planned(state, intercept)
+    _require(set(state["extras"]) <= set(ROLES))
     sources = {role: None if s is None else factor(s) for role, s in state["extras"].items()}
     code = {role: source for role, source in sources.items() if isinstance(source, Expression)}
     _require(set(code) <= {"trials"})
@@ -160,6 +190,8 @@ def _formula_encoder(state: Any, outcome: Outcome, intercept: bool, functions: A
         intercept,
         terms,
         offsets,
+        bars=tuple(bars),
+        smooths=tuple(Expression(term.name) for term in smooths),
     )
     own = _labels(state["functions"], str)
     if lacking := [name for name in own if name not in (functions or {})]:
@@ -168,8 +200,6 @@ def _formula_encoder(state: Any, outcome: Outcome, intercept: bool, functions: A
             f"Hand it over with functions={{{lacking[0]!r}: ...}}."
         )
     functions = used_functions(parsed.expressions, {name: functions[name] for name in own})
-    levels = {factor(saved): _labels(values) for saved, values in state["levels"]}
-    fields = {factor(saved): _labels(values, str) for saved, values in state["fields"]}
     kinds = {
         name: k if k in ("text", "date") else _labels(k, str) for name, k in state["kinds"].items()
     }
@@ -177,14 +207,26 @@ def _formula_encoder(state: Any, outcome: Outcome, intercept: bool, functions: A
         call: {name: _restored(value) for name, value in learned.items()}
         for call, learned in state["transforms"].items()
     }
-    _require(
-        all(levels.values()) and set(learned_calls(parsed.expressions, functions)) <= set(states)
-    )
-    _require(all(f in levels for term in terms for f in term if call_to("C", f)))
-    layout = Layout.of(terms, intercept, levels, fields)
+    _require(set(learned_calls(parsed.expressions, functions)) <= set(states))
+    columns = term_columns(parsed, slopes)
+    groups = [GroupTerm(":".join(by), names, *known[by], by=by) for by, names in columns]
+    learned = {
+        "kinds": kinds,
+        "states": states,
+        "slopes": tuple(slopes),
+        "groups": (*groups, *smooths),
+    }
     return FormulaEncoder.of(
-        parsed, outcome, layout, sources=sources, kinds=kinds, states=states, functions=functions
+        parsed, outcome, layout, sources=sources, functions=functions, **learned
     )
+
+
+def _group_labels(saved: Any) -> tuple[Any, ...] | None:
+    if saved["labels"] is None:
+        return None
+    labels = _labels([tuple(x) if len(saved["by"]) > 1 else x for x in saved["labels"]], object)
+    _require(len(labels) == saved["count"])
+    return labels
 
 
 def _restored(value: Any) -> Any:

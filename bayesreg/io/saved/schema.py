@@ -15,6 +15,7 @@ from bayesreg.data.rows import Block
 from bayesreg.errors import InputError
 from bayesreg.evaluate.folds import Folds, Plan
 from bayesreg.priors import (
+    LKJ,
     ElasticNet,
     Flat,
     Gaussian,
@@ -27,6 +28,7 @@ from bayesreg.priors import (
     Weak,
 )
 from bayesreg.problem import Settings
+from bayesreg.results.group_level import GroupLevel
 from bayesreg.results.point_fit import PointFit
 from bayesreg.results.posterior_sample import PosteriorSample
 from bayesreg.results.prior_sample import PriorSample
@@ -79,6 +81,7 @@ _FIT = {
     "notes": tuple,
     "tuned_by": str,
     "hyperprior": str,
+    "group_level": GroupLevel,
 }
 _SAMPLE = _FIT | {"draws": dict, "seed": int}
 _ESTIMATE = {
@@ -114,6 +117,7 @@ _SETTINGS = {
     "term_priors": tuple,
     "focus": tuple,
     "confounders": tuple,
+    "group_priors": tuple,
 }
 _TRAINING = {
     "fingerprint": tuple,
@@ -124,6 +128,9 @@ _TRAINING = {
     "notes": tuple,
     "table": pd.DataFrame,
 }
+BY_GROUP = ("effects", "spread", "drift")  # the keys that tell of single groups
+_ROWS = dict.fromkeys(["y", "weights", "offset", "trials", "groups", "Z"], ARRAY)
+_GROUP_LEVEL = {"sd": ARRAY, "corr": ARRAY, "kept": ARRAY} | dict.fromkeys(BY_GROUP, tuple)
 _FOLDS = {"count": int, "repeats": int, "stratify": bool}
 _PLAN = {"groups": ARRAY, "labels": ARRAY, "column": str, "one_out": bool, "request": Folds | str}
 _STRENGTH = {"scale": NUMBER, "lam": NUMBER | str}
@@ -148,8 +155,10 @@ RECORDS = {
     ),
     "half-normal": Record(HalfNormal, {"scale": NUMBER}),
     "half-cauchy": Record(HalfCauchy, {"scale": NUMBER}),
+    "lkj": Record(LKJ, {"eta": NUMBER}),
+    "group level": Record(GroupLevel, _GROUP_LEVEL),
     "training": Record(Training, _TRAINING),
-    "rows": Record(Block, {"X": ANY} | dict.fromkeys(["y", "weights", "offset", "trials"], ARRAY)),
+    "rows": Record(Block, {"X": ANY} | _ROWS),
     "folds": Record(Folds, _FOLDS | {"groups": str}),
     "fold plan": Record(Plan, _FOLDS | _PLAN),
     "lost folds": Record(LostFolds, {}),

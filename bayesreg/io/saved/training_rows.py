@@ -10,7 +10,8 @@ import numpy as np
 from bayesreg.data.design import Design, design_from_encoder
 from bayesreg.data.encoder import Encoder
 from bayesreg.errors import InputError
-from bayesreg.evaluate.folds import Plan, checked_folds
+from bayesreg.evaluate.folds import Plan
+from bayesreg.evaluate.formula_folds import FormulaFolds, model_folds
 from bayesreg.io.saved.json_values import as_index
 from bayesreg.io.saved.schema import LostFolds, Training
 from bayesreg.problem import Problem
@@ -31,11 +32,14 @@ def describe(fit: Fit, rows: bool) -> Training:
     if design.partitioned:
         raise InputError("the rows of a Dask frame stay in their own files. Leave rows=True out.")
     parts = design.rows.collect(), design.kept, design.index, design.notes, design.table
-    return Training(fingerprint, problem.folds, *parts)
+    folds = problem.folds.count if isinstance(problem.folds, FormulaFolds) else problem.folds
+    return Training(fingerprint, folds, *parts)
 
 
 def _request(folds: Any) -> Any:
     """The folds without their labels, which are private."""
+    if isinstance(folds, FormulaFolds):
+        return folds.count
     if isinstance(folds, Plan) and folds.keeps_together:
         return folds.request or LostFolds()
     return folds
@@ -48,7 +52,23 @@ def _fingerprint(fit: Fit, problem: Problem) -> tuple[float, ...]:
     if problem.design.partitioned:
         return sums  # another pass over the files would make saving slow
     coef = problem.scaling.to_standard(fit.coef.fillna(0).to_numpy()[None])
-    return (*sums, problem.log_likelihood(coef, np.array([problem.unit]))[0])
+    likelihood = problem.fixed.log_likelihood(coef, np.array([problem.unit]))[0]
+    return (*sums, likelihood, *_group_sums(fit, problem))
+
+
+def _group_sums(fit: Fit, problem: Problem) -> tuple[float, ...]:
+    """One sum that tells which rows share a group and, if labels are known, one for those."""
+    if not (terms := problem.design.encoder.groups):
+        return ()
+    block: Any = problem.design.rows.collect()
+    codes = np.maximum(block.groups, -1) + 1
+    owners = np.repeat(np.arange(len(terms)), [term.width for term in terms])
+    y = block.weights * (1 + block.response / (np.abs(block.response).max() or 1))
+    Z = np.abs(block.Z) / np.maximum(np.abs(block.Z).max(axis=0), 1e-300)
+    totals = [np.bincount(codes[:, k], y * z) for k, z in zip(owners, Z.T, strict=True)]
+    shared = sum(np.sqrt(total).sum() for total in totals)
+    labelled = sum(np.sqrt(total) @ np.cos(np.arange(len(total))) for total in totals)
+    return (float(shared), float(labelled))[: 1 + fit.encoder.knows_groups]
 
 
 def stored_problem(fit: Fit, stored: Training) -> Problem | None:
@@ -56,7 +76,10 @@ def stored_problem(fit: Fit, stored: Training) -> Problem | None:
         _LOADED[fit.encoder] = stored
         return None
     rest = as_index(stored.index), fit.dropped, stored.notes, stored.table
-    return Problem(Design(stored.rows, fit.encoder, stored.kept, *rest), fit.settings, stored.folds)
+    design, folds = Design(stored.rows, fit.encoder, stored.kept, *rest), stored.folds
+    return Problem(
+        design, fit.settings, model_folds(folds, design) if type(folds) is int else folds
+    )
 
 
 def given_problem(
@@ -74,11 +97,9 @@ def given_problem(
         )
     table = None if design.table is None else data
     if folds is not None:
-        return replace(problem, folds=checked_folds(folds, design, table))
+        return replace(problem, folds=model_folds(folds, design, table))
     folds = _request(stored.folds)
     try:
-        return replace(
-            problem, folds=folds if isinstance(folds, int) else checked_folds(folds, design, table)
-        )
+        return replace(problem, folds=model_folds(folds, design, table))
     except InputError:  # only what holds rows out needs the labels
         return replace(problem, folds=LostFolds())
