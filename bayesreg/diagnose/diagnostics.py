@@ -10,6 +10,7 @@ from bayesreg.diagnose import prior_checks
 from bayesreg.diagnose.check import Check
 from bayesreg.diagnose.examination import Examination, examine, obstacle
 from bayesreg.diagnose.fit_checks import fit_checks
+from bayesreg.diagnose.group_checks import groups, varying_slopes
 from bayesreg.diagnose.residual_checks import curves, independence
 from bayesreg.diagnose.row_checks import influence, outliers
 from bayesreg.diagnose.size_checks import missing_values, sample_size
@@ -144,6 +145,7 @@ def diagnose(fit: Fit) -> Diagnostics:
     leaning, found["influential"] = influence(fit, rows)
     checks += [strays, leaning, *fit_checks(rows), curves(fit, rows.block, rows.total)]
     checks.append(independence(fit, fit.training("This check").design.rows, rows.block))
+    checks += filter(None, [varying_slopes(fit)])
     return Diagnostics(_by_name(checks), examination=rows, **found)
 
 
@@ -160,7 +162,7 @@ def _without_rows(fit: Fit) -> list[Check]:
         finding = f"These columns repeat others, and have no estimate: {listing(fit.aliases)}."
         advice = "The columns that they repeat carry their effect too. Drop them, or use a prior."
         checks.append(Check("aliasing", "caution", finding, advice))
-    return [*checks, *filter(None, [sample_size(fit), missing_values(fit)])]
+    return [*checks, *filter(None, [sample_size(fit), missing_values(fit), groups(fit)])]
 
 
 def _convergence(post: PosteriorSample) -> Check:

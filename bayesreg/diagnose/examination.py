@@ -58,7 +58,9 @@ class Examination:
 
     @property
     def flexible(self) -> bool:
-        return is_flexible(self.fit, self.block)
+        """Whether the coefficients and the groups' effects together can follow single rows."""
+        effects = sum(term.count * term.width for term in self.fit.encoder.groups)
+        return is_flexible(self.fit, self.block, effects)
 
     @property
     def honest(self) -> bool:
@@ -97,11 +99,11 @@ def effective_weights(fit: Fit, block: Block, total: int) -> Array:
     return weights * (weights.sum() / (weights @ weights) if single_draws(fit, block, total) else 1)
 
 
-def is_flexible(fit: Fit, block: Block) -> bool:
+def is_flexible(fit: Fit, block: Block, effects: int = 0) -> bool:
     """Whether the fit has the freedom to follow single rows."""
     rank = fit.family.rank
     slopes = getattr(fit, "df", rank * len(fit.encoder.names)) - rank * fit.encoder.intercept
-    return fit.n * block.weights.sum() / block.exposure.sum() < FEW_ROWS * slopes
+    return fit.n * block.weights.sum() / block.exposure.sum() < FEW_ROWS * (slopes + effects)
 
 
 def obstacle(fit: Fit) -> str:

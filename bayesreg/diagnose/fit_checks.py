@@ -10,7 +10,7 @@ from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
 from bayesreg.diagnose.calibration import Groups, calibration
 from bayesreg.diagnose.check import FALSE_ALARM, Check
-from bayesreg.diagnose.examination import Examination, effective_weights
+from bayesreg.diagnose.examination import Examination, effective_weights, is_flexible
 from bayesreg.diagnose.residuals import at_mean
 from bayesreg.errors import listing
 from bayesreg.families import Parameters
@@ -57,8 +57,8 @@ def _pearson(squares: Array, variance: Array, weights: Array) -> Check:
         "overdispersion",
         "problem" if ratio >= 2 else "caution",
         f"{finding} Intervals should be about {math.sqrt(ratio):.1f} times as wide.",
-        "Add the predictors or the exposure that may be missing. If that does not help, extend "
-        "to_pymc() to a negative binomial or beta-binomial model.",
+        "Add the predictors or the exposure that may be missing. If that does not help, number "
+        "the rows and add (1 | row) to the formula.",
     )
 
 
@@ -96,7 +96,7 @@ def _bend(rows: Examination, groups: Groups) -> tuple[float, float]:
 
 def spread(rows: Examination) -> Check:
     """Whether the errors are of one size, along the predictions and along each predictor."""
-    if rows.flexible:
+    if is_flexible(rows.fit, rows.block):  # groups' effects shrink all residuals much alike
         return Check("spread", "skipped", _TOO_FLEXIBLE)
     mean, X = rows.fitted.mean, rows.block.X
     family = rows.fit.family

@@ -90,7 +90,7 @@ def independence(fit: Fit, rows: Rows, some: Block, least: float = 1.5) -> Check
     if "weights" in fit.encoder.sources and not fit.settings.sampling_weights:
         return Check("independence", "skipped", "Rows with frequency weights have no order.")
     groups = getattr(fit.training("This check").folds, "groups", None)
-    if groups is not None:
+    if groups is not None and fit.group_level is None:
         return _within_groups(_bounded(at_mean(fit), rows.collect()), groups, least)
     sums = sum(rows.map(partial(_neighbours, at_mean(fit))), np.zeros(8))
     (products, spread, squares, count), ups, downs = np.split(sums, [4, 6])
@@ -104,7 +104,7 @@ def independence(fit: Fit, rows: Rows, some: Block, least: float = 1.5) -> Check
     error = max(math.sqrt(spread), squares / math.sqrt(count * fit.family.outputs))
     if ndtr(-products / error) > FALSE_ALARM / 2 or correlation < (least - 1) / (least + 1):
         return Check("independence", "ok", f"{finding}.")
-    advice = "If they are a time series or come in clusters, add the trend, lag or cluster."
+    advice = "If they are a time series or come in clusters, add the trend, lag or (1 | cluster)."
     if key := _sorted_by(fit, some, False):
         advice += f" The rows are sorted by {key}, so a missing curve in it would look the same."
     return Check("independence", "caution", f"{finding}, so intervals may be too narrow.", advice)
@@ -150,6 +150,5 @@ def _within_groups(errors: Array, groups: Array, least: float) -> Check:
         "caution",
         "Residuals are alike within the groups of the folds, so intervals should be up to "
         f"{math.sqrt(effect):.1f} times as wide.",
-        "Scores on held-out groups remain valid. For intervals, fit one row for each group, or "
-        "extend to_pymc() with an intercept for each.",
+        "Scores on held-out groups remain valid. For intervals, add a term such as (1 | id).",
     )

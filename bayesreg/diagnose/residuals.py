@@ -23,8 +23,7 @@ class Residuals(NamedTuple):
 
 def at_mean(fit: Fit) -> Draws:
     """The mean of the fit's parameters, as a single draw."""
-    coefs, sigmas = fit.parameter_draws()
-    return Draws(fit.encoder, coefs.mean(axis=0)[None], sigmas.mean(keepdims=True))
+    return fit.components().averaged()
 
 
 def residuals(centre: Draws, block: Block) -> Residuals:

@@ -84,7 +84,7 @@ def _without_itself(rows: Examination) -> tuple[Array, Array]:
     if rows.loo is not None:
         influential = rows.loo.pareto_k.to_numpy() > rows.loo.reliable_k
         return np.minimum(rows.reached, 1 - rows.below), influential
-    if not (isinstance(fit, PointFit) and fit.family.quadratic and rows.honest):
+    if not (isinstance(fit, PointFit) and fit.family.quadratic and rows.honest) or fit.group_level:
         return np.ones(1), np.zeros(1, bool)
     squares, df = (rows.fitted.y - rows.fitted.mean) ** 2, fit.df_residual - 1
     others = np.maximum(fit.deviance - np.minimum(rows.block.weights, 1) * squares, 1e-300)
@@ -176,7 +176,7 @@ def _sway(rows: Examination) -> tuple[Array, str]:
 def _cooks_distances(rows: Examination) -> Array | None:
     """From one Newton step without one unit of each row's weight."""
     fit, block, uncertainty = rows.fit, rows.block, rows.fit.uncertainty()
-    if uncertainty is None or fit.family.outputs > 1:
+    if uncertainty is None or fit.family.outputs > 1 or fit.group_level:
         return None
     draws = fit.components()
     variance = np.square(replace(draws, coefs=uncertainty.root.T).product(block)).sum(axis=0)

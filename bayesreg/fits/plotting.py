@@ -105,6 +105,22 @@ class FitPlots(Fit):
 
         return boundary(self, x, y, at or {}, data, level, ax)
 
+    def plot_groups(
+        self,
+        factor: str | None = None,
+        *,
+        labels: bool = False,
+        level: float = 0.95,
+        ax: Any = None,
+    ) -> "Figure":
+        """Plot `group_effects(factor)` in order of size; of many groups, evenly spaced ones.
+
+        Labels are often patients' IDs, so only `labels=True` shows them.
+        """
+        from bayesreg.plots.caterpillar import caterpillar
+
+        return caterpillar(self, factor, labels, level, ax)
+
     def plot_calibration(self, *, ax: Any = None) -> "Figure":
         """Plot observed against predicted means, in groups of the training rows.
 

@@ -99,8 +99,7 @@ def prior(post: PosteriorSample, names: Any = None, ax: Any = None) -> Figure:
     names = chosen(names, post.parameters) or leading({"": post})[:SHOWN] or post.parameters[:1]
     count = int(np.clip(_PRIOR_CELLS // problem.size, 500, 20_000))
     drawn, _ = draw_prior(problem, count, np.random.default_rng(post.seed))
-    scales = [drawn[name][0] for name in post.draws if name != "coef"]
-    before = [*drawn["coef"][0].T, *scales]
+    before = [each for name in post.draws for each in np.atleast_3d(drawn[name])[0].T]
     figure, axes = panels(ax, len(names), 2.2, columns=2)
     penalty = problem.penalty
     flat = set(problem.scaling.positions[penalty.flat])

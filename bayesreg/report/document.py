@@ -40,7 +40,11 @@ def _printable(value: Any) -> Any:
 
 def _of_fit(fit: Fit) -> dict[str, Any]:
     found = diagnose(fit)
-    body = [sections.model(fit), sections.coefficients(*side_by_side(fit))]
+    body = [
+        sections.model(fit),
+        sections.coefficients(*side_by_side(fit)),
+        *sections.group_level(fit),
+    ]
     return {
         "title": fit.page().title,
         "subtitle": textwrap.shorten(fit.encoder.formula, 120, placeholder=" …"),
@@ -55,7 +59,11 @@ def _of_comparison(comparison: ComparedFits) -> dict[str, Any]:
     verdicts = {name: diagnose(fit) for name, fit in fits.items()}
     body = [sections.scores(comparison), sections.coefficients(fits, [], comparison.level)]
     for name, fit in fits.items():
-        own = [sections.model(fit), *sections.evidence(fit, verdicts[name])]
+        own = [
+            sections.model(fit),
+            *sections.group_level(fit),
+            *sections.evidence(fit, verdicts[name]),
+        ]
         body += [replace(section, title=f"{name}: {section.title}") for section in own]
     return {
         "title": "Comparison",

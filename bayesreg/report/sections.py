@@ -16,10 +16,12 @@ from bayesreg.evaluate.side_by_side import FLAG, coefficient_tables
 from bayesreg.plots import chains as draws
 from bayesreg.plots import intervals
 from bayesreg.plots import model_checks as checks
+from bayesreg.plots.caterpillar import caterpillar
 from bayesreg.report import wording
 from bayesreg.report.elements import Element, Section, figure, paragraphs, table
 from bayesreg.results.display import number, percent
 from bayesreg.results.fit import Fit
+from bayesreg.results.group_tables import described
 from bayesreg.results.posterior_sample import PosteriorSample
 
 SHOWN_TERMS = 30
@@ -67,6 +69,21 @@ def coefficients(fits: Mapping[str, Fit], notes: list[str], level: float = 0.95)
             caption = f"The {len(every):,} leading terms"
         parts.append(table(_with_intervals(values, every), caption, "folded"))
     return Section("Coefficients", parts)
+
+
+def group_level(fit: Fit) -> Iterator[Section]:
+    """How much the groups differ. Their labels may be patients' IDs, and are never shown."""
+    if fit.group_level is None:
+        return
+    names = [name for own in fit.encoder.group_parameters.values() for name in own]
+    draws = np.hstack([fit.group_level.sd, fit.group_level.corr])
+    values = pd.DataFrame(described(draws, 0.95), names)
+    parts = [table(values.rename_axis("parameter"), "Group-level sds and correlations.")]
+    pairs = zip(fit.encoder.groups, fit.group_level.effects, strict=True)
+    known = dict.fromkeys(x.name for x, effects in pairs if not x.smooth and effects is not None)
+    reading = "Each point is a group. One whose line stays clear of zero differs from the typical."
+    parts += [figure(caterpillar, fit, name, caption=reading) for name in known]
+    yield Section("Group-level terms", parts)
 
 
 def _with_intervals(values: Mapping[str, pd.DataFrame], terms: list[str]) -> pd.DataFrame:

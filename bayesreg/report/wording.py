@@ -25,7 +25,9 @@ def in_words(fit: Fit) -> str:
     outcome = fit.encoder.outcome
     event = outcome.classes[-1] if outcome.classes else None
     words = fit.family.response.meaning.format(name=outcome.name, event=event)
-    words += " a weighted sum of the predictors."
+    factors = dict.fromkeys(term.name for term in fit.encoder.groups if not term.smooth)
+    words += " a weighted sum of the predictors"
+    words += f", plus the effects of each group of {listing(factors)}." if factors else "."
     settings, prior = fit.settings, fit.settings.prior
     if not uses_prior(fit):
         return f"{words} No prior restrains the slopes."
@@ -48,6 +50,7 @@ def in_symbols(fit: Fit) -> list[str]:
     terms = [f"b{j} · {name}" for j, name in enumerate(encoder.columns, 1)]
     if len(terms) > _TERMS_SPELLED_OUT:
         terms[_TERMS_SPELLED_OUT - 2 : -1] = ["…"]
+    terms += [f"z{k} · u{k}[{term.name}]" for k, term in enumerate(encoder.groups, 1)]
     terms = ["b0"] * encoder.intercept + terms + ["offset"] * ("offset" in encoder.sources)
     several = bool(mean_classes(fit))
     equation = fit.family.equation.replace("df", f"{fit.family.constant:g}")
@@ -55,6 +58,9 @@ def in_symbols(fit: Fit) -> list[str]:
         equation,
         f"eta{'_k' * several} = " + " + ".join(terms) + ", for each class k" * several,
     ]
+    for k, term in enumerate(encoder.groups, 1):
+        columns = "the curves of a spline" if term.smooth else listing(term.columns, 30)
+        lines.append(f"u{k} ~ Normal(0, covariance{k}), and z{k} holds {columns}")
     if not uses_prior(fit):
         return lines
     scaled = " on the standardised predictors" * settings.standardize

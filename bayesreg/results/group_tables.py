@@ -23,7 +23,7 @@ def _factors(fit: Fit) -> list[str]:
     return names
 
 
-def _described(draws: Array, level: float) -> dict[str, Array]:
+def described(draws: Array, level: float) -> dict[str, Array]:
     if len(draws) == 1:
         return {"estimate": draws[0]}
     lower, upper = equal_tailed(draws, level)
@@ -60,7 +60,7 @@ def group_effects(fit: Fit, factor: str | None = None, level: float = 0.95) -> p
             f"this fit does not hold the groups of {factor!r} with their effects. "
             "Save a fit with fit.save(path, groups=True) to keep them."
         )
-    parts = [_described(x.effects, level) for x in terms]
+    parts = [described(x.effects, level) for x in terms]
     table = {key: np.hstack([part[key] for part in parts]).ravel() for key in parts[0]}
     if terms[0].spread is not None:
         se = np.sqrt(np.hstack([_variances(x) for x in terms]).ravel())
@@ -105,7 +105,7 @@ def icc(fit: Fit, level: float = 0.95) -> pd.DataFrame:
     if len(between) > 1:
         between["all" + "_" * ("all" in between)] = total
     shares = np.column_stack([own / (total + noise) for own in between.values()])
-    table = pd.DataFrame(_described(shares, level), pd.Index(list(between), name="factor"))
+    table = pd.DataFrame(described(shares, level), pd.Index(list(between), name="factor"))
     table.columns.name = f"{percent(level)} equal-tailed" if "se" in table else None
     table.attrs["notes"] = tuple(notes)
     return table
