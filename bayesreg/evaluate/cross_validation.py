@@ -1,7 +1,8 @@
 """Choose lambda, and the elastic net's mix, by how well they predict rows that were left out."""
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,14 @@ from bayesreg.errors import InputError
 from bayesreg.evaluate.cv_curve import CvCurve
 from bayesreg.evaluate.fold_scores import Measure, refuse_fold
 from bayesreg.evaluate.folds import Plan, fold_labels, plan_of, rows_with_folds
+from bayesreg.evaluate.formula_folds import model_folds
 from bayesreg.evaluate.refits import refits, whole_folds
 from bayesreg.evaluate.ridge_loo import has_closed_form, leave_one_out
+from bayesreg.mle.mixed.fit_mixed import suitable_threads
 from bayesreg.path.fit_path import make_path, refuse_unsettled, tunable_priors
 from bayesreg.path.fold_problems import Trainings
 from bayesreg.path.grid import checked_grid, default_grid, extension
+from bayesreg.path.mixed_path import MixedPath
 from bayesreg.path.solution import Solution
 from bayesreg.path.solve_paths import solve_paths
 from bayesreg.priors import Prior
@@ -37,14 +41,18 @@ def cross_validate(
     problem: Problem, folds: Any = None, lams: Any = None, score: str | None = None
 ) -> CvCurve:
     """Score each lambda of the grid; a default grid grows while its end is best."""
+    if type(folds) is int and folds >= 2:
+        folds = model_folds(folds, problem.design)
     priors, plan = tunable_priors(problem.prior), plan_of(problem, folds)
     measure = Measure.named(score, problem.family)
     grid = None if lams is None else checked_grid(lams)
     if measure.by_rank and problem.design.partitioned:
         raise InputError("the AUC ranks all rows, which partitions cannot. Use another score.")
     problem = problem.with_prior(priors[0])
-    if plan.one_out and has_closed_form(problem, priors, measure):
-        scheme: Scheme = _OneOut(problem, measure)
+    if problem.design.encoder.groups:
+        scheme: Scheme = _Mixed(problem, measure, plan)
+    elif plan.one_out and has_closed_form(problem, priors, measure):
+        scheme = _OneOut(problem, measure)
     elif problem.design.learns_transforms:
         scheme = _Relearned(problem, measure, plan)
     else:
@@ -64,22 +72,27 @@ def tune(problem: Problem, rule: str) -> Problem:
     return problem.with_prior(replace(found.path.prior, lam=lam))  # type: ignore[call-arg]
 
 
-class Scheme(Protocol):
+class Scheme(ABC):
     """A way to score lambdas. `trainings` ends with the whole problem; `count` is the folds'."""
 
     trainings: Trainings
     count: int
 
+    def default_grid(self) -> Array:
+        return default_grid(self.trainings)
+
+    @abstractmethod
     def start(self, prior: Prior, lam: float) -> None:
         """Begin anew with this prior; `lam` is the smallest that will come."""
 
+    @abstractmethod
     def score(self, lams: Array) -> Scored:
         """Go on down the grid."""
 
 
 def _curve(scheme: Scheme, prior: Any, grid: Array | None, measure: Measure, plan: Plan) -> CvCurve:
     scheme.start(prior, 1.0 if grid is None else grid[-1])
-    lams = default_grid(scheme.trainings) if grid is None else grid
+    lams = scheme.default_grid() if grid is None else grid
     pieces = [scheme.score(lams)]
     while True:
         mean = np.concatenate([piece.mean for piece in pieces])
@@ -115,7 +128,7 @@ def _averaged(measure: Measure, totals: list[Array], solution: Solution) -> Scor
     return Scored(mean, variance, solution)
 
 
-class _Shared:
+class _Shared(Scheme):
     """All folds work on one matrix."""
 
     def __init__(self, problem: Problem, measure: Measure, plan: Plan) -> None:
@@ -141,7 +154,7 @@ class _Shared:
         return _averaged(self.measure, totals, solutions[-1])
 
 
-class _Relearned:
+class _Relearned(Scheme):
     """Each fold has a matrix of its own, because terms such as `bs` learn from the rows."""
 
     def __init__(self, problem: Problem, measure: Measure, plan: Plan) -> None:
@@ -163,7 +176,36 @@ class _Relearned:
         return _averaged(self.measure, totals, solve_paths(self.trainings, lams)[0])
 
 
-class _OneOut:
+class _Mixed(Scheme):
+    """With group-level terms, each fold has sds of its own at each lambda."""
+
+    def __init__(self, problem: Problem, measure: Measure, plan: Plan) -> None:
+        self.repeats, self.measure = fold_labels(problem, plan), measure
+        self.trainings = Trainings([problem], problem.design.rows)
+        self.count = int(self.repeats[0].max()) + 1
+
+    def start(self, prior: Prior, lam: float) -> None:
+        self.trainings = self.trainings.with_prior(prior)
+        refuse_unsettled(self.trainings.whole, lam)
+        self.whole = MixedPath(self.trainings.whole)
+
+    def default_grid(self) -> Array:
+        return self.whole.default_grid()
+
+    def score(self, lams: Array) -> Scored:
+        def fold_totals(training: Problem, held_out: Block) -> Array:
+            refuse_fold(training, lams[-1])
+            with suitable_threads(self.whole.likelihood):
+                forecasts = MixedPath(training).forecasts(lams, held_out)
+            return self.measure.totals_at(*forecasts, held_out)
+
+        whole = self.trainings.whole
+        repeats = (refits(whole, whole_folds(labels), fold_totals) for labels in self.repeats)
+        totals = [np.array([found for _, found in folds]) for folds in repeats]
+        return _averaged(self.measure, totals, self.whole.solve(lams))
+
+
+class _OneOut(Scheme):
     """Linear ridge, whose leave-one-out residuals follow from one fit."""
 
     def __init__(self, problem: Problem, measure: Measure) -> None:

@@ -11,6 +11,7 @@ from scipy.special import chdtrc, fdtrc
 
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError
+from bayesreg.mle.fit_mle import fit_mle
 from bayesreg.mle.goodness_of_fit import goodness, normal_goodness
 from bayesreg.mle.maximum_likelihood import Likelihood
 from bayesreg.mle.newton import Ascent, invertible
@@ -36,6 +37,8 @@ def drop_one(fit: PointFit) -> pd.DataFrame:
             "test on them would flatter each one. Test on other rows."
         )
     problem = fit.training("drop1()")
+    if fit.encoder.groups and not fit.penalised:
+        return _with_groups(fit, problem)
     refit = _penalised(fit, problem) if fit.penalised else _unpenalised(fit, problem)
     rows = {"<none>": Refit(math.nan, fit.deviance, fit.aic)}
     rows |= {term: refit(columns) for term, columns in _droppable(problem)}
@@ -57,6 +60,17 @@ def drop_one(fit: PointFit) -> pd.DataFrame:
     return table.drop(columns="lrt").assign(F=ratio, p=fdtrc(df, fit.df_residual, ratio))
 
 
+def _with_groups(fit: PointFit, problem: Problem) -> pd.DataFrame:
+    """Likelihood-ratio tests. Restricted likelihoods of different columns cannot be compared."""
+    fits = {"<none>": fit_mle(problem) if fit.reml else fit}
+    fits |= {term: fit_mle(narrowed(problem, ~columns)) for term, columns in _droppable(problem)}
+    rows = [(each.df, each.log_likelihood, each.aic) for each in fits.values()]
+    table = pd.DataFrame(rows, pd.Index(list(fits), name="term"), ["df", "log_likelihood", "aic"])
+    lost = (table.iloc[0] - table).iloc[1:]
+    table = table.assign(df=lost["df"], lrt=2 * lost["log_likelihood"].clip(lower=0))
+    return table.assign(p=chdtrc(table["df"].where(table["df"] > 0), table["lrt"]))
+
+
 def _wald(fit: PointFit, term: str) -> float:
     """The test that a sandwich allows: the likelihood ratio takes the model's variance as true."""
     assert fit.covariance_root is not None
@@ -71,6 +85,8 @@ def _wald(fit: PointFit, term: str) -> float:
 
 def _droppable(problem: Problem) -> Iterator[tuple[str, Array]]:
     contained = {part for parts in problem.design.encoder.contains.values() for part in parts}
+    # A smooth's fixed column is only its straight part.
+    contained |= {term.name for term in problem.design.encoder.groups if term.smooth}
     for term, columns in term_columns(problem).items():
         if term not in contained:
             yield term, np.isin(np.arange(problem.scaling.width), columns)

@@ -11,6 +11,7 @@ from bayesreg.data.rows import Block
 from bayesreg.errors import InputError
 from bayesreg.evaluate.scores import Forecast, Score, score_named
 from bayesreg.families import Family, Parameters
+from bayesreg.mle.aliasing import fixed_part
 from bayesreg.mle.separation import refuse_separation
 from bayesreg.path.fit_path import unpenalised
 from bayesreg.path.fold_problems import Trainings, each_fold
@@ -60,8 +61,14 @@ class Measure:
         eta = family.predictors(scaling.standardise(block).eta(solution.coefs))
         if scaling.additive:
             eta += scaling.y_centre + (0 if block.offset is None else block.offset)
-        trials = 1.0 if block.trials is None else block.trials
-        at = Parameters(eta, solution.sigmas[:, None], trials)
+        return self.totals_at(eta, solution.sigmas[:, None], block)
+
+    def totals_at(self, eta: Array, sigmas: Array, block: Block) -> Array:
+        """The same from (lams, rows) linear predictors."""
+        family, at = (
+            self.family,
+            Parameters(eta, sigmas, 1.0 if block.trials is None else block.trials),
+        )
         if self.score is not None:
             density = family.log_density(block.y, at) if self.name == "log_score" else None
             mean = family.mean(eta)
@@ -112,6 +119,6 @@ def refuse_fold(training: Problem, lam: float) -> None:
         training.family.outputs == 1
     ):
         try:
-            refuse_separation(training, free)
+            refuse_separation(fixed_part(training), free)
         except InputError as error:
             raise InputError(f"without one of the folds, {error}") from None

@@ -30,6 +30,11 @@ class Independent(NamedTuple):
     relations: Array
 
 
+def fixed_part(problem: Problem) -> Problem:
+    """The problem without any group-level terms, on the same columns even if it is narrowed."""
+    return problem.fixed.rescaled(problem.scaling) if problem.design.encoder.groups else problem
+
+
 def aliased(problem: Problem, free: Array) -> Array:
     """Which of the coefficients in the mask `free` repeat earlier ones among them."""
     columns, found = free[: problem.scaling.width], np.zeros(problem.scaling.width, bool)

@@ -10,6 +10,7 @@ import numpy as np
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError, listing, unknown
 from bayesreg.machine import single_threaded_blas
+from bayesreg.mle.aliasing import fixed_part
 from bayesreg.mle.goodness_of_fit import make_estimate
 from bayesreg.mle.maximum_likelihood import Likelihood
 from bayesreg.mle.newton import Ascent
@@ -121,7 +122,7 @@ def _with_groups(problem: Problem, reml: bool) -> PointFit:
     """The fit without the groups finds aliases and separation, which they cannot undo."""
     from bayesreg.mle.mixed.fit_mixed import fit_mixed
 
-    likelihood = Likelihood(problem.fixed)
+    likelihood = Likelihood(fixed_part(problem))
     with single_threaded_blas():
         if problem.sums_squares:
             start = likelihood.point(likelihood.least_squares())

@@ -25,6 +25,7 @@ def equivalents(problem: Problem, lam: float) -> dict[str, Any]:
     >>> round(same["scale"], 2), same["scikit-learn"]
     (3.36, {'estimator': 'Ridge', 'alpha': 221.0})
     """
+    problem.require_independent_rows("equivalents()")
     prior, *others = tunable_priors(problem.prior)
     if others:
         raise InputError("a lambda belongs to one l1_ratio. Give the model just that one.")

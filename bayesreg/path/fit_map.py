@@ -18,6 +18,7 @@ from bayesreg.path.degrees_of_freedom import effective_size
 from bayesreg.path.fit_path import refuse_unsettled, require_mode, symmetrised
 from bayesreg.path.fold_problems import Trainings
 from bayesreg.path.joint_mode import joint_sigma, with_sigma
+from bayesreg.path.mixed_path import fit_mixed_mode
 from bayesreg.path.solution import EXACT_TOLERANCE
 from bayesreg.path.solve_paths import solve_groups, solve_paths
 from bayesreg.path.weak_mode import fit_weak_mode
@@ -41,12 +42,17 @@ def fit_map(
     if isinstance(prior, Weak):
         if (solver, learning_rate, max_iter) != ("auto", None, None):
             raise InputError("the mode under Weak() has its own solver. Leave solver out.")
+        problem.require_independent_rows("map() under Weak()")
         return fit_weak_mode(problem)
     require_mode(prior)
     if prior.lam == 0 and problem.penalty.flat.all():
         return fit_mle(problem, solver=solver, learning_rate=learning_rate, max_iter=max_iter)
     check_solver(solver, learning_rate, max_iter)
     refuse_unsettled(problem, 1.0 if prior.lam is None else prior.lam)
+    if problem.design.encoder.groups:
+        if solver != "auto":
+            problem.require_independent_rows(f"solver={solver!r}")
+        return fit_mixed_mode(problem)
     problem = with_empty_cells(problem)
     trainings, lam = _with_lambda(problem)
     lams, fixed = np.array([lam]), trainings.whole

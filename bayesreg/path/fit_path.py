@@ -8,9 +8,11 @@ import numpy as np
 
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError
+from bayesreg.mle.aliasing import fixed_part
 from bayesreg.mle.separation import refuse_unidentified
 from bayesreg.path.fold_problems import Trainings
 from bayesreg.path.grid import checked_grid, default_grid
+from bayesreg.path.mixed_path import MixedPath
 from bayesreg.path.solution import Solution
 from bayesreg.path.solve_paths import solve_paths
 from bayesreg.priors import Flat, PenaltyPrior, Prior, Weak
@@ -24,6 +26,11 @@ def fit_path(problem: Problem, lams: Any = None) -> Path:
     if others:
         raise InputError("a path has one l1_ratio. Give one, or let cv() choose among them.")
     grid = None if lams is None else checked_grid(lams)
+    if problem.design.encoder.groups:
+        refuse_unsettled(problem := problem.with_prior(prior), 1.0 if grid is None else grid[-1])
+        mixed = MixedPath(problem)
+        grid = mixed.default_grid() if grid is None else grid
+        return make_path(problem, grid, [mixed.solve(grid)])
     trainings = Trainings.alone(problem.with_prior(prior))
     refuse_unsettled(trainings.whole, 1.0 if grid is None else grid[-1])
     grid = default_grid(trainings) if grid is None else grid
@@ -60,7 +67,7 @@ def unpenalised(problem: Problem, lam: float) -> Array:
 
 def refuse_unsettled(problem: Problem, lam: float) -> None:
     """Refuse terms that have no single best value at this lambda."""
-    refuse_unidentified(problem, unpenalised(problem, lam))
+    refuse_unidentified(fixed_part(problem), unpenalised(problem, lam))
 
 
 def symmetrised(problem: Problem, solution: Solution, lams: Array) -> Solution:

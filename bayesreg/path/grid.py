@@ -31,7 +31,7 @@ def checked_grid(lams: Any) -> Array:
     return np.unique(given.astype(float))[::-1].copy()
 
 
-def default_grid(trainings: Trainings) -> Array:
+def default_grid(trainings: Trainings, null_gradient: Array | None = None) -> Array:
     """Falls by equal factors from a lambda that leaves no slope, or next to none."""
     problem = trainings.whole
     penalty, columns = problem.penalty, problem.scaling.scale.size
@@ -39,14 +39,15 @@ def default_grid(trainings: Trainings) -> Array:
         return np.ones(1)
     if not penalty.l1.any():
         return np.geomspace(*_ridge_range(problem), POINTS)
+    pull = _null_gradient(trainings) if null_gradient is None else null_gradient
     if has_groups(problem):
         groups = GroupColumns.of(problem, trainings.summaries[-1] if trainings.summed_up else None)
-        gradients = _null_gradient(trainings).reshape(problem.family.outputs, -1) @ groups.basis
+        gradients = pull.reshape(problem.family.outputs, -1) @ groups.basis
         ratios = groups.lengths(gradients).max(axis=0)
         l1 = groups.penalty.l1[groups.sizes.cumsum() - groups.sizes] / np.sqrt(groups.sizes)
     else:
         l1 = penalty.l1
-        ratios = np.abs(_null_gradient(trainings)) / np.where(l1, l1, np.inf)
+        ratios = np.abs(pull) / np.where(l1, l1, np.inf)
     ratios, l1 = ratios[l1 > 0], l1[l1 > 0]
     top = ratios.max() if ratios.max() > 1e-12 * problem.unit else problem.unit
     # Columns in different units, or with different factors, enter at different lambdas.

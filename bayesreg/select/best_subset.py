@@ -38,6 +38,7 @@ def fit_best_subset(
     problem: Problem, criterion: str = "bic", max_size: int | None = None
 ) -> PointFit:
     """Search all subsets of at most `max_size` columns, and fit the best."""
+    problem.require_independent_rows("best_subset()")
     _check(problem, criterion)
     fits = SubsetFits(problem)
     observations = goodness(problem, np.zeros(problem.size)).observations

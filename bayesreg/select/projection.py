@@ -40,6 +40,7 @@ class _Fold(NamedTuple):
 def select(post: PosteriorSample, max_size: int | None = None, folds: Any = None) -> TermRanking:
     """Rank the terms, cross-validate that search, and suggest a size."""
     problem = post.training("select()")
+    problem.require_independent_rows("select()")
     post.family.require("select")
     limits = (FIRST_SIZE, LAST_SIZE) if max_size is None else (count("max_size", max_size),)
     plan = plan_of(problem, folds)

@@ -70,6 +70,7 @@ class SelectionShares(Displayed):
 
 def stability(problem: Problem, repeats: int = 20, resamples: int = 100) -> SelectionShares:
     """Repeat the whole selection, the choice of lambda included."""
+    problem.require_independent_rows("stability()")
     prior, encoder = problem.prior, problem.design.encoder
     require_mode(prior)
     count("repeats", repeats), count("resamples", resamples, 2)

@@ -22,6 +22,7 @@ from bayesreg.results.point_fit import PointFit
 
 def fit_unit_weights(problem: Problem, threshold: float | None = None) -> PointFit:
     """Sum the standardised predictors with their signs, and fit the outcome on that sum."""
+    problem.require_independent_rows("unit_weights()")
     problem.family.require("unit_weights")
     threshold = None if threshold is None else number("threshold", threshold, 0, 1)
     null = fit_mle(intercept_only(problem))

@@ -17,9 +17,10 @@ from bayesreg.machine import require_memory
 
 
 class Member(NamedTuple):
-    """A term: its place in the model, its `columns` in its factor, and how they were rescaled."""
+    """A term: its number, its columns in `Block.Z` and in its factor, and their rescaling."""
 
     position: int
+    source: slice
     columns: slice
     to_original: Array
 
@@ -37,6 +38,12 @@ class Grouping:
     @property
     def width(self) -> int:
         return int(self.values.shape[1])
+
+    def placed(self, block: Block) -> tuple[Array, Array]:
+        """The codes and values of other rows."""
+        assert block.groups is not None and block.Z is not None
+        values = [block.Z[:, each.source] @ each.to_original for each in self.members]
+        return block.groups[:, self.members[0].position], np.hstack(values)
 
     @classmethod
     def of(cls, terms: tuple[GroupTerm, ...], own: list[int], block: Block) -> "Grouping":
@@ -58,7 +65,7 @@ class Grouping:
                 pairs = zip(*np.tril_indices(len(identity)), strict=True)
                 patterns += [np.outer(identity[a], identity[b]) for a, b in pairs]
             values.append(Z @ to_original)
-            members.append(Member(j, place, to_original))
+            members.append(Member(j, in_block[j], place, to_original))
         codes = block.groups[:, own[0]].astype(np.int64)
         return cls(terms[own[0]].count, codes, np.hstack(values), np.array(patterns), members)
 

@@ -1,8 +1,8 @@
 """Any family: Laplace's approximation, or adaptive quadrature for one effect in each group.
 
-With g(u) = log p(y | eta) - |u|^2 / 2 at its mode, Laplace's deviance is -2 g + log |A|. The weights
-in A are the family's information, as in lme4. The mode moves with the parameters, and one solve
-with the Hessian of g carries that into the gradient for all of them at once.
+With g(u) = log p(y | eta) - |u|^2 / 2 at its mode, Laplace's deviance is -2 g + log |A|. The
+weights in A are the family's information, as in lme4. The mode moves with the parameters, and one
+solve with the Hessian of g carries that into the gradient for all of them at once.
 """
 
 import math

@@ -70,7 +70,7 @@ def _group_level(
     found: dict[int, tuple[Array, Array, Array, Array, list[str]]] = {}
     for k, covariances in enumerate(at.factor.covariances()):
         least = NEGLIGIBLE * likelihood.units[layout.thetas[k].start]
-        for position, own, to_original in layout.factors[k].members:
+        for position, _, own, to_original in layout.factors[k].members:
             term, root = terms[position], at.factor.roots[k][own, own]
             directions, sizes, _ = np.linalg.svd(root)
             rank = int((sizes > least).sum())

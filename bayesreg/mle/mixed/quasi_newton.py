@@ -81,13 +81,14 @@ def descend(
             step /= 3
         else:
             break
+        promised = -step @ at.gradient
         change, fall, at = new.gradient - at.gradient, at.deviance - new.deviance, new
         if (curvature := step @ change) > 0:
             pulled = inverse @ change / curvature
             inverse += np.outer(step, step * (1 + change @ pulled) / curvature - pulled)
             inverse -= np.outer(pulled, step)
         else:  # the deviance is concave here, so longer steps are safe
-            inverse += 2 * np.outer(step, step) / (step @ np.linalg.solve(inverse, step))
+            inverse += 2 * np.outer(step, step) / promised
         if fall <= noise and -step @ at.gradient < noise:
             break
     return at
