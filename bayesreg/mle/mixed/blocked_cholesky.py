@@ -26,8 +26,11 @@ class CrossProducts(NamedTuple):
     @classmethod
     def of(cls, layout: EffectLayout, weights: Array) -> "CrossProducts":
         lead, links = layout.factors[0], layout.links
-        shapes = (lead.count, lead.width, lead.width), (len(links.targets), lead.width)
-        products = cls(*map(np.zeros, shapes), np.zeros((layout.others,) * 2))
+        products = cls(
+            np.zeros((lead.count, lead.width, lead.width)),
+            np.zeros((len(links.targets), lead.width)),
+            np.zeros((layout.others, layout.others)),
+        )
         _add_rows(links, weights, *products)
         return products
 

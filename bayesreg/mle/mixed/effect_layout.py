@@ -57,7 +57,7 @@ class Grouping:
                 to_original = np.eye(Z.shape[1]) / (np.sqrt((shares @ Z**2).sum()) or 1)
                 patterns.append(identity.T @ identity)
             else:
-                triangle = np.linalg.qr(Z * np.sqrt(shares)[:, None], mode="r")
+                triangle = np.asarray(np.linalg.qr(Z * np.sqrt(shares)[:, None], mode="r"))
                 triangle = np.pad(triangle, ((0, Z.shape[1] - len(triangle)), (0, 0)))
                 lengths = np.linalg.norm(triangle, axis=0)
                 lost = np.abs(triangle.diagonal()) <= 1e-12 * lengths

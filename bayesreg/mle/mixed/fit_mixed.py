@@ -120,7 +120,9 @@ def fit_mixed(problem: Problem, fixed: Problem, coef: Array, reml: bool) -> Poin
     )
     if at.covariance is None or changes is None:
         # The doubt about the sds counts, since they and the coefficients are not independent.
-        root = math.sqrt(2) * np.linalg.qr(inverse_root[likelihood.free :].T, mode="r").T
+        root = math.sqrt(2) * np.transpose(
+            np.linalg.qr(inverse_root[likelihood.free :].T, mode="r")
+        )
     else:
         root = np.linalg.cholesky(at.covariance)
         inverse = np.linalg.inv(root)

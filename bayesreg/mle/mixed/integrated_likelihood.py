@@ -83,7 +83,7 @@ class NormalLikelihood(IntegratedLikelihood):
     def __call__(self, point: Array) -> Evaluation:
         layout, coef = self.layout, point[self.free :]
         factor = BlockedCholesky(layout, self.products, self.roots(point))
-        deviance, solved, spread = factor.log_determinant, not coef.size, np.zeros((0, 0))
+        deviance, solved = factor.log_determinant, not coef.size
         if solved:
             gram = self._whitened(factor)
             triangle = np.linalg.cholesky(gram[:-1, :-1])

@@ -52,7 +52,7 @@ class LaplaceLikelihood(IntegratedLikelihood):
         rows, self.family = problem.rows, problem.family
         eta = rows.Z @ coef + rows.offset
         weight = rows.weights @ self.family.derivatives(rows.y, eta, sigma)[1]
-        super().__init__(problem, layout, weight, 0.7 * sigma)
+        super().__init__(problem, layout, float(weight), 0.7 * sigma)
         self.sigma, self.modes = sigma, np.zeros(layout.size)
         self.scalar = len(layout.factors) == 1 == layout.factors[0].width
         self.nodes = 15 if self.scalar else 1
@@ -79,8 +79,8 @@ class LaplaceLikelihood(IntegratedLikelihood):
 
     def _mode(
         self, fixed: Array, roots: list[Array], sigma: float
-    ) -> tuple[Array, Array, float, BlockedCholesky]:
-        """Newton's method from the last mode. Gives u, eta, g and the factor of g's Hessian."""
+    ) -> tuple[Array, Array, float, BlockedCholesky, Array]:
+        """Newton's method from the last mode. Gives u, eta, g, the Hessian and the step left."""
         layout, rows = self.layout, self.rows
 
         def measured(u: Array) -> tuple[Array, Array, float]:
@@ -98,7 +98,7 @@ class LaplaceLikelihood(IntegratedLikelihood):
             step = factor.solve(layout.times(factor.transposed, layout.Zt @ score) - u)
             if np.abs(step).max() < SHORTEST_STEP:
                 self.modes = u
-                return u, eta, value, factor
+                return u, eta, value, factor, step
             for _ in range(MOST_HALVINGS):
                 if (new := measured(u + step))[2] >= value - 1e-11 * (1 + abs(value)):
                     break
@@ -113,7 +113,7 @@ class LaplaceLikelihood(IntegratedLikelihood):
         fits_sigma, roots = self.problem.fits_sigma, self.roots(point)
         sigma = float(np.exp(point[self.free - 1])) if fits_sigma else self.sigma
         fixed = rows.Z @ coef + rows.offset
-        u, eta, value, hessian = self._mode(fixed, roots, sigma)
+        u, eta, value, hessian, left = self._mode(fixed, roots, sigma)
         score, weights = self._derivatives(eta, sigma)
         factor = hessian if self.canonical else self._factor(weights, roots)
         pulls, variances = layout.Zt @ score, factor.row_variances()
@@ -126,7 +126,7 @@ class LaplaceLikelihood(IntegratedLikelihood):
                 rows.weights @ self.family.sigma_score(rows.y, eta, sigma) if fits_sigma else 0
             )
             direct = layout.by_theta(layout.outer(pulls, u))
-            found = Integral(factor.log_determinant - 2 * value, score, direct, by_sigma)
+            found = Integral(factor.log_determinant - 2 * value, score, direct, float(by_sigma))
             by_theta = factor.log_determinant_gradient()
         observed, rise = self._in_eta(eta, sigma)
         by_eta = variances * rise
@@ -141,7 +141,8 @@ class LaplaceLikelihood(IntegratedLikelihood):
             change = moved @ (wide[0] - narrow[0]) + variances @ (wide[1] - narrow[1])
             gradient = np.append(gradient, change / (2 * NUDGE) - 2 * found.by_sigma)
         gradient = np.append(gradient, (by_eta - 2 * found.score) @ rows.Z)
-        return Evaluation(point, found.deviance, gradient, coef, sigma, u, factor, weights)
+        deviance = found.deviance + by_mode @ left  # log |A| is not level at the mode
+        return Evaluation(point, deviance, gradient, coef, sigma, u, factor, weights)
 
     def _quadrature(
         self, fixed: Array, u: Array, factor: BlockedCholesky, sigma: float
