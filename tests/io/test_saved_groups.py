@@ -118,6 +118,9 @@ def test_a_loaded_estimate_predicts_as_the_original_does(groups, tmp_path):
     fit = br.Model("y ~ s(x) + (1 | id)", DATA[3:]).mle(reml=True)
     fit.save(file := tmp_path / "fit.nc", groups=groups == "observed")
     loaded = br.load(file)
-    assert bool(secrets_in(file, fit)) == (loaded.drift[0] is not None) == (groups == "observed")
+    held = [
+        getattr(loaded.group_level, key)[0] is not None for key in ("effects", "spread", "drift")
+    ]
+    assert {*held, bool(secrets_in(file, fit))} == {groups == "observed"}
     expected = fit.predict(DATA, groups=groups)
     pd.testing.assert_frame_equal(loaded.predict(DATA, groups=groups), expected, rtol=1e-12)

@@ -45,9 +45,7 @@ def save(
             "the training rows hold the labels of the groups. Pass groups=True too, "
             "or leave rows=True out."
         )
-    public = fit
-    if fit.group_level is not None:  # intervals need the drift, which comes from the rows
-        public = replace(fit, group_level=replace(fit.group_level, drift=fit.drift))
+    public = replace(fit, group_level=fit.joint_level)  # what intervals need from the rows
     public = public if groups else _without_groups(public)
     drawn = "posterior" if isinstance(fit, PosteriorSample) else "prior"
     store = ArrayStore(groups={"draws": drawn, "sample_stats": "sample_stats"})
