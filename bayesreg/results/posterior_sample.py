@@ -19,6 +19,7 @@ from bayesreg.results.describe import (
     unpenalised,
 )
 from bayesreg.results.display import Page, largest_terms
+from bayesreg.results.group_prior_words import group_prior_facts
 from bayesreg.results.sampled_fit import SampledFit
 
 
@@ -92,6 +93,7 @@ class PosteriorSample(SampledFit):
         verdict = "passed" if self.converged else "FAILED"
         return model_facts(self) | {
             "Prior": prior_in_words(self),
+            **group_prior_facts(self),
             "Draws": f"{chains * draws:,} in {chains} chains, seed {self.seed} ({self.engine})",
             "Convergence": f"{verdict}; largest R-hat {checks['r_hat'].max():.3f}, "
             f"least ESS {least:,.0f}",

@@ -49,6 +49,7 @@ class Engine(ABC):
     first_thinning = 1
     most_thinning: int
     replaceable = False
+    _pace = 0.0  # seconds for each iteration, once that is known
 
     @abstractmethod
     def draw(self, count: int, thin: int, progress: Progress) -> Output:
@@ -61,13 +62,22 @@ class Engine(ABC):
         shape = (self.chains, count)
         return States(np.empty((*shape, self.target.size)), np.empty(shape), np.empty(shape))
 
+    def _segments(self, iterations: int) -> Iterator[tuple[int, int]]:
+        """Short stretches, between which Ctrl-C is heard."""
+        first = 0
+        while first < iterations:
+            length = math.ceil(STRETCH / self._pace) if self._pace else 2
+            last, start = min(first + length, iterations), time.perf_counter()
+            yield first, last
+            self._pace = (time.perf_counter() - start) / (last - first)
+            first = last
+
 
 class Chains(Engine):
     """Groups of Markov chains, each with its own generator, so that threads change no draw."""
 
     STATS: ClassVar[np.dtype]
     groups: list[slice]
-    _pace = 0.0  # seconds for each iteration, once that is known
     _spent, passes = 0.0, 1.0  # so far, and in each iteration
 
     @abstractmethod
@@ -99,13 +109,3 @@ class Chains(Engine):
                 "many slopes as rows. Correct such values or weights, use fewer terms, or give the "
                 "prior a scale=."
             )
-
-    def _segments(self, iterations: int) -> Iterator[tuple[int, int]]:
-        """Short stretches, between which Ctrl-C is heard."""
-        first = 0
-        while first < iterations:
-            length = math.ceil(STRETCH / self._pace) if self._pace else 2
-            last, start = min(first + length, iterations), time.perf_counter()
-            yield first, last
-            self._pace = (time.perf_counter() - start) / (last - first)
-            first = last

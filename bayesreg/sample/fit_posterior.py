@@ -17,7 +17,8 @@ from bayesreg.problem.coordinates import prior_coordinates
 from bayesreg.results.fit import Fit
 from bayesreg.results.posterior_sample import PosteriorSample
 from bayesreg.sample.engine import Progress
-from bayesreg.sample.run_chains import Run, default_draws, run
+from bayesreg.sample.multilevel.standard_terms import pooled_level, standard_terms
+from bayesreg.sample.run_chains import Run, converge, default_draws, run
 from bayesreg.sample.target import FINEST_SIGMA, Target
 
 ENGINES = ("auto", "native", "pymc")
@@ -39,18 +40,26 @@ def fit_posterior(
     seed = checked_seed(seed)
     require_room(problem, (chains or 16) * (draws or default_draws(chains or 16)))
     with single_threaded_blas(), _progress_bar(progress) as advance:
-        target = proper_target(problem)
+        target, rng, level = proper_target(problem), np.random.default_rng(seed), None
         if engine == "pymc":
             from bayesreg.sample.nuts import run_nuts
 
-            result = run_nuts(target, draws, chains, seed)
+            result, level = run_nuts(target, draws, chains, seed)
+        elif target.terms:
+            from bayesreg.sample.multilevel.collapsed_gibbs import CollapsedGibbs
+
+            gibbs = CollapsedGibbs(target, chains or 4, rng, advance)
+            result = converge(target, gibbs, draws or default_draws(gibbs.chains), advance)
+            level = pooled_level(result.named, *gibbs.effects(result.output))
         else:
-            result = run(target, draws, chains, np.random.default_rng(seed), advance)
+            result = run(target, draws, chains, rng, advance)
+    stats = {k: x for k, x in result.output.stats.items() if k not in (*result.named, "effects")}
     return PosteriorSample(
         **Fit.context(problem, *_notes(problem, result)),
         hyperprior=target.hyperprior,
         draws=result.named,
-        sample_stats=result.output.stats,
+        sample_stats=stats,
+        group_level=level,
         engine=result.engine,
         seed=seed,
         converged=result.shortfall is None,
@@ -74,6 +83,7 @@ def require_room(problem: Problem, draws: int) -> None:
 
 def proper_target(problem: Problem) -> Target:
     """The problem's posterior, or a refusal if it has none."""
+    terms, problem = standard_terms(problem), problem.fixed
     if not problem.size:
         raise InputError("the model has no coefficient to sample. Add an intercept or a term.")
     free = problem.penalty.flat
@@ -89,7 +99,7 @@ def proper_target(problem: Problem) -> Target:
             "there is no posterior: too few rows are left to inform a flat prior on sigma. "
             "Leave sigma= out, or give it br.HalfNormal(...)."
         )
-    return Target(prior_coordinates(problem))
+    return Target(prior_coordinates(problem), terms=terms)
 
 
 def _notes(problem: Problem, result: Run) -> Iterator[str]:

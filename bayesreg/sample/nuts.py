@@ -7,7 +7,9 @@ import nutpie
 
 from bayesreg.machine import cores
 from bayesreg.results.convergence import within_reach
+from bayesreg.results.group_level import GroupLevel
 from bayesreg.sample.engine import Output
+from bayesreg.sample.multilevel.standard_terms import pooled_level
 from bayesreg.sample.pymc_model import pymc_model
 from bayesreg.sample.run_chains import Run, checked, default_draws
 from bayesreg.sample.target import Target
@@ -22,7 +24,9 @@ STATS = {
 }
 
 
-def run_nuts(target: Target, draws: int | None, chains: int | None, seed: int) -> Run:
+def run_nuts(
+    target: Target, draws: int | None, chains: int | None, seed: int
+) -> tuple[Run, GroupLevel | None]:
     """A run that fails the check is repeated once, four times as long and thinned."""
     chains = chains or 4
     count = draws or default_draws(chains)
@@ -37,17 +41,21 @@ def run_nuts(target: Target, draws: int | None, chains: int | None, seed: int) -
                 chains=chains,
                 cores=cores(),
                 seed=seed % 2**63,
-                target_accept=0.95 if target.scales.learned else 0.85,
+                target_accept=0.95 if target.scales.learned or target.terms else 0.85,
                 progress_bar=False,
                 save_warmup=False,
             )
             result = checked(target, _output(target, trace, thin), "NUTS (PyMC and nutpie)", thin)
             if result.shortfall is None or not within_reach(count * chains):
                 break
-    return result
+    if not target.terms:
+        return result, None
+    effects = (trace.posterior[f"effects_{k}"].values[:, ::thin] for k in range(len(target.terms)))
+    return result, pooled_level(result.named, [x.reshape(-1, *x.shape[2:]) for x in effects])
 
 
 def _output(target: Target, trace: Any, thin: int) -> Output:
     found = {name: values.values[:, ::thin] for name, values in trace.posterior.data_vars.items()}
     stats = {ours: trace.sample_stats[theirs].values[:, ::thin] for theirs, ours in STATS.items()}
+    stats |= {key: found[key] for key in ("group_sd", "group_corr") if key in found}
     return Output(target.states(found["standard_coef"], found), stats)

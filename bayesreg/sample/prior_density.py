@@ -11,20 +11,27 @@ from bayesreg.machine import require_memory
 from bayesreg.problem import Problem
 from bayesreg.problem.coordinates import prior_coordinates
 from bayesreg.sample.approximation import prior_precision
+from bayesreg.sample.multilevel.standard_terms import pooled_level, standard_terms
 from bayesreg.sample.target import States, Target
 
 
 def log_prior(problem: Problem, draws: Mapping[str, Array]) -> Array:
     """(chain, draw) log densities of a posterior's draws, less a constant.
 
-    Where the slopes' scale is learned, the top level is its prior, not that of the slopes.
+    Where the slopes' scale is learned, the top level is its prior, not that of the slopes. Likewise
+    it holds the priors of group-level sds and correlations, and not those of the effects.
     """
-    target = Target(prior_coordinates(problem))
+    target = Target(prior_coordinates(problem.fixed))
     states, learned = target.states(draws["coef"], draws), target.scales.learned
     states = states._replace(coef=_coefficients(target, states))
     # The engines' density is that of log(sigma) and of the log of a learned scale.
     jacobian = states.log_sigma + learned * states.log_scale
-    return target.log_prior(states, slopes=not learned) - jacobian
+    total = target.log_prior(states, slopes=not learned) - jacobian
+    if terms := standard_terms(problem):
+        covariances = pooled_level(draws).covariances(problem.design.encoder.groups)
+        for term, covariance in zip(terms, covariances, strict=True):
+            total += term.log_prior(covariance).reshape(total.shape)
+    return total
 
 
 def _coefficients(target: Target, given: States) -> Array:

@@ -10,6 +10,7 @@ from bayesreg.priors import Flat
 from bayesreg.problem import Problem
 from bayesreg.problem.coordinates import prior_coordinates
 from bayesreg.sample.hyperprior import implied_scale, radial_peak, rate_at
+from bayesreg.sample.multilevel.standard_terms import named_scales, standard_terms
 from bayesreg.sample.target import States, Target
 
 WEAK = 2.5  # the sd that stands in for a flat prior, in units of sd(y) or of the link
@@ -19,6 +20,7 @@ def draw_prior(
     problem: Problem, count: int, rng: np.random.Generator
 ) -> tuple[dict[str, Array], tuple[str, ...]]:
     """One chain of independent draws, named as a posterior's, and notes on what was replaced."""
+    terms, problem = standard_terms(problem), problem.fixed
     names, problem = (
         listing(np.array(problem.labels)[problem.penalty.flat]),
         prior_coordinates(problem),
@@ -48,6 +50,8 @@ def draw_prior(
         f"predictors, stands in for the flat one of: {names or 'the common level'}."
     )
     named = target.reported(States(coef, log_sigma, log_scale).take(np.newaxis))
+    if terms:
+        named |= named_scales(terms, [term.draw_root(rng, count)[None] for term in terms])
     return named, (note,) if penalty.flat.any() else ()
 
 

@@ -12,18 +12,22 @@ import scipy.sparse
 
 from bayesreg.families import Parameters
 from bayesreg.priors import ScalePrior
+from bayesreg.sample.multilevel.standard_terms import StandardTerm
 from bayesreg.sample.target import Target
 
 
 def pymc_model(target: Target) -> Any:
-    """`standard_coef` is on the standardised scale, and `coef` in the units of the data."""
+    """`standard_coef` is on the standardised scale, and `coef` in the units of the data.
+
+    So are `group_sd`, `group_corr` and the effects of the k-th group-level term, `effects_k`.
+    """
     problem = target.problem
     shape = problem.family.outputs, problem.scaling.width
     with pm.Model(coords={"term": problem.design.encoder.labels}) as model:
         sigma = _sigma(target)
         coef = pm.Deterministic("standard_coef", _coefficients(target, sigma))
         coef = problem.family.identified(coef.reshape(shape))
-        _observe(target, coef, sigma)
+        _observe(target, coef, sigma, _group_level(model, target.terms))
         pm.Deterministic("coef", _in_original_units(target, coef), dims="term")
     return model
 
@@ -130,7 +134,34 @@ def _groups(members: Any, name: str, rate: Any, l1: Any, l2: Any) -> Any:
     return slopes
 
 
-def _observe(target: Target, coef: Any, sigma: Any) -> None:
+def _group_level(model: Any, terms: tuple[StandardTerm, ...]) -> Any:
+    """What the group-level terms add to each row. Their effects are not centred."""
+    eta, sds, corrs = 0.0, [], []
+    for k, own in enumerate(terms):
+        term, width = own.term, len(own.sd_priors)
+        left = [_folded(f"standard_sd_{k}_{a}", prior) for a, prior in enumerate(own.sd_priors)]
+        root = pt.zeros((width, width))
+        for i, j, shape in zip(*own.pairs, own.shapes, strict=True):
+            partial = 2 * pm.Beta(f"partial_corr_{k}_{j}_{i}", shape, shape) - 1
+            root = pt.set_subtensor(root[i, j], left[i] * partial)
+            left[i] = left[i] * pt.sqrt(1 - partial**2)
+        root = own.basis[:width, :width] @ (root + pt.diag(pt.stack(left)))
+        noise = pm.Normal(f"scaled_effects_{k}", shape=(term.count, term.width))
+        effects = noise @ root.T if width > 1 else noise * root[0, 0]
+        eta = eta + (pm.Deterministic(f"effects_{k}", effects)[own.codes] * own.columns).sum(axis=1)
+        sds.append(sd := pt.sqrt((root**2).sum(axis=1)))
+        corrs.append((root @ root.T / pt.outer(sd, sd))[own.pairs])
+    for key, parts, names in [
+        ("group_sd", sds, [name for own in terms for name in own.term.sd_names]),
+        ("group_corr", corrs, [name for own in terms for name in own.term.corr_names]),
+    ]:
+        if names:
+            model.add_coord(f"{key}_name", names)
+            pm.Deterministic(key, pt.concatenate(parts), dims=f"{key}_name")
+    return eta
+
+
+def _observe(target: Target, coef: Any, sigma: Any, group_level: Any) -> None:
     problem, family = target.problem, target.problem.family
     rows, block = problem.rows, problem.design.rows.collect()
     if rows.sparse:
@@ -139,6 +170,7 @@ def _observe(target: Target, coef: Any, sigma: Any) -> None:
     else:
         eta = pt.stack([rows.Z @ coef[k] for k in range(family.outputs)])
     eta = eta + problem.scaling.y_centre + (0.0 if block.offset is None else block.offset)
+    eta = eta + group_level if target.terms else eta
     at = Parameters(family.predictors(eta), sigma, 1.0 if block.trials is None else block.trials)
     (kind, arguments), y = family.pymc_distribution(pm, at), family.observed(block.y)
     if (block.weights == 1).all():

@@ -54,7 +54,7 @@ def run(
     result = None
     for engine in engines(target, chains, rng, progress):
         count = draws or default_draws(engine.chains)
-        result = _converge(target, engine, count, progress)
+        result = converge(target, engine, count, progress)
         # A chain that sticks now and then has met a tail that its proposals are too light for.
         stuck = engine.replaceable and result.least_ess < count * engine.chains / 4
         if (result.shortfall is None and not stuck) or not within_reach(count * engine.chains):
@@ -73,9 +73,12 @@ def checked(target: Target, output: Output, engine: str, thin: int = 1) -> Run:
     survey = target.problem.settings.sampling_weights and target.surrogate is None
     named = target.reported(stretched(target, output.draws) if survey else output.draws)
     scales = [name for name in named if name != "coef"]
+    named |= {key: x for key, x in output.stats.items() if key in ("group_sd", "group_corr")}
+    scales += [name for own in target.terms for name in own.term.sd_names]
+    scales += [name for own in target.terms for name in own.term.corr_names]
     parts = [diagnose(named["coef"])]
     if scales:
-        parts.append(diagnose(np.stack([named[name] for name in scales], axis=-1)))
+        parts.append(diagnose(np.dstack([x for name, x in named.items() if name != "coef"])))
     figures = Mixing(*map(np.concatenate, zip(*parts, strict=True)))
     labels = target.problem.design.encoder.labels
     shortfall = figures.shortfall([*labels, *scales], coefficients=len(labels))
@@ -142,7 +145,7 @@ def _between_modes(mixture: ModeMixture, chains: int, rng: np.random.Generator) 
     return engine
 
 
-def _converge(target: Target, engine: Engine, count: int, progress: Progress) -> Run:
+def converge(target: Target, engine: Engine, count: int, progress: Progress) -> Run:
     """Double the run until the check passes, thinning it so that `count` draws remain."""
     thin, total = engine.first_thinning, count * engine.chains
     result = checked(target, engine.draw(count, thin, progress), engine.name, thin)
@@ -172,7 +175,7 @@ def surrogate_proposer(
     """
     surrogate = Target(target.problem, approximation.squares)
     *_, engine = engines(surrogate, None, rng, lambda _: None)
-    pilot = _converge(surrogate, engine, DEFAULT_DRAWS // engine.chains, lambda _: None)
+    pilot = converge(surrogate, engine, DEFAULT_DRAWS // engine.chains, lambda _: None)
     apart = max(round(pilot.thin * DEFAULT_DRAWS / pilot.least_ess), 1)
 
     def weighed(draws: States) -> tuple[States, Array]:

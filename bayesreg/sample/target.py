@@ -27,6 +27,7 @@ from bayesreg.sample.hyperprior import (
     log_normaliser,
     rate_at,
 )
+from bayesreg.sample.multilevel.standard_terms import StandardTerm
 
 # A learned scale's prior, stated for the spread that the slopes give to the linear predictor.
 SIGNAL_TO_NOISE = HalfCauchy(1.0)
@@ -63,10 +64,14 @@ class States(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """A problem's posterior or, with `surrogate`, its posterior under a normal likelihood."""
+    """A problem's posterior or, with `surrogate`, its posterior under a normal likelihood.
+
+    For a model with group-level terms, `problem` is its fixed part, and `terms` are the rest.
+    """
 
     problem: Problem
     surrogate: LeastSquares | None = None
+    terms: tuple[StandardTerm, ...] = ()
 
     @property
     def size(self) -> int:

@@ -1,0 +1,1 @@
+"""Sampling models with group-level terms."""

@@ -1,0 +1,220 @@
+"""The normal distribution of the coefficients and one factor's effects, given all scales.
+
+With b the change in the coefficients and u_j = L v_j the effects of group j, the log density is
+
+    precision * (constant + g'b - b'Cb / 2 + sum_j (c_j'u_j - u_j'B_j b - u_j'A_j u_j / 2))
+    - sum_j v_j'v_j / 2 - (b + gap)' D (b + gap) / 2.
+
+A blocked Cholesky factor eliminates the groups, and then the coefficients. It never inverts L, so
+an sd near zero is no special case. Groups lie along the last axis, which vectorises the loops.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesreg.arrays import Array, step
+from bayesreg.families.scalar_math import log
+
+
+class BlockSums(NamedTuple):
+    """A, B, c and C; then g, with the constant as a last entry."""
+
+    own: Array  # (width, width, groups)
+    cross: Array  # (width, size, groups)
+    pull: Array  # (width, groups)
+    gram: Array  # (size, size)
+    coef_pull: Array  # (size + 1,)
+
+
+class BlockRoots(NamedTuple):
+    """The factor. The diagonals of `own` and `coef` hold their reciprocals.
+
+    Attributes
+    ----------
+    population : (width, width)
+        L.
+    own : (width, width, groups)
+        Lower triangles R_j, with R_j R_j' = I + precision L'A_j L.
+    cross : (width, size + 1, groups)
+        precision R_j^-1 L' [B_j, c_j].
+    coef : (size + 1, size + 1)
+        The lower root T of what is left for b, and T^-1 times its linear term in the last row.
+    """
+
+    population: Array
+    own: Array
+    cross: Array
+    coef: Array
+
+
+@step
+def empty_roots(sums: BlockSums) -> BlockRoots:
+    width, size, groups = sums.cross.shape
+    return BlockRoots(
+        np.zeros((width, width)),
+        np.empty((width, width, groups)),
+        np.empty((width, size + 1, groups)),
+        np.empty((size + 1, size + 1)),
+    )
+
+
+@step
+def fill_population(places: Array, hyper: Array, root: Array) -> None:
+    """L, as `StandardTerm.root` has it. `places` finds each entry's parameter, or is -1."""
+    for a in range(len(root)):
+        left = math.exp(hyper[places[a, a]])
+        for b in range(a):
+            if places[a, b] >= 0:
+                root[a, b] = left * math.tanh(hyper[places[a, b]])
+                left /= math.cosh(hyper[places[a, b]])
+        root[a, a] = left
+
+
+@step
+def factorise(
+    sums: BlockSums, precision: float, prior: Array, gap: Array, roots: BlockRoots
+) -> float:
+    """Fill in the roots, given L. Returns the log of the density's integral, or NaN."""
+    width, size, groups = sums.cross.shape
+    L, R, E, T = roots
+    total = 0.0
+    for a in range(width):
+        for b in range(a + 1):
+            for j in range(groups):
+                R[a, b, j] = a == b
+            for k in range(a, width):
+                for m in range(b, width):
+                    weight = precision * L[k, a] * L[m, b]
+                    for j in range(groups):
+                        R[a, b, j] += weight * sums.own[k, m, j]
+            for k in range(b):
+                for j in range(groups):
+                    R[a, b, j] -= R[a, k, j] * R[b, k, j]
+            if b < a:
+                for j in range(groups):
+                    R[a, b, j] *= R[b, b, j]
+        for j in range(groups):
+            total -= 0.5 * log(R[a, a, j])
+            R[a, a, j] = 1 / np.sqrt(R[a, a, j])
+        for p in range(size + 1):
+            out = E[a, p]
+            for j in range(groups):
+                out[j] = 0.0
+            for k in range(a, width):
+                weight, source = precision * L[k, a], sums.cross[k, p] if p < size else sums.pull[k]
+                for j in range(groups):
+                    out[j] += weight * source[j]
+            for k in range(a):
+                for j in range(groups):
+                    out[j] -= R[a, k, j] * E[k, p, j]
+            for j in range(groups):
+                out[j] *= R[a, a, j]
+
+    corner = -2 * precision * sums.coef_pull[size]
+    for p in range(size):
+        corner += prior[p] * gap[p] ** 2
+    for p in range(size + 1):
+        for r in range(p + 1):
+            if p < size:
+                entry = precision * sums.gram[p, r] + (prior[p] if p == r else 0.0)
+            else:
+                entry = precision * sums.coef_pull[r] - prior[r] * gap[r] if r < size else corner
+            for a in range(width):
+                for j in range(groups):
+                    entry -= E[a, p, j] * E[a, r, j]
+            for k in range(r):
+                entry -= T[p, k] * T[r, k]
+            if r < p:
+                T[p, r] = entry * T[r, r]
+            elif p < size:
+                T[p, p] = 1 / np.sqrt(entry)
+                total += np.log(T[p, p])
+            else:
+                total -= entry / 2
+    return total
+
+
+@step
+def colour(roots: BlockRoots, z_coef: Array, z: Array, change: Array, effects: Array) -> None:
+    """From standard normal coordinates to b and the (width, groups) effects."""
+    L, R, E, T = roots
+    size, (width, groups) = z_coef.size, z.shape
+    for p in range(size):
+        change[p] = T[size, p] + z_coef[p]
+    for p in range(size - 1, -1, -1):
+        change[p] *= T[p, p]
+        solved = change[p]
+        for k in range(p):
+            change[k] -= T[p, k] * solved
+    for a in range(width - 1, -1, -1):
+        for j in range(groups):
+            effects[a, j] = z[a, j] + E[a, size, j]
+        for p in range(size):
+            weight = change[p]
+            for j in range(groups):
+                effects[a, j] -= weight * E[a, p, j]
+        for k in range(a + 1, width):
+            for j in range(groups):
+                effects[a, j] -= R[k, a, j] * effects[k, j]
+        for j in range(groups):
+            effects[a, j] *= R[a, a, j]
+    for a in range(width - 1, -1, -1):
+        weight = L[a, a]
+        for j in range(groups):
+            effects[a, j] *= weight
+        for k in range(a):
+            weight = L[a, k]
+            for j in range(groups):
+                effects[a, j] += weight * effects[k, j]
+
+
+@step
+def spherical(root: Array, effects: Array, out: Array) -> None:
+    """L^-1 times (width, groups) effects."""
+    for a in range(len(root)):
+        for j in range(out.shape[1]):
+            value = effects[a, j]
+            for k in range(a):
+                value -= root[a, k] * out[k, j]
+            out[a, j] = value / root[a, a]
+
+
+@step
+def whiten(roots: BlockRoots, effects: Array, z_coef: Array, z: Array) -> None:
+    """The inverse of `colour`, at b = 0."""
+    L, R, E, T = roots
+    size, (width, groups) = z_coef.size, z.shape
+    for p in range(size):
+        z_coef[p] = -T[size, p]
+    spherical(L, effects, z)
+    for a in range(width):
+        for j in range(groups):
+            z[a, j] = z[a, j] / R[a, a, j] - E[a, size, j]
+        for k in range(a + 1, width):
+            for j in range(groups):
+                z[a, j] += R[k, a, j] * z[k, j]
+
+
+@step
+def pull_back(roots: BlockRoots, by_coef: Array, by_effects: Array) -> None:
+    """Turn derivatives in b and in the effects into those in `z_coef`, left in `by_coef`."""
+    L, R, E, T = roots
+    width, groups = by_effects.shape
+    for a in range(width):
+        for j in range(groups):
+            value = L[a, a] * by_effects[a, j]
+            for k in range(a + 1, width):
+                value += L[k, a] * by_effects[k, j]
+            for k in range(a):
+                value -= R[a, k, j] * by_effects[k, j]
+            by_effects[a, j] = value * R[a, a, j]
+    for p in range(by_coef.size):
+        value = by_coef[p]
+        for a in range(width):
+            for j in range(groups):
+                value -= E[a, p, j] * by_effects[a, j]
+        for k in range(p):
+            value -= T[p, k] * by_coef[k]
+        by_coef[p] = value * T[p, p]
