@@ -14,7 +14,8 @@ from bayesreg.results.uncertainty import checked_share
 def r2(post: PosteriorSample, level: float = 0.95) -> pd.Series:
     """The Bayesian R-squared: the variance of the fitted means, over that plus the noise's.
 
-    Differences that come from trials or an offset alone do not count as explained.
+    Differences that come from trials or an offset alone do not count as explained. The groups'
+    own effects and smooths do.
     It describes the training rows; `loo().r2` estimates it for new ones.
 
     Examples
