@@ -73,11 +73,6 @@ class Uncertainty(NamedTuple):
             df = 2 * np.vecdot(deviations, deviations) ** 2 / doubt
         return self._replace(df=np.where(np.isnan(df), np.inf, df))
 
-    def at_probes(self, probed: Array) -> "Uncertainty":
-        """The same for something that was computed at the `probes`."""
-        ahead, behind = np.split(probed[1:], 2)
-        return self.along(np.moveaxis(ahead - behind, 0, -1))
-
     def around(self, centre: Array, error: Array, level: float) -> Array:
         """(2, ...) interval from standard errors."""
         upper = tails(level)[1]

@@ -1,4 +1,4 @@
-"""Maximum likelihood with group-level terms, against lme4, lmerTest, mgcv and direct integration."""
+"""The MLE with group-level terms, against lme4, lmerTest, mgcv and direct integration."""
 
 from functools import cache
 

@@ -22,7 +22,7 @@ def test_the_mode_is_optimal_under_the_dense_covariance(ratio):
     ridge = (1 - ratio) * slopes / (y.std() if ratio else 1)
     lean = pulls @ X / X.std(axis=0) / 150 / lam - ridge
     assert_allclose(lean[slopes != 0], ratio * np.sign(slopes[slopes != 0]), atol=1e-5)
-    assert (np.abs(lean) <= ratio + 1e-5).all() and (slopes[1] == 0) == (ratio == 1)
+    assert (np.abs(lean) <= ratio + 1e-5).all() and (slopes[1] == 0) == (ratio > 0)
     # The likelihood is level in sigma and in the sd.
     assert pulls @ residual / 150 == pytest.approx(fit.sigma**2)
     assert pulls @ same @ pulls / fit.sigma**2 == pytest.approx(

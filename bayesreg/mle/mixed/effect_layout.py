@@ -124,13 +124,13 @@ class EffectLayout:
         columns = columns[:, lead.width :] - self.split
         pairs, slots = np.unique(lead.codes[:, None] * others + columns, return_inverse=True)
         self.links = Links(
-            lead.codes,
+            lead.codes.astype(np.uint64),
             np.ascontiguousarray(lead.values),
-            columns,
+            columns.astype(np.uint64),  # kernels need not check unsigned indices for a sign
             values[:, lead.width :].copy(),
-            slots.reshape(columns.shape),
-            np.searchsorted(pairs, np.arange(lead.count + 1) * others),
-            pairs % max(others, 1),
+            slots.reshape(columns.shape).astype(np.uint64),
+            np.searchsorted(pairs, np.arange(lead.count + 1) * others).astype(np.uint64),
+            (pairs % max(others, 1)).astype(np.uint64),
         )
         self.diagonal = np.concatenate([f.patterns.trace(0, 1, 2) > 0 for f in self.factors])
 

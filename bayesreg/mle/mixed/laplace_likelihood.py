@@ -148,7 +148,7 @@ class LaplaceLikelihood(IntegratedLikelihood):
         self, fixed: Array, u: Array, factor: BlockedCholesky, sigma: float
     ) -> Integral:
         """Gauss-Hermite nodes around each group's mode, as wide as its normal approximation."""
-        family, rows, codes = self.family, self.rows, self.layout.links.codes
+        family, rows, codes = self.family, self.rows, self.layout.factors[0].codes
         theta, z = factor.roots[0].item(), self.layout.links.lead[:, 0]
         nodes, log_weights = _hermite(self.nodes)
         offsets = nodes * np.sqrt(factor.D_inverse.ravel())
