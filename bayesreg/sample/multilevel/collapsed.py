@@ -1,6 +1,6 @@
 """The normal distribution of the coefficients and one factor's effects, given all scales.
 
-With b the change in the coefficients and u_j = L v_j the effects of group j, the log density is
+With b the coefficients less an origin, and u_j = L v_j the effects of group j, the log density is
 
     precision * (constant + g'b - b'Cb / 2 + sum_j (c_j'u_j - u_j'B_j b - u_j'A_j u_j / 2))
     - sum_j v_j'v_j / 2 - (b + gap)' D (b + gap) / 2.
@@ -16,6 +16,8 @@ import numpy as np
 
 from bayesreg.arrays import Array, step
 from bayesreg.families.scalar_math import log
+
+FAR = 1e8  # a squared number of standard errors
 
 
 class BlockSums(NamedTuple):
@@ -41,22 +43,45 @@ class BlockRoots(NamedTuple):
         precision R_j^-1 L' [B_j, c_j].
     coef : (size + 1, size + 1)
         The lower root T of what is left for b, and T^-1 times its linear term in the last row.
+    start : (size,)
+        The present b.
     """
 
     population: Array
     own: Array
     cross: Array
     coef: Array
+    start: Array
 
 
 @step
-def empty_roots(sums: BlockSums) -> BlockRoots:
+def move_origin(sums: BlockSums, precision: float, gap: Array, start: Array) -> None:
+    """Move the origin from the present coefficients to the prior's centre, and note `start`.
+
+    Otherwise a tiny prior variance would leave no digits in the integral. A coefficient that the
+    data place very far from that centre keeps its `gap`, for the same reason.
+    """
+    width, size, groups = sums.cross.shape
+    for p in range(size):
+        start[p] = shift = gap[p] if precision * sums.gram[p, p] * gap[p] ** 2 < FAR else 0.0
+        gap[p] -= shift
+        sums.coef_pull[size] -= shift * (sums.coef_pull[p] + shift * sums.gram[p, p] / 2)
+        for k in range(size):
+            sums.coef_pull[k] += shift * sums.gram[p, k]
+        for a in range(width):
+            for j in range(groups):
+                sums.pull[a, j] += shift * sums.cross[a, p, j]
+
+
+@step
+def empty_roots(sums: BlockSums, start: Array) -> BlockRoots:
     width, size, groups = sums.cross.shape
     return BlockRoots(
         np.zeros((width, width)),
         np.empty((width, width, groups)),
         np.empty((width, size + 1, groups)),
         np.empty((size + 1, size + 1)),
+        start,
     )
 
 
@@ -78,7 +103,7 @@ def factorise(
 ) -> float:
     """Fill in the roots, given L. Returns the log of the density's integral, or NaN."""
     width, size, groups = sums.cross.shape
-    L, R, E, T = roots
+    L, R, E, T, _ = roots
     total = 0.0
     for a in range(width):
         for b in range(a + 1):
@@ -115,6 +140,8 @@ def factorise(
     corner = -2 * precision * sums.coef_pull[size]
     for p in range(size):
         corner += prior[p] * gap[p] ** 2
+    if corner + 2 * precision * sums.coef_pull[size] > FAR**2:
+        return -np.inf
     for p in range(size + 1):
         for r in range(p + 1):
             if p < size:
@@ -138,8 +165,8 @@ def factorise(
 
 @step
 def colour(roots: BlockRoots, z_coef: Array, z: Array, change: Array, effects: Array) -> None:
-    """From standard normal coordinates to b and the (width, groups) effects."""
-    L, R, E, T = roots
+    """From standard normal coordinates to the change in b, and the (width, groups) effects."""
+    L, R, E, T, start = roots
     size, (width, groups) = z_coef.size, z.shape
     for p in range(size):
         change[p] = T[size, p] + z_coef[p]
@@ -168,6 +195,8 @@ def colour(roots: BlockRoots, z_coef: Array, z: Array, change: Array, effects: A
             weight = L[a, k]
             for j in range(groups):
                 effects[a, j] += weight * effects[k, j]
+    for p in range(size):
+        change[p] -= start[p]
 
 
 @step
@@ -183,15 +212,20 @@ def spherical(root: Array, effects: Array, out: Array) -> None:
 
 @step
 def whiten(roots: BlockRoots, effects: Array, z_coef: Array, z: Array) -> None:
-    """The inverse of `colour`, at b = 0."""
-    L, R, E, T = roots
+    """The inverse of `colour`, at the present b."""
+    L, R, E, T, start = roots
     size, (width, groups) = z_coef.size, z.shape
     for p in range(size):
-        z_coef[p] = -T[size, p]
+        z_coef[p] = start[p] / T[p, p] - T[size, p]
+        for k in range(p):
+            z_coef[k] += T[p, k] * start[p]
     spherical(L, effects, z)
     for a in range(width):
         for j in range(groups):
             z[a, j] = z[a, j] / R[a, a, j] - E[a, size, j]
+        for p in range(size):
+            for j in range(groups):
+                z[a, j] += start[p] * E[a, p, j]
         for k in range(a + 1, width):
             for j in range(groups):
                 z[a, j] += R[k, a, j] * z[k, j]
@@ -200,7 +234,7 @@ def whiten(roots: BlockRoots, effects: Array, z_coef: Array, z: Array) -> None:
 @step
 def pull_back(roots: BlockRoots, by_coef: Array, by_effects: Array) -> None:
     """Turn derivatives in b and in the effects into those in `z_coef`, left in `by_coef`."""
-    L, R, E, T = roots
+    L, R, E, T, _ = roots
     width, groups = by_effects.shape
     for a in range(width):
         for j in range(groups):

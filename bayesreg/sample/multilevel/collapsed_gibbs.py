@@ -180,7 +180,7 @@ class CollapsedGibbs(Engine):
             :, length // 4 :, len(self.rows.columns) :
         ]
         if not self.rows.exact:
-            mean = sum(state.tally for state in self.states) / (self.chains * (length // 2))
+            mean = np.mean([state.tally for state in self.states], axis=0) / (length // 2)
             share = math.sqrt(self.target.newton_share)
             self.rows.table[[SLOPE, BEND]] = mean[SLOPE], share * mean[BEND]
             self._recentre(self.rows.table[CENTRE] + mean[CENTRE])

@@ -23,6 +23,7 @@ from bayesreg.sample.multilevel.collapsed import (
     empty_roots,
     factorise,
     fill_population,
+    move_origin,
     pull_back,
     spherical,
     whiten,
@@ -57,7 +58,7 @@ VISIT = np.dtype(
 )
 SCALE, HEAVY, SHAPE = range(3)
 DEGREES = 6  # of freedom of the proposals for the scales
-TURN, MOST_STEPS = 1.3, 12  # the angle of an HMC trajectory
+TURN, MOST_STEPS = 1.65, 12  # the angle of an HMC trajectory
 
 
 class Factors(NamedTuple):
@@ -218,14 +219,11 @@ def _visit(
     point = _Point(
         np.empty(size), np.empty((width, count)), np.empty(size), np.empty((width, count))
     )
-    roots, spare, gap, precisions = (
-        empty_roots(sums),
-        empty_roots(sums),
-        np.empty(size),
-        np.empty(size),
-    )
+    gap, start, precisions = np.empty(size), np.empty(size), np.empty(size)
     for p in range(size):
         gap[p] = chain.coef[p] - prior.table[LOC, p]
+    move_origin(sums, precision_at(rows, hyper[LOG_SIGMA]), gap, start)
+    roots, spare = empty_roots(sums, start), empty_roots(sums, start)
 
     # Attempt -1 measures the present scales. Then come the leaps, and a step for each scale.
     new, height, left_over = np.empty(hyper.size), 0.0, 0.0
