@@ -48,6 +48,12 @@ def test_the_houses_study_cures_the_polynomial(run):
     assert "| 2.1 | diverges" in page
 
 
+def test_the_trial_agrees_with_lme4(run):
+    page = run("trial", "--out", ".")
+    assert "97 patients made 280 visits" in page
+    assert "REML | -2.36 |" in page
+
+
 def test_the_depression_study_takes_a_users_file_and_keeps_it_out_of_the_manual(run, tmp_path):
     data = healthy("logistic", 120, 4).rename(columns={"y": "is ill", "x0": "item|1"})
     data.to_csv(tmp_path / "items.csv", index_label="id")
