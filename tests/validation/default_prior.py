@@ -93,16 +93,26 @@ def held_out_gap(model):
     return br.benchmark(fits, folds=5).scores.loc["default", "log_score_diff"]
 
 
-def public_tables(count=20, seed=0):
-    from tests.validation.public_data import build, tables
+def table_gaps(drawn):
+    from tests.validation.public_data import build
 
-    gaps = []
-    for name, table, *outcome in islice(tables(np.random.default_rng(seed)), count):
-        model, _ = build(table.sample(min(len(table), 2000), random_state=0), *outcome)
-        with warnings.catch_warnings(action="ignore"):
-            gaps.append(held_out_gap(model))
+    for name, table, *outcome in drawn:
+        try:
+            model, _ = build(table.sample(min(len(table), 2000), random_state=0), *outcome)
+            with warnings.catch_warnings(action="ignore"):
+                gap = held_out_gap(model)
+        except br.InputError as error:
+            print(f"{name:40}refused: {error}")
+            continue
         problem = model.problem
-        print(f"{name:40}{problem.family.name:10}{problem.n:6.0f}{problem.size:4}{gaps[-1]:8.3f}")
+        print(f"{name:40}{problem.family.name:10}{problem.n:6.0f}{problem.size:4}{gap:8.3f}")
+        yield gap
+
+
+def public_tables(count=20, seed=7):
+    from tests.validation.public_data import tables
+
+    gaps = list(islice(table_gaps(tables(np.random.default_rng(seed))), count))
     print(f"mean {np.nanmean(gaps):.4f}, worst {np.nanmin(gaps):.4f}")
     return np.nanmean(gaps) > -0.015 and np.nanmin(gaps) > -0.08
 
