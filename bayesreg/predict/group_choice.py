@@ -62,6 +62,11 @@ def with_groups(
         return table
     kind, notes = group_notes(fit, block, groups, bounds)
     table.columns.name = ", ".join(filter(None, [table.columns.name, kind])) or None
+    kept, total = len(fit.components(groups)), len(fit.parameter_draws()[0])
+    if kept < total:
+        notes.append(
+            f"These figures rest on the {kept:,} of {total:,} draws that keep their effects."
+        )
     if fit.uncertainty() is not None:
         notes.append(_PLUG_IN)
         used = [term for term in fit.components(groups, spread=True).groups if term.known.any()]

@@ -46,7 +46,7 @@ def predict(
     new
         A table with the predictors, or a matrix for a model from arrays. A Dask frame gives a
         Dask frame. A row that lacks a predictor gives NaN. Terms that a LASSO or another
-        selection has dropped are not needed.
+        selection has dropped are not needed, unless the model has group-level terms or smooths.
     level
         The probability of each interval.
     threshold

@@ -83,3 +83,21 @@ def test_a_unit_that_is_not_there_is_refused(data):
     ]:
         with pytest.raises(br.InputError, match=reason):
             br.compare(fits, **options)
+
+
+def test_a_posterior_leaves_out_groups_unless_asked_for_rows(data):
+    def sample(model):
+        return model.sample(seed=1)
+
+    post = sample(br.Model(GROUPED, data))
+    groups, rows = post.loo(), post.loo(leave_out="rows", refit=True)
+    expected = by_hand(data, "g", method=sample)
+    np.testing.assert_allclose(groups.pointwise["elpd"], expected, atol=0.12)
+    assert "by g" in repr(groups) and "new group" in groups.notes[-1]
+    assert rows.elpd > groups.elpd + 10 and "flatter" in rows.notes[-1]
+    for row in (0, 17):
+        refit = sample(br.Model(GROUPED, data.drop(row))).predictive(data.loc[[row]])
+        exact = refit.logpdf(data.y[row]).item()
+        assert rows.pointwise["elpd"][row] == pytest.approx(exact, abs=0.12)
+    # Each group's own effect counts as explained.
+    assert post.r2()["mean"] > br.Model("y ~ x", data).sample(seed=1).r2()["mean"] + 0.2

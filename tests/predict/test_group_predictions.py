@@ -258,8 +258,11 @@ def test_effects_of_some_draws_meet_the_coefficients_of_those_draws(solved):
     post, kept = solved.posterior(), np.arange(0, 4000, 4)
     level = replace(post.group_level, effects=(post.group_level.effects[0][kept],), kept=kept)
     rows = solved.problem.design.rows
-    fewer = replace(post, group_level=level).components().product(rows)
-    np.testing.assert_allclose(fewer, post.components().product(rows)[kept])
+    fewer = replace(post, group_level=level)
+    np.testing.assert_allclose(
+        fewer.components().product(rows), post.components().product(rows)[kept]
+    )
+    assert "1,000 of 4,000 draws" in fewer.predict(NEW).attrs["notes"][-1]
 
 
 def test_the_tables_of_groups(solved):
