@@ -158,8 +158,8 @@ class Fit(Displayed):
                 effects = level.effects[t] if term.smooth or term.labels is not None else None
                 each = replace(each, known=self._has_rows[t], effects=effects)
                 if spread and (joint := self.joint_level) and joint.spread and effects is not None:
-                    drift: Any = joint.drift and joint.drift[t][self._root.shape[1] :]
-                    shared = drift if np.size(drift) and joint.drift else None
+                    drift, rank = joint.drift[t] if joint.drift else None, self._root.shape[1]
+                    shared = drift[rank:] if drift is not None and len(drift) > rank else None
                     each = replace(each, spread=joint.spread[t], shared=shared)
             found.append(each)
         return Draws(self.encoder, coefs[kept], sigmas[kept], groups=tuple(found))
