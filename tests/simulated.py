@@ -49,7 +49,7 @@ class NormalPosterior(br.Posterior):
 def normal_posterior(mle, draws=2000, seed=0):
     """Draws around an MLE. For the linear family they are the exact posterior under 1 / sigma."""
     rng = np.random.default_rng(seed)
-    root, df = mle.uncertainty()
+    root, df, _ = mle.uncertainty()
     stretch = np.sqrt(df / rng.chisquare(df, draws)) if mle.estimates_sigma else np.ones(draws)
     coefs = mle.values + stretch[:, None] * rng.normal(size=(draws, root.shape[1])) @ root.T
     parameters = {"coef": coefs.reshape(4, draws // 4, -1)}

@@ -108,7 +108,7 @@ def marginal_effects(
     weights: Any = None,
     level: float = 0.95,
     back_transform: bool = False,
-    groups: str = "observed",
+    groups: str = "new",
 ) -> pd.DataFrame:
     """The average marginal effect of these predictors, or of all, on the mean of y.
 

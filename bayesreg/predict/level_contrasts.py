@@ -46,7 +46,7 @@ def contrasts(
     weights: Any = None,
     level: float = 0.95,
     back_transform: bool = False,
-    groups: str = "observed",
+    groups: str = "new",
 ) -> pd.DataFrame:
     """How the mean of y differs if every row has one level of a predictor, not another.
 
@@ -75,8 +75,8 @@ def contrasts(
     back_transform
         For an outcome such as `log(y)`: answer in the units of y.
     groups
-        With group-level terms: the contrast in the rows' own groups ("observed"), averaged over
-        the population of groups ("new"), or in a group whose effects are zero ("typical").
+        With group-level terms: the contrast averaged over the population of groups ("new"), in
+        the rows' own groups ("observed"), or in one whose effects are zero ("typical").
 
     Examples
     --------

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from bayesreg.results.describe import (
 )
 from bayesreg.results.display import MOST_ROWS, Page, amount, number, percent
 from bayesreg.results.fit import Fit
-from bayesreg.results.mixture import Draws, RowBatch
+from bayesreg.results.mixture import RowBatch
 from bayesreg.results.uncertainty import Uncertainty, checked_share
 
 # The methods that use no prior.
@@ -215,8 +215,7 @@ class PointFit(Fit):
             size = np.sqrt(np.maximum(self.family.unit_deviance(y, mixture.at)[0], 0))
             return size * self.family.response.direction(part.rows.response, mixture.mean())
 
-        coefs, sigmas = self.parameter_draws()
-        draws = Draws(self.encoder, coefs, np.nan_to_num(sigmas))
+        draws = replace(self.components(), sigmas=np.nan_to_num(self.parameter_draws()[1]))
         return pd.Series(draws.collect(rows.block, residual), rows.index)
 
     def page(self) -> Page:

@@ -216,7 +216,12 @@ def test_effects_follow_a_variable_into_slopes_and_smooths(kind, formula, sd, co
 
     slope = shares @ change(data.x - 1e-6, data.x + 1e-6) / 2e-6
     mean, variance = solved.moments(np.array([slope, shares @ change(0.0, 1.0)]))
-    found = pd.concat([fit.marginal_effects("x"), fit.contrasts("x", [0, 1])])
+    found = pd.concat(
+        [
+            fit.marginal_effects("x", groups="observed"),
+            fit.contrasts("x", [0, 1], groups="observed"),
+        ]
+    )
     np.testing.assert_allclose(found[["estimate", "se"]].T, [mean, variance**0.5], rtol=1e-4)
     if "s(" in formula:
         along = fit.predict_along("x", [0, 1], groups="typical")
@@ -224,7 +229,7 @@ def test_effects_follow_a_variable_into_slopes_and_smooths(kind, formula, sd, co
 
 
 def test_the_effect_in_the_population_is_the_coefficient(solved):
-    found = solved.estimate().marginal_effects(groups="new")
+    found = solved.estimate().marginal_effects()
     expected = solved.mode[1], solved.covariance[1, 1] ** 0.5
     np.testing.assert_allclose(found[["estimate", "se"]].iloc[0], expected, rtol=1e-6)
     assert "new groups" in repr(found)
@@ -233,7 +238,7 @@ def test_the_effect_in_the_population_is_the_coefficient(solved):
 def test_many_groups_share_directions_and_keep_the_standard_error():
     solved = Solved("y ~ x + (0 + x | g)", table(700, 3), [1], [])
     variance = solved.moments(np.r_[0, 1, np.full(700, 1 / 700)][None])[1]
-    assert solved.estimate().marginal_effects()["se"].item() == pytest.approx(
+    assert solved.estimate().marginal_effects(groups="observed")["se"].item() == pytest.approx(
         variance[0] ** 0.5, 0.1
     )
 
@@ -286,7 +291,7 @@ def test_no_known_group_is_silently_taken_as_new(solved):
         for verb in (
             each.predict,
             each.predictive,
-            lambda rows, each=each, **groups: each.marginal_effects(data=rows, **groups),
+            lambda rows, f=each, groups="observed": f.marginal_effects(data=rows, groups=groups),
         ):
             with pytest.raises(br.InputError, match=f'{reason}.*groups="new"'):
                 verb(rows)
@@ -332,7 +337,7 @@ def test_the_errors_of_several_terms_offset_each_other(terms):
     np.testing.assert_allclose(found, np.diag(A @ np.linalg.solve(precision, A.T)), rtol=1e-5)
     change = (design(data.assign(x=1.0)) - design(data.assign(x=0.0))).mean(axis=0)
     se = np.sqrt(change @ np.linalg.solve(precision, change))
-    assert fit.contrasts("x", [0, 1])["se"].item() == pytest.approx(se, rel=1e-5)
+    assert fit.contrasts("x", [0, 1], groups="observed")["se"].item() == pytest.approx(se, rel=1e-5)
     sample = fit.predictive(data.head(20)).sample(20_000, seed=1)
     exact = given_coefs[:20, :20] + fit.sigma**2 * np.eye(20)
     np.testing.assert_allclose(np.cov(sample.T), exact, atol=0.05 * exact.max())
