@@ -21,7 +21,7 @@ SPARSE = br.Horseshoe(scale=0.2, slab=1)
 # The family, the group-level terms, and further arguments. `b` is nested in `a`; `c` crosses both.
 CASES = {
     "linear-nested": ("linear", "(1 | a) + (1 + x | b)", {"prior": br.Laplace()}),
-    "linear-three-slopes": ("linear", "(1 + x + w | b)", {"prior": br.Gaussian(lam=0.1)}),
+    "linear-three-slopes": ("linear", "(1 + x + t | b)", {"prior": br.Gaussian(lam=0.1)}),
     "linear-horseshoe": ("linear", "(1 | a) + (1 | c)", {"prior": SPARSE}),
     "linear-smooth": ("linear", "s(t) + (x || a)", {"prior": br.Gaussian()}),
     "robust-crossed": ("robust", "(1 | b) + (1 | c)", {"prior": br.Laplace(lam=0.05)}),

@@ -196,10 +196,10 @@ class CollapsedGibbs(Engine):
             conditional = np.linalg.inv(joint[inside])
             root[v][inside] = np.linalg.cholesky(conditional)
             regression[v][np.ix_(own, ~own)] = -conditional @ joint[np.ix_(own, ~own)]
-        sizes, often = self.moving.sum(axis=1), self._acceptance(length) > 0.35
+        sizes, accepted = self.moving.sum(axis=1), self._acceptance(length)
         cheap = self.rows.exact | (visits["inner"] >= 0)
-        visits["walks"] = np.where(often, 0.3 / sizes, 1)
-        visits["leaps"] = np.minimum(sizes, 3) + cheap
+        visits["walks"] = np.where(accepted > 0.35, 0.3 / sizes, 1)
+        visits["leaps"] = np.where((accepted < 0.65) & ~cheap, 3, np.minimum(sizes, 3) + cheap)
         self.proposals = ScaleProposals(
             visits, self.moving, hyper.mean(axis=0), regression, root, precision
         )
