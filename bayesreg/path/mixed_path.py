@@ -5,6 +5,8 @@ turns: the coefficients minimise the penalty plus the likelihood's parabola, and
 maximise the likelihood at those coefficients.
 """
 
+import math
+
 import numpy as np
 
 from bayesreg.arrays import Array
@@ -40,6 +42,7 @@ from bayesreg.results.point_fit import PointFit
 
 # The square of the last step, in standard errors.
 EXACTLY, ALONG_A_PATH, IN_A_FOLD = 1e-11, 1e-6, 1e-3
+PROBES = np.array([0.02, 0.06, 0.2])  # sds, in standard errors of one group's effect
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 
 
@@ -90,11 +93,23 @@ class MixedPath:
             now = fixed.lam_for_scale(fixed.prior.scale, self.at.sigma) if lam is None else lam
             moved = self._move_coefficients(now)
             before = self.at.deviance
+            self._leave_zero()
             self.at = descend(likelihood, self.at, self.inverse, tolerance, likelihood.free)
             refuse_boundless(likelihood, self.at)
             if max(moved, before - self.at.deviance) < tolerance + 1e-15 * abs(before):
                 return float(now)
         raise not_converged(now)
+
+    def _leave_zero(self) -> None:
+        """The deviance is level at an sd of zero, even once a larger one is likelier."""
+        for j in np.flatnonzero(self.likelihood.layout.diagonal):
+            for size in PROBES[abs(self.at.point[j]) < PROBES]:
+                point = self.at.point.copy()
+                point[j] = math.copysign(size, point[j])
+                new = attempt(self.likelihood, point)
+                if new is None or new.deviance >= self.at.deviance:
+                    break
+                self.at = new
 
     def _move_coefficients(self, lam: float) -> float:
         """A proximal Newton step. Gives its squared length in standard errors."""

@@ -84,3 +84,12 @@ def test_a_narrow_prior_holds_its_term():
 def test_methods_for_independent_rows_are_refused_by_name(prior, verb, name):
     with pytest.raises(InputError, match=f"{name}.*group-level terms"):
         getattr(br.Model("y ~ x + C(h) + (1 | g)", simulated(), prior=prior), verb)()
+
+
+def test_an_sd_leaves_zero_once_the_slopes_reveal_the_groups():
+    data = simulated()
+    data["y"] += 30 * (within := data["z"] - data.groupby("g")["z"].transform("mean"))
+    model = br.Model(FORMULA, data.assign(z=within), prior=br.Laplace(lam=1e-9))
+    assert variances(model.with_prior(br.Laplace(lam=100)).map()) == 0
+    assert_allclose(variances(model.map()), variances(model.mle()), 1e-4)
+    assert_allclose(model.path([100, 40, 30, 1e-9]).coef.iloc[-1], model.mle().coef, 1e-4)
