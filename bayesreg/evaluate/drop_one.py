@@ -37,7 +37,7 @@ def drop_one(fit: PointFit) -> pd.DataFrame:
             "test on them would flatter each one. Test on other rows."
         )
     problem = fit.training("drop1()")
-    if fit.encoder.groups and not fit.penalised:
+    if fit.encoder.groups:
         return _with_groups(fit, problem)
     refit = _penalised(fit, problem) if fit.penalised else _unpenalised(fit, problem)
     rows = {"<none>": Refit(math.nan, fit.deviance, fit.aic)}
@@ -62,11 +62,17 @@ def drop_one(fit: PointFit) -> pd.DataFrame:
 
 def _with_groups(fit: PointFit, problem: Problem) -> pd.DataFrame:
     """Likelihood-ratio tests. Restricted likelihoods of different columns cannot be compared."""
-    fits = {"<none>": fit_mle(problem) if fit.reml else fit}
-    fits |= {term: fit_mle(narrowed(problem, ~columns)) for term, columns in _droppable(problem)}
+    from bayesreg.path.fit_map import fit_map
+
+    refit = fit_map if fit.penalised else fit_mle
+    problem = problem.with_prior(fit.settings.prior)
+    fits = {"<none>": refit(problem) if fit.reml else fit}
+    fits |= {term: refit(narrowed(problem, ~columns)) for term, columns in _droppable(problem)}
     rows = [(each.df, each.log_likelihood, each.aic) for each in fits.values()]
     table = pd.DataFrame(rows, pd.Index(list(fits), name="term"), ["df", "log_likelihood", "aic"])
     lost = (table.iloc[0] - table).iloc[1:]
+    if fit.penalised:
+        return table.assign(df=lost["df"])
     table = table.assign(df=lost["df"], lrt=2 * lost["log_likelihood"].clip(lower=0))
     return table.assign(p=chdtrc(table["df"].where(table["df"] > 0), table["lrt"]))
 

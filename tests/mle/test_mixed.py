@@ -129,11 +129,10 @@ def test_a_family_with_sigma_maximises_the_integral(family):
     assert all(log_likelihood(*(best + step)) < top for step in 2e-3 * np.r_[np.eye(4), -np.eye(4)])
 
 
-def test_a_smooth_is_close_to_mgcv():
+def test_a_smooth_matches_mgcvs_cubic_regression_spline():
     fit = br.Model("accel ~ s(times)", public("MASS", "mcycle")).mle(reml=True)
     found = fit.predict(pd.DataFrame({"times": [10, 20, 30, 40, 50]}))["mean"]
-    errors = np.array([6.2, 5.5, 6.1, 6.4, 9.3])
-    assert (np.abs(found - [2.04, -115.73, 29.35, 3.42, -7.45]) < errors).all()
+    assert_allclose(found, [0.213665, -115.216884, 27.233583, 1.358272, -0.088738], atol=1e-3)
 
 
 @pytest.mark.parametrize("family", ["linear", "logistic", "poisson", "robust", "gamma"])

@@ -64,6 +64,14 @@ def test_folds_score_the_population_mean_of_whole_groups():
     assert model.cv(3, [0.1]).folds == "3 folds of whole groups"
 
 
+def test_drop1_keeps_lambda():
+    full, less = (
+        br.Model(formula, simulated(), prior=br.Laplace(lam=0.01)).map()
+        for formula in (FORMULA, "y ~ z + (1 | g)")
+    )
+    assert_allclose(full.drop1().loc["x"], [1, less.log_likelihood, less.aic], 1e-7)
+
+
 def test_a_narrow_prior_holds_its_term():
     priors = {"z": br.Gaussian(loc=2, scale=1e-4)}
     fit = br.Model(FORMULA, simulated(), prior=br.Laplace(scale=1), priors=priors).map()
