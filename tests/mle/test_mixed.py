@@ -60,6 +60,13 @@ def test_correlated_slopes_match_lmertest(reml, log_likelihood, errors, df, sds)
     assert_allclose([fit.log_likelihood, fit.aic], [log_likelihood, 12 - 2 * log_likelihood], 1e-8)
 
 
+def test_the_printout_and_residuals_take_in_the_groups():
+    fit = br.Model(SLEEP, public("lme4", "sleepstudy")).mle(reml=True)
+    words = " ".join(repr(fit).split())
+    assert "REML" in words and "-871.814" in words and "sd(Days | Subject) 5.922" in words
+    assert (fit.residuals() ** 2).sum() == pytest.approx(fit.deviance)
+
+
 def test_crossed_and_nested_factors_match_lmertest():
     fit = br.Model("diameter ~ (1 | plate) + (1 | sample)", public("lme4", "Penicillin"))
     fit = fit.mle(reml=True)

@@ -141,7 +141,7 @@ class LaplaceLikelihood(IntegratedLikelihood):
             change = moved @ (wide[0] - narrow[0]) + variances @ (wide[1] - narrow[1])
             gradient = np.append(gradient, change / (2 * NUDGE) - 2 * found.by_sigma)
         gradient = np.append(gradient, (by_eta - 2 * found.score) @ rows.Z)
-        deviance = found.deviance + by_mode @ left  # log |A| is not level at the mode
+        deviance = found.deviance + float(by_mode @ left)  # log |A| is not level at the mode
         return Evaluation(point, deviance, gradient, coef, sigma, u, factor, weights)
 
     def _quadrature(
