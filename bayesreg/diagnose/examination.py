@@ -112,7 +112,7 @@ def obstacle(fit: Fit) -> str:
         return "The checks against the data need draws that have converged."
     if fit.problem is None:
         return "The fit was saved without its rows. Load it with br.load(path, data=...)."
-    if fit.group_level is not None and any(own is None for own in fit.group_level.effects):
+    if not fit.encoder.knows_groups:
         return "The fit was saved without its groups' effects. Save it with groups=True."
     if not fit.parameter_draws()[1].mean() > 1e-7 * fit.problem.unit:
         return "The fit passes through every row, which leaves no errors to check."

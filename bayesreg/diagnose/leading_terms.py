@@ -35,7 +35,7 @@ def leading(fits: Mapping[str, Fit]) -> list[str]:
         size = fit.coef[names].abs()
         if fit.problem is not None:
             size = size * sds[names]
-        elif len(draws := fit.probes().coefs) > 1:
+        elif len(draws := fit.probes(groups="typical").coefs) > 1:
             size = size / pd.Series(draws.std(axis=0), list(fit.encoder.labels))[names]
         free = pd.Series(unpenalised(fit), list(fit.encoder.labels))[names]
         sizes.append(size / size.max() + len(fits) * free)

@@ -83,6 +83,10 @@ def reads_as_numbers(name: str, counts: Mapping[Any, int], swept: bool) -> bool:
     first = [str(label) for label, _ in zip(counts, range(100), strict=False)]
     if swept and first and all(map(_DATE.fullmatch, first)):
         raise swept_in(name, "holds dates")
+    for low in (0, 1):  # classes with an open top, such as 0, 1, 2 and "3+" children
+        top = low + len(first) - 1
+        if top < 10 and set(first) == {*map(str, range(low, top)), f"{top}+"}:
+            return False
     if columns.mostly_numbers(counts) or not counts:
         return True
     refuse_case_variants(name, counts, f"C({quoted(name)})")

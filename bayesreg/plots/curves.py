@@ -120,9 +120,11 @@ def _kind(fit: Fit) -> str:
 
 def _band(fit: Fit, grid: pd.DataFrame, level: float) -> pd.DataFrame:
     """For two classes, the interval is that of the probability; a plug-in fit has none."""
-    extras = idle_offset(fit.encoder)
+    extras: dict[str, Any] = idle_offset(fit.encoder)
+    if not set(fit.encoder.group_variables) & set(grid):
+        extras["groups"] = "new"
     if fit.encoder.outcome.classes is not None:
-        drawn = len(fit.components()) > 1
+        drawn = len(fit.parameter_draws()[1]) > 1
         return predict(fit, grid, level, **extras).iloc[:, : 3 if drawn else 1]
     new = predictive(fit, grid, **extras)
     return pd.DataFrame([new.mean(), *new.interval(level)]).T

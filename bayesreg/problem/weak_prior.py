@@ -165,7 +165,7 @@ class WeakRoot:
             np.eye(len(c.names)) if r is None else r
             for c, r in zip(part.product.values(), roots, strict=True)
         ]
-        root = reduce(np.kron, reversed(known))
+        root = reduce(np.kron, reversed(known))  # type: ignore[arg-type]
         if any(own is None for own in roots):
             # A number without a main effect has no known spread, so the product's own serves.
             width = math.prod(len(c.names) for c in part.product.values() if is_numeric(c))

@@ -153,6 +153,8 @@ def ratio_table(fit: Fit, summary: pd.DataFrame) -> dict[str, pd.DataFrame]:
     if (ratio := fit.family.ratio) is None:
         return {}
     names = [ratio.replace(" ", "_") + end for end in ("", "_lower", "_upper")]
-    table = summary.loc[summary.index.isin(fit.encoder.labels), names]
+    # A smooth's coefficient is only its straight part, so no ratio holds along the curve.
+    slopes = set(fit.encoder.labels) - {term.name for term in fit.encoder.groups if term.smooth}
+    table = summary.loc[summary.index.isin(slopes), names]
     caption = f"{ratio.capitalize()}s, with 95% intervals"
     return {caption: table.set_axis([ratio, "lower", "upper"], axis=1)}

@@ -265,6 +265,8 @@ class PointFit(Fit):
         """Of the residuals, as if each row were repeated by its weight, where that is cheap."""
         if self.problem is None or not isinstance(block := self.problem.design.rows, Block):
             return ""
+        if not self.encoder.knows_groups:
+            return ""
         residuals = self.residuals().to_numpy()
         order = np.argsort(residuals)
         ends = np.cumsum(block.weights[order] / min(block.weights.min(), 1))

@@ -24,6 +24,8 @@ SECTIONS = {
     "term_priors": "Priors for single terms",
     "grouped_lasso": "The group LASSO",
     "mle": "Maximum likelihood",
+    "grouped_sampling": "Sampling with groups",
+    "grouped_mle": "Maximum likelihood with groups",
     "subsets": "Selection",
     "interfaces": "Scripts, files and estimators",
     "results": "Working with a fit",
@@ -34,8 +36,8 @@ PACKAGES = "numpy scipy numba pandas pymc nutpie arviz bambi scikit-learn statsm
 OPENING = """# Benchmarks
 
 `python -m tests.benchmarks.page` measures everything here and writes this page, in about an hour.
-It needs the extra `benchmarks`, and R with glmnet, doMC, grpreg, leaps, projpred and rstanarm.
-`RSCRIPT`, `RSCRIPT_PROJPRED` and `ADELIE_PYTHON` name the programs that have those peers.
+It needs the extra `benchmarks`, and R with glmnet, doMC, grpreg, leaps, lme4, glmmTMB, projpred and
+rstanarm. `RSCRIPT`, `RSCRIPT_PROJPRED` and `ADELIE_PYTHON` name the programs that have those peers.
 
 `lead` is how many times better bayesreg is than the best peer in the same run: under 1, it loses.
 `target` is the least lead that the project aims for. The simulated cases are drawn afresh for each

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+import bayesreg as br
 from bayesreg import InputError
 from bayesreg.formula.from_formula import design_from_formula
 
@@ -182,3 +183,11 @@ def test_the_readers_notes_on_used_columns_are_passed_on():
     table = TABLE.copy()
     table.attrs["notes"] = {"": "A title was skipped.", "x": "About x.", "n": "About n."}
     assert design_from_formula("y ~ x", table).notes == ("A title was skipped.", "About x.")
+
+
+def test_steps_with_an_open_top_are_a_factor_and_a_capped_number_is_not():
+    y = np.arange(40.0) % 7
+    fit = br.Model("y ~ children", {"y": y, "children": ["0", "1", "2", "3+"] * 10}).mle()
+    assert list(fit.coef.index[1:]) == ["children[T.1]", "children[T.2]", "children[T.3+]"]
+    with pytest.raises(br.InputError, match=r"90\+"):
+        br.Model("y ~ age", {"y": y, "age": [*map(str, range(51, 90)), "90+"]})

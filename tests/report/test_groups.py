@@ -64,12 +64,20 @@ def test_the_caterpillar_sorts_the_effects_and_labels_them_only_on_request():
     plt.close("all")
 
 
-def test_reports_show_the_sds_and_no_label(tmp_path):
+def test_a_band_is_that_of_a_new_group():
+    fit = br.Model(FORMULA, visits()).mle()
+    lowest = fit.plot_band("month").axes[0].collections[0].get_paths()[0].vertices[:, 1].min()
+    plt.close("all")
+    new = fit.predictive({"t": [0.5], "month": [2]}, groups="new")
+    assert lowest == pytest.approx(new.interval()[0].item(), abs=0.3)
+
+
+@pytest.mark.parametrize("verb", ["mle", "sample"])
+def test_reports_show_the_sds_and_no_label(verb, tmp_path):
     table = visits()
-    post = br.Model("y ~ t + s(month, k=4) + (1 | id)", table).sample(seed=1)
-    post.save(tmp_path / "fit.nc", groups=True, rows=True)
-    post.save(tmp_path / "bare.nc")
-    for fit in (br.load(tmp_path / "fit.nc"), br.load(tmp_path / "bare.nc", table)):
-        page = fit.report(tmp_path / "fit.html").read_text("utf-8")
+    whole = getattr(br.Model("y ~ t + s(month, k=4) + (1 | id)", table), verb)()
+    whole.save(tmp_path / "bare.nc")
+    for fit in (whole, br.load(tmp_path / "bare.nc"), br.load(tmp_path / "bare.nc", table)):
+        page = fit.report(tmp_path / "fit.html").read_text("utf-8") + str(fit)
         assert "sd(Intercept | id)" in page
         assert "SECRET" not in page
