@@ -14,7 +14,13 @@ from bayesreg.priors import Horseshoe
 from bayesreg.sample.engine import Engine, Output, Progress, Span
 from bayesreg.sample.multilevel.factor_moves import SCALE, GroupChain, ScaleProposals, sweep
 from bayesreg.sample.multilevel.packed_factors import PackedFactors
-from bayesreg.sample.multilevel.remainder import BEND, CENTRE, SLOPE, Parabolas, compiled_remainder
+from bayesreg.sample.multilevel.remainder import (
+    BEND,
+    CENTRE,
+    SLOPE,
+    ParabolicRows,
+    compiled_remainder,
+)
 from bayesreg.sample.multilevel.slope_variances import (
     LOG_SCALE,
     LOG_SIGMA,
@@ -60,7 +66,7 @@ class CollapsedGibbs(Engine):
         exact, table = target.normal_errors, np.zeros((5, len(rows.y)))
         table[:] = rows.y, 0 * rows.y, rows.weights, rows.y, rows.weights
         constant = float(target.family.constant)
-        self.rows = Parabolas(table, columns, exact, target.sigma_is_noise, problem.n, constant)
+        self.rows = ParabolicRows(table, columns, exact, target.sigma_is_noise, problem.n, constant)
         density = (target.mixture or Horseshoe).compiled_density()
         self.plug_ins = compiled_remainder(type(target.family)), density
 

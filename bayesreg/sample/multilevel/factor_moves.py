@@ -35,7 +35,7 @@ from bayesreg.sample.multilevel.remainder import (
     TALLY,
     VALUES,
     FactorRows,
-    Parabolas,
+    ParabolicRows,
     add_effects,
     cross_products,
     distances,
@@ -151,7 +151,7 @@ class _Point(NamedTuple):
 def sweep(
     remainder: Any,
     density: Any,
-    rows: Parabolas,
+    rows: ParabolicRows,
     factors: Factors,
     prior: SlopePrior,
     proposals: ScaleProposals,
@@ -196,7 +196,7 @@ def _effects_of(factor: Any, effects: Array) -> Array:
 @step
 def _visit(
     remainder: Any,
-    rows: Parabolas,
+    rows: ParabolicRows,
     factors: Factors,
     prior: SlopePrior,
     proposals: ScaleProposals,
@@ -282,7 +282,7 @@ def _fill_normal(out: Array, rng: Any) -> None:
 
 @step
 def _row_sums(
-    rows: Parabolas, factors: Factors, layout: Any, factor: FactorRows, tangents: Array
+    rows: ParabolicRows, factors: Factors, layout: Any, factor: FactorRows, tangents: Array
 ) -> BlockSums:
     width, count, size, constant = layout.width, layout.count, len(factors.gram), 0.0
     for i in range(tangents.size):
@@ -379,7 +379,7 @@ def _leap(proposals: ScaleProposals, v: int, hyper: Array, new: Array, rng: Any)
 @step
 def _left_over(
     remainder: Any,
-    rows: Parabolas,
+    rows: ParabolicRows,
     factor: FactorRows,
     roots: BlockRoots,
     point: _Point,
@@ -398,7 +398,7 @@ def _left_over(
 @step
 def _move_point(
     remainder: Any,
-    rows: Parabolas,
+    rows: ParabolicRows,
     factor: FactorRows,
     roots: BlockRoots,
     point: _Point,

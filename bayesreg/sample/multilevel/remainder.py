@@ -12,12 +12,12 @@ import numpy as np
 from bayesreg.arrays import Array, callback, inline_step, step
 from bayesreg.families import Family
 
-# The rows of `Parabolas.table`, and what the compiled loop can be asked for.
+# The rows of `ParabolicRows.table`, and what the compiled loop can be asked for.
 CENTRE, SLOPE, BEND, OUTCOME, WEIGHT = range(5)
 VALUES, SLOPES, TALLY = range(3)
 
 
-class Parabolas(NamedTuple):
+class ParabolicRows(NamedTuple):
     """The rows.
 
     Attributes
@@ -100,7 +100,9 @@ def add_effects(factor: FactorRows, effects: Array, sign: float, d: Array) -> No
 
 
 @step
-def distances(rows: Parabolas, factor: FactorRows, change: Array, effects: Array, d: Array) -> None:
+def distances(
+    rows: ParabolicRows, factor: FactorRows, change: Array, effects: Array, d: Array
+) -> None:
     """d after a change in the coefficients, and with these effects."""
     for i in range(d.size):
         d[i] = factor.base[i]
@@ -113,7 +115,7 @@ def distances(rows: Parabolas, factor: FactorRows, change: Array, effects: Array
 
 @step
 def cross_products(
-    rows: Parabolas, factor: FactorRows, values: Array, by_coef: Array, by_effects: Array
+    rows: ParabolicRows, factor: FactorRows, values: Array, by_coef: Array, by_effects: Array
 ) -> None:
     """The transpose of `distances`."""
     for p in range(len(rows.columns)):
@@ -130,5 +132,5 @@ def cross_products(
 
 
 @inline_step
-def precision_at(rows: Parabolas, log_sigma: float) -> float:
+def precision_at(rows: ParabolicRows, log_sigma: float) -> float:
     return np.exp(-2 * log_sigma) if rows.noise else 1.0
