@@ -106,4 +106,4 @@ if __name__ == "__main__":
     for name in sys.argv[2:] or CASES:
         found.append(least_p_value(name, int(sys.argv[1]) if sys.argv[1:] else 200))
         print(f"{name:22}{found[-1]:.4f}", flush=True)
-    sys.exit(min(found) < 1e-3)
+    sys.exit(int(min(found) < 1e-3))
