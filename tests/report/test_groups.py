@@ -66,10 +66,11 @@ def test_the_caterpillar_sorts_the_effects_and_labels_them_only_on_request():
 
 def test_a_band_is_that_of_a_new_group():
     fit = br.Model(FORMULA, visits()).mle()
-    lowest = fit.plot_band("month").axes[0].collections[0].get_paths()[0].vertices[:, 1].min()
+    band = fit.plot_band("month", at={"t": 0}).axes[0].collections[0]
+    lowest = band.get_paths()[0].vertices[:, 1].min()
     plt.close("all")
-    new = fit.predictive({"t": [0.5], "month": [2]}, groups="new")
-    assert lowest == pytest.approx(new.interval()[0].item(), abs=0.3)
+    new = fit.predictive({"t": [0], "month": [2]}, groups="new")
+    assert lowest == pytest.approx(new.interval()[0].item())
 
 
 @pytest.mark.parametrize("verb", ["mle", "sample"])
