@@ -1,7 +1,5 @@
 """A family whose y is not eta plus noise, and whose extra parameter is not called sigma."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,55 +7,14 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesreg as br
-from bayesreg.families import Family, Parameters
-from bayesreg.families.family import Extra
-from bayesreg.families.responses import Positive
-from bayesreg.families.scalar_math import exp, log
+from bayesreg.families import Parameters
 from bayesreg.predict.quantiles import mode, quantiles
 from bayesreg.results.mixture import Mixture
+from tests.families.test_outside_family import InverseGaussian
 
 
 def scipy_form(at):
     return stats.invgauss(np.exp(at.eta) * at.sigma**2, scale=at.sigma**-2)
-
-
-@dataclass(frozen=True)
-class InverseGaussian(Family):
-    name = "inverse Gaussian"
-    response = Positive()
-    extras = (Extra("precision", power=-2),)
-    equation = "y ~ InverseGaussian(exp(eta), precision)"
-
-    @staticmethod
-    def log_kernel(y, eta, sigma, constant):
-        return -((y * exp(-eta) - 1) ** 2) / (2 * y * sigma**2)
-
-    @staticmethod
-    def normaliser(sigma, constant):
-        return -log(sigma)
-
-    def log_constant(self, y):
-        return -np.log(2 * np.pi * y**3) / 2
-
-    @staticmethod
-    def score_and_information(y, eta, sigma, constant):
-        information = exp(-eta) / sigma**2
-        return (y * exp(-eta) - 1) * information, information
-
-    def mean(self, eta):
-        return np.exp(eta)
-
-    def link(self, mean):
-        return np.log(mean)
-
-    def variance(self, at):
-        return np.exp(3 * at.eta) * at.sigma**2
-
-    def cdf(self, y, at):
-        return scipy_form(at).cdf(y)
-
-    def simulate(self, rng, at):
-        return rng.wald(np.exp(at.eta), at.sigma**-2)
 
     def pymc_distribution(self, pm, at):
         return pm.Wald, {"mu": pm.math.exp(at.eta), "lam": at.sigma**-2}
