@@ -76,7 +76,7 @@ def prior_of_posterior(post: PosteriorSample, sensitive: pd.Series) -> Check:
     agrees = Check(
         "prior", "ok", f"Estimates and intervals{which} are close to those under Weak()."
     )
-    noisier = post.parameter_draws()[1].mean() > reference.parameter_draws()[1].mean()
+    noisier = bool(post.parameter_draws()[1].mean() > reference.parameter_draws()[1].mean())
     return _conflict(post, ours, theirs, noisier) or _moved(post, ours, theirs) or agrees
 
 

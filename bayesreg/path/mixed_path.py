@@ -156,7 +156,7 @@ class MixedPath:
             return etas, np.hypot(sigmas, sds)
         means = sum(w * family.mean(etas + x * sds) for x, w in zip(_NODES, _WEIGHTS, strict=True))
         with np.errstate(divide="ignore", invalid="ignore"):
-            linked = family.link(means / _WEIGHTS.sum())
+            linked = family.link(np.divide(means, _WEIGHTS.sum()))
         return np.where(np.isfinite(linked), linked, etas), sigmas
 
 

@@ -117,11 +117,12 @@ def test_predictions_for_partitions_are_lazy_and_equal():
 def test_a_linear_posterior_reads_the_rows_once_or_twice(formula, passes):
     reads = []
 
-    def counted(table):
+    def counted(table, _):
         reads.append(len(table))
         return table
 
-    frame = partitioned().map_partitions(counted, meta=TABLE[:0])
+    # Dask would take an equal expression of an earlier test, with that test's list.
+    frame = partitioned().map_partitions(counted, formula, meta=TABLE[:0])
     br.Model(formula, frame, prior=br.Laplace()).sample(seed=1)
     assert reads.count(CUTS[-1] - CUTS[-2]) == passes
 
