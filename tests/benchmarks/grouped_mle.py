@@ -28,7 +28,7 @@ CASES = {
     "Contraception": (
         "mlmRev",
         "logistic",
-        "use ~ age + I(age**2) + urban + C(livch) + (1 + urban | district)",
+        "use ~ age + I(age**2) + urban + livch + (1 + urban | district)",
     ),
     "VerbAgg": ("lme4", "logistic", "r2 ~ Anger + Gender + btype + situ + (1 | id) + (1 | item)"),
     "ohio": ("geepack", "logistic", "resp ~ age + smoke + (1 | id)"),

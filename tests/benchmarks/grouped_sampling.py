@@ -32,7 +32,7 @@ CASES = {
     "insteval": ("lme4", "InstEval", "linear", "y ~ service + (1 | s) + (1 | d) + (1 | dept)"),
     "contraception": (
         *("mlmRev", "Contraception", "logistic"),
-        "use ~ age + I(age**2) + urban + C(livch) + (1 + urban | district)",
+        "use ~ age + I(age**2) + urban + livch + (1 + urban | district)",
     ),
     "verbagg": (
         *("lme4", "VerbAgg", "logistic"),
