@@ -34,8 +34,26 @@ class Rows(ABC):
         return self.collect().reweighted(factor)
 
 
+class WeightedOutcomes:
+    """What follows from the outcomes, weights and trials of some rows."""
+
+    y: Array
+    weights: Array
+    trials: Array | None
+
+    @property
+    def exposure(self) -> Array:
+        """What each row counts for in the likelihood: its weight times its trials."""
+        return self.weights if self.trials is None else self.weights * self.trials
+
+    @property
+    def response(self) -> Array:
+        """The outcome for one trial."""
+        return self.y if self.trials is None else self.y / self.trials
+
+
 @dataclass(frozen=True, eq=False)
-class Block(Rows):
+class Block(Rows, WeightedOutcomes):
     """Rows in memory. All arrays are float64.
 
     Attributes
@@ -90,16 +108,6 @@ class Block(Rows):
     def reweighted(self, factor: float) -> Self:
         """The same rows with every weight multiplied."""
         return replace(self, weights=self.weights * factor)
-
-    @property
-    def exposure(self) -> Array:
-        """What each row counts for in the likelihood: its weight times its trials."""
-        return self.weights if self.trials is None else self.weights * self.trials
-
-    @property
-    def response(self) -> Array:
-        """The outcome for one trial."""
-        return self.y if self.trials is None else self.y / self.trials
 
 
 @dataclass(frozen=True)

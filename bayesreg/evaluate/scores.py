@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
+from bayesreg.data.rows import WeightedOutcomes
 from bayesreg.errors import InputError, listing, unknown
 from bayesreg.families import Family
 
 
 @dataclass(frozen=True, eq=False)
-class Forecast:
+class Forecast(WeightedOutcomes):
     """What was predicted for some rows, beside what happened.
 
     The predictions may have leading axes, such as one for lambda; scores keep them.
@@ -45,16 +46,6 @@ class Forecast:
     covered: Array | None = None
     interval: Array | None = None
     units: Array | None = None
-
-    @property
-    def exposure(self) -> Array:
-        """Each row's weight times its trials."""
-        return self.weights if self.trials is None else self.weights * self.trials
-
-    @property
-    def response(self) -> Array:
-        """The outcome for one trial."""
-        return self.y if self.trials is None else self.y / self.trials
 
 
 def _squared_error(forecast: Forecast) -> Array:

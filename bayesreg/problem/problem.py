@@ -136,8 +136,8 @@ class Problem:
         scale = np.where(x.constant, np.abs(x.mean), x.sd)[used]
         raw_intercept = not (self.settings.standardize or isinstance(self.settings.intercept, Flat))
         centre = x.mean[used] * (intercept and not raw_intercept)
-        y_centre = float(y.mean[0]) if intercept and self.family.location else 0.0
-        additive, outputs = self.family.location, self.family.outputs
+        y_centre = float(y.mean[0]) if intercept and self.additive else 0.0
+        additive, outputs = self.additive, self.family.outputs
         return Scaling(
             intercept, used, centre, scale, y_centre, additive, outputs, self.settings.reference
         )
