@@ -12,7 +12,7 @@ from bayesreg.errors import InputError
 from bayesreg.machine import in_threads, require_memory
 from bayesreg.priors import Horseshoe
 from bayesreg.sample.engine import Engine, Output, Progress, Span
-from bayesreg.sample.multilevel.factor_moves import SCALE, GroupChain, ScaleProposals, sweep
+from bayesreg.sample.multilevel.factor_moves import sweep
 from bayesreg.sample.multilevel.packed_factors import PackedFactors
 from bayesreg.sample.multilevel.remainder import (
     BEND,
@@ -29,6 +29,7 @@ from bayesreg.sample.multilevel.slope_variances import (
     SlopePrior,
 )
 from bayesreg.sample.multilevel.standard_terms import effect_stride, named_scales
+from bayesreg.sample.multilevel.sweep_records import SCALE, GroupChain, ScaleProposals
 from bayesreg.sample.target import FINEST_SIGMA, Target
 
 WARM_UP = (30, 50, 100)

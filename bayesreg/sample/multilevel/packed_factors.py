@@ -6,9 +6,9 @@ import numpy as np
 
 from bayesreg.arrays import Array
 from bayesreg.data.group_terms import stretches
-from bayesreg.sample.multilevel.factor_moves import FACTOR, HEAVY, SCALE, SHAPE, VISIT, Factors
 from bayesreg.sample.multilevel.slope_variances import LOG_SCALE
 from bayesreg.sample.multilevel.standard_terms import StandardTerm
+from bayesreg.sample.multilevel.sweep_records import FACTOR, HEAVY, SCALE, SHAPE, VISIT, Factors
 
 
 class PackedFactors:
