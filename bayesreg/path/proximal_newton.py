@@ -6,6 +6,7 @@ steps together, so that one pass, of two matrix products, serves them all.
 
 import math
 import operator
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial, reduce
@@ -14,11 +15,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesreg.arrays import Array, kernel
+from bayesreg.arrays import Array, lean_kernel
 from bayesreg.data.rows import Block
 from bayesreg.families import Family
 from bayesreg.machine import in_threads, require_memory
-from bayesreg.mle.extra_parameters import NARROWER, WIDER, sigma_joins_mode, sigma_step
+from bayesreg.mle.extra_parameters import NEIGHBOURS, sigma_joins_mode, sigma_step
 from bayesreg.mle.line_search import highest_accepted, line_search
 from bayesreg.path.fold_problems import Basis, Trainings
 from bayesreg.path.gram_solver import Quadratic
@@ -38,7 +39,7 @@ from bayesreg.problem import Scaling, StandardRows
 from bayesreg.problem.likelihood import curvature, row_derivatives
 
 MOST_FOR_SECANTS = 150  # coefficients; past this, factoring at every step costs more than it saves
-BELOW, MIDDLE, ABOVE = range(3)  # of the log-likelihoods at neighbouring sigmas
+MIDDLE = NEIGHBOURS.index(1.0)  # of the log-likelihoods at neighbouring sigmas
 
 
 class Query(NamedTuple):
@@ -91,21 +92,28 @@ def _follow(
             nearer = coef + share * (asked.coef - coef)
             asked = Query(nearer, sigma * math.exp(share * at.sigma_step), True)
             reply = passes.answer({fold: asked})[fold]
-        bar = highest_accepted(penalty_value(penalty, coef, lam, hold), hold * at.value)
+        bar = highest_accepted(cost, hold * at.value)
         reached = penalty_value(penalty, asked.coef, lam, hold) - hold * reply.value
         return reached <= bar, (asked, reply)
 
     at = yield Query(coef, sigma, True)
-    model = Quadratic(at.hessian, penalty)
+    model, past = Quadratic(at.hessian, penalty), deque[tuple[float, Array, Array]](maxlen=3)
     for k, lam in enumerate(lams):
         before = np.inf
         for steps in range(MOST_STEPS):
             hold = problem.hold(sigma)
             worst, limit = optimality(penalty, coef, at.gradient, lam, hold, accuracy)
-            linear = at.gradient + model.gram @ coef
+            settled = worst <= limit and sigma_settled(sigma, at.sigma_step, accuracy)
+            foreseen = None if steps or settled else _forecast(past, lam)
+            point, gradient = foreseen or (coef, at.gradient)
+            linear = gradient + model.gram @ point
             target = model.minimise(linear, lams[k : k + 1], hold, finer, coef.copy())[0]
-            if worst <= limit and sigma_settled(sigma, at.sigma_step, accuracy):
+            if settled:
                 break
+            cost = penalty_value(penalty, coef, lam, hold)
+            rise = penalty_value(penalty, target, lam, hold) - cost
+            if foreseen and rise >= at.gradient @ (target - coef):  # it does not lead downhill
+                continue
             slow = passes.moves_sigma or (steps > 1 and worst > 0.1 * before) or len(lams) == 1
             asked = Query(target, sigma * math.exp(at.sigma_step), slow)
             _, ((target, sigma, _), trial) = line_search(attempt, asked, (yield asked))
@@ -119,7 +127,20 @@ def _follow(
             raise not_converged(lam)
         # The last step needs no pass, and gains another digit or two.
         coefs[k], sigmas[k] = target, sigma
+        past.append((lam, coef, at.gradient))
     return Solution(problem.scaling, coefs, sigmas)
+
+
+def _forecast(past: Sequence[tuple[float, Array, Array]], lam: float) -> tuple[Array, Array] | None:
+    """The coefficients and their gradient at lambda, by the polynomial through their last values.
+
+    The step from there is so short that the Hessian's error hardly counts, and one pass often does.
+    """
+    if len(past) < 2 or lam - past[-1][0] < 1.5 * (past[-1][0] - past[-2][0]):
+        return None
+    lams, coefs, gradients = zip(*past, strict=True)
+    weights = [math.prod((lam - b) / (a - b) for b in lams if b != a) for a in lams]
+    return np.dot(weights, coefs), np.dot(weights, gradients)
 
 
 def _secant_update(hessian: Array, move: Array, change: Array) -> Array:
@@ -142,7 +163,7 @@ class Passes:
         self.bases = [Basis.between(problem.scaling, scaling) for problem in self.problems]
         self.visit: Callable[..., Iterator[Any]]
         if isinstance(rows, Block):
-            blocks = list(rows.map(partial(_labelled, scaling, lambda *pair: pair)))
+            blocks = list(rows.map(partial(_labelled, scaling, _by_column)))
             self.visit = lambda work: in_threads(lambda pair: work(*pair), blocks)
         else:
             self.visit = lambda work: rows.map(partial(_labelled, scaling, work))
@@ -173,6 +194,11 @@ def _labelled(scaling: Scaling, work: Callable[..., Any], block: Block) -> Any:
     rows = scaling.standardise(block)
     lone = block.fold is None or rows.terms is not None
     return work(rows, np.full(len(rows.y), -1) if lone else np.asarray(block.fold, np.int64))
+
+
+def _by_column(rows: StandardRows, folds: Array) -> tuple[StandardRows, Array]:
+    """BLAS is quicker with rows that are kept column by column."""
+    return rows if rows.sparse else replace(rows, Z=np.asfortranarray(rows.Z)), folds
 
 
 def _measure(
@@ -220,13 +246,15 @@ def derive(
     Returns (problems, 3) log-likelihoods, of which only the `MIDDLE` is filled unless sigma moves,
     and the weighted scores and curvatures, in the shape of eta.
     """
-    found = np.zeros((len(eta), 3)), np.empty_like(eta), np.empty_like(eta)
-    compiled = family.compiled("derivatives")
-    _derive(compiled, family.constant, y, weights, eta, sigmas, moves_sigma, found)
-    return found
+    values, by_row = np.zeros((3, len(eta))), (np.empty_like(eta), np.empty_like(eta))
+    given = family.compiled("derivatives"), family.constant, y, weights, eta
+    # The middle comes last, so that its derivatives are the ones that stay.
+    for place in (MIDDLE - 1, MIDDLE + 1, MIDDLE) if moves_sigma else (MIDDLE,):
+        _derive(*given, NEIGHBOURS[place] * sigmas, values[place], *by_row)
+    return values.T, *by_row
 
 
-@kernel
+@lean_kernel
 def _derive(
     compiled: Any,
     constant: float,
@@ -234,15 +262,9 @@ def _derive(
     weights: Array,
     eta: Array,
     sigmas: Array,
-    moves_sigma: bool,
-    found: tuple[Array, Array, Array],
+    values: Array,
+    score: Array,
+    curvature: Array,
 ) -> None:
-    values, score, curvature = found
     for k in range(len(eta)):
-        # The middle comes last, so that its derivatives are the ones that stay.
-        for place, multiple in ((BELOW, NARROWER), (ABOVE, WIDER), (MIDDLE, 1.0)):
-            if moves_sigma or place == MIDDLE:
-                sigma = multiple * sigmas[k]
-                values[k, place] = compiled(
-                    eta[k], y, weights[k], sigma, constant, score[k], curvature[k]
-                )
+        values[k] = compiled(eta[k], y, weights[k], sigmas[k], constant, score[k], curvature[k])
