@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesreg.arrays import Array, inline_step, lean_kernel
-from bayesreg.path.lanes import index
+from bayesreg.path.lanes import fma, index, load, prefetch, store
+
+AHEAD = 8  # columns
 
 
 class Columns(NamedTuple):
@@ -69,10 +71,28 @@ def multiply(columns: Columns, vector: Array, total: float, out: Array) -> None:
 
 
 @lean_kernel
-def weigh(source: Columns, ids: Array, by_row: Array, target: Columns, model: Parabolas) -> None:
+def multiply_many(columns: Columns, vectors: Array, out: Array) -> None:
+    """out[k] = vectors[:-1, k] @ the stored sparse values, for up to `LANES` vectors in one pass.
+
+    The last row of `vectors` is scratch.
+    """
+    (values, rows, starts, centre), last = columns, len(vectors) - 1
+    for j in range(index(centre.size)):
+        sums = fma(0.0, 0.0, 0.0)
+        for i in range(starts[j], starts[j + index(1)]):
+            sums = fma(values[i], load(vectors, (np.int64(rows[i]), 0)), sums)
+        store(vectors, (last, 0), sums)
+        for k in range(index(len(out))):
+            out[k, j] = vectors[index(last), k]
+
+
+@lean_kernel
+def weigh(
+    source: Columns, stretch: Array, ids: Array, by_row: Array, target: Columns, model: Parabolas
+) -> None:
     """Copy some columns side by side, times the root of the curvature, and fill in the model.
 
-    `by_row` is (rows, 2): the score and that root.
+    Each is multiplied by its `stretch`. `by_row` is (rows, 2): the score and that root.
     """
     values, rows, starts, centre = source
     total = mass = 0.0
@@ -82,12 +102,17 @@ def weigh(source: Columns, ids: Array, by_row: Array, target: Columns, model: Pa
     target.starts[0] = end = index(0)
     for k in range(ids.size):
         j, product, first, second = ids[k], 0.0, 0.0, 0.0
-        start, middle = starts[j], centre[j]
+        start, factor, middle = starts[j], stretch[j], stretch[j] * centre[j]
+        # The processor cannot foresee which columns come next.
+        later = starts[ids[k + AHEAD if k + AHEAD < ids.size else k]]
+        for line in range(index(4)):
+            prefetch(values, later + index(8) * line)
+            prefetch(rows, later + index(8) * line)
         for i in range(start, starts[j + 1]):
             row = index(rows[i]) if rows.size else index(i - start)
             if row >= len(by_row):  # as in `_dot`
                 break
-            target.values[end] = value = values[i] * by_row[row, 1]
+            target.values[end] = value = factor * values[i] * by_row[row, 1]
             if rows.size:
                 target.rows[end] = row
             product += values[i] * by_row[row, 0]
@@ -95,7 +120,7 @@ def weigh(source: Columns, ids: Array, by_row: Array, target: Columns, model: Pa
             second += value * value
             end += index(1)
         target.starts[k + 1], target.centre[k] = end, middle
-        model.gradient[k], model.sums[k] = product - middle * total, first
+        model.gradient[k], model.sums[k] = factor * product - middle * total, first
         model.bend[k] = max(second - middle * (2 * first - middle * mass), 1e-12 * mass)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
 from bayesreg.arrays import Array, step
@@ -88,6 +88,20 @@ def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
         builder.store(_spread(builder, values[2]), address, align=8)
 
     return types.void(array, at, lanes), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start to bring array[at] into the cache. It may lie past the end."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        data = context.data_model_manager[array].get(builder, values[0], "data")
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[_LANE] * 3])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, _LANE(0), _LANE(3), _LANE(1)])  # to read, keep, as data
+
+    return types.void(array, at), emit
 
 
 @intrinsic

@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Generator, Sequence
 from dataclasses import replace
-from itertools import pairwise, zip_longest
+from itertools import chain, pairwise, zip_longest
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,10 +16,16 @@ from bayesreg.data.summary import Summary
 from bayesreg.machine import cores, counter, in_threads, single_threaded_blas
 from bayesreg.mle.extra_parameters import known_sigma
 from bayesreg.mle.newton import null_start
-from bayesreg.path.coordinate_descent import solve_by_coordinates
+from bayesreg.path.coordinate_descent import (
+    Descent,
+    SharedColumns,
+    descend_together,
+    solve_by_coordinates,
+)
 from bayesreg.path.fold_problems import Trainings
 from bayesreg.path.gram_solver import Quadratic, ridge_path
 from bayesreg.path.group_path import GroupPath, shared_rows
+from bayesreg.path.lanes import LANES
 from bayesreg.path.proximal_newton import solve_by_passes
 from bayesreg.path.screening import MOST_ACTIVE, Screened, SharedRows
 from bayesreg.path.solution import (
@@ -47,8 +53,12 @@ def solve_paths(
     lams: Array,
     tolerance: float = PATH_TOLERANCE,
     after: Sequence[Solution] | None = None,
+    tuned: bool = False,
 ) -> list[Solution]:
-    """Each problem's solutions at falling lambdas. `after` gives paths to set out from."""
+    """Each problem's solutions at falling lambdas. `after` gives paths to set out from.
+
+    A lambda that was `tuned` is fitted by the solver of that path, which is compiled already.
+    """
     problems, whole = trainings.problems, trainings.whole
     if whole.family.vector and len(problems) > 1:  # each training set has terms of its own
         paths = zip_longest(problems, after or ())
@@ -65,7 +75,7 @@ def solve_paths(
         solvers = [_from_summary(*each, lams, tolerance) for each in summed]
         return _finish(solvers, whole.size <= SMALL)
     rows = trainings.rows
-    if not isinstance(rows, Block) or _suits_passes(whole, rows, len(lams)):
+    if not isinstance(rows, Block) or _suits_passes(whole, rows, len(lams) == 1 and not tuned):
         with single_threaded_blas():
             return solve_by_passes(trainings, lams, tolerance, starts)
     # Coordinates see only a bound on a partial likelihood's curvature, and crawl near a close fit.
@@ -81,14 +91,18 @@ def solve_paths(
         matrix = (
             SharedRows(plain, plain.design.rows.collect()) if plain else SharedRows(whole, rows)
         )
-    solutions = _finish(
-        [
-            _in_memory(problem, matrix, fold if len(problems) > 1 else -2, start, grid, tolerance)
-            for fold, (problem, start) in enumerate(zip(problems, starts, strict=True))
-        ]
-    )
+    if dense or len(problems) == 1:
+        folds = zip(problems, starts, range(len(problems)) if problems[1:] else [-2], strict=True)
+        solutions = _finish([_in_memory(*each, matrix, grid, tolerance) for each in folds])
+    else:
+        solutions = _sparse_folds(trainings, starts, grid, tolerance)
+    return [_thinned(each, grid, lams) for each in solutions]
+
+
+def _thinned(solution: Solution, grid: Array, lams: Array) -> Solution:
+    """The solutions at some of the grid's lambdas. Those at its end need no copy."""
     wanted = np.searchsorted(-grid, -lams)
-    return solutions if len(grid) == len(lams) else [each.take(wanted) for each in solutions]
+    return solution.take(slice(wanted[0], None) if wanted[0] + len(lams) == len(grid) else wanted)
 
 
 def _lone_path(
@@ -115,7 +129,7 @@ def solve_groups(
         solver = GroupPath(trainings, fold, shared, tolerance, start)
         if problem is trainings.whole:
             last.append(solver)
-        return (yield from solver.solve(grid)).take(np.searchsorted(-grid, -lams))
+        return _thinned((yield from solver.solve(grid)), grid, lams)
 
     solvers = [solve(*each) for each in enumerate(_null_starts(trainings))]
     return _finish(solvers, trainings.summed_up and trainings.whole.size <= SMALL), last[0]
@@ -131,9 +145,9 @@ def _null_starts(trainings: Trainings) -> list[Start]:
     return [Start((intercepts * first).ravel(), sigma) for first in firsts]
 
 
-def _suits_passes(problem: Problem, rows: Block, lams: int) -> bool:
+def _suits_passes(problem: Problem, rows: Block, lone: bool) -> bool:
     """Passes win where the rows overflow the cache, and compile least for one small fit."""
-    if lams == 1 and problem.size <= min(200, max(len(rows), 60)):
+    if lone and problem.size <= min(200, max(len(rows), 60)):
         return True
     tall = problem.size <= min(MOST_ACTIVE, len(rows) / 20)
     return tall and len(rows) * problem.scaling.width > LARGE and rows.X.size > LARGE / 4
@@ -177,9 +191,9 @@ def _from_summary(
 
 def _in_memory(
     problem: Problem,
-    matrix: SharedRows | None,
-    fold: int,
     start: Start,
+    fold: int,
+    matrix: SharedRows | None,
     lams: Array,
     tolerance: float,
 ) -> Solving:
@@ -195,6 +209,22 @@ def _in_memory(
         start = Solution.sparse(problem.scaling, parts).last(problem.scaling) if done else start
         parts += yield from solve_by_coordinates(problem, lams[done:], tolerance, start)
     return Solution.sparse(problem.scaling, parts)
+
+
+def _sparse_folds(
+    trainings: Trainings, starts: Sequence[Start], lams: Array, tolerance: float
+) -> list[Solution]:
+    """By coordinates, in teams of training sets that fill the cores and then a vector's lanes."""
+    problems, shared = trainings.problems, SharedColumns.of(trainings.whole)
+    labels, most = trainings.rows.collect().fold, max(LANES // shared.rows.outputs, 1)
+
+    def solve(team: Array) -> Generator[None, None, list[Solution]]:
+        descents = [Descent(problems[k], shared, labels != k, tolerance, starts[k]) for k in team]
+        yield from descend_together(descents, lams, True)
+        return [Solution.sparse(each.problem.scaling, each.path) for each in descents]
+
+    count = min(cores() * -(-len(problems) // (most * cores())), len(problems))
+    return list(chain(*_finish([*map(solve, np.array_split(np.arange(len(problems)), count))])))
 
 
 def _in_row_space(problem: Problem, lams: Array, tolerance: float) -> Solving:
