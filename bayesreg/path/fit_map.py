@@ -37,8 +37,9 @@ def fit_map(
     solver: str = "auto",
     learning_rate: float | None = None,
     max_iter: int | None = None,
+    tuned: bool = False,
 ) -> PointFit:
-    """The mode, for a prior whose `lam` or `scale` is a number."""
+    """The mode, for a prior whose `lam` or `scale` is a number, given or `tuned`."""
     prior = problem.prior
     if isinstance(prior, Weak):
         if (solver, learning_rate, max_iter) != ("auto", None, None):
@@ -66,7 +67,7 @@ def fit_map(
         if has_groups(problem):
             [solution], groups = solve_groups(trainings, lams, EXACT_TOLERANCE)
         else:
-            [solution] = solve_paths(trainings, lams, EXACT_TOLERANCE)
+            [solution] = solve_paths(trainings, lams, EXACT_TOLERANCE, tuned=tuned)
         coef, sigma = symmetrised(problem, solution, lams).last(problem.scaling)
     if solver != "auto":
         coef, details = fit_ridge(problem, lam, solver, learning_rate, max_iter, sigma)

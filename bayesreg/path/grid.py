@@ -7,10 +7,12 @@ import numpy as np
 
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError, number
+from bayesreg.mle.extra_parameters import known_sigma, sigma_joins_mode
+from bayesreg.mle.newton import maximize, null_start
 from bayesreg.path.fold_problems import Trainings
 from bayesreg.path.group_columns import GroupColumns
-from bayesreg.path.solution import EXACT_TOLERANCE
-from bayesreg.path.solve_paths import solve_paths
+from bayesreg.path.solution import EXACT_TOLERANCE, Solution
+from bayesreg.path.solve_paths import SMALL, solve_paths
 from bayesreg.problem import Problem
 from bayesreg.problem.grouped_terms import has_groups
 from bayesreg.problem.likelihood import gradient
@@ -77,12 +79,22 @@ def _null_gradient(trainings: Trainings) -> Array:
     """The gradient where only the unpenalised coefficients are fitted."""
     problem = trainings.whole
     null = narrowed(problem, ~problem.penalty.shrunk[: problem.scaling.width])
-    alone = Trainings([null], trainings.rows, trainings.summaries[-1:])
-    [solution] = solve_paths(alone, np.ones(1), EXACT_TOLERANCE)
-    coef, sigma = solution.last(problem.scaling)
+    coef, sigma = _null_fit(null, trainings).last(problem.scaling)
     if trainings.summed_up:
         gram = problem.scaling.gram(trainings.summaries[-1])
         return gram[-1, :-1] - gram[:-1, :-1] @ coef
     family, standardise = problem.family, problem.scaling.standardise
     parts = trainings.rows.map(lambda block: gradient(family, standardise(block), coef, sigma))
     return reduce(np.add, parts) * problem.hold(sigma)
+
+
+def _null_fit(null: Problem, trainings: Trainings) -> Solution:
+    """Plain Newton's method serves most null models, and needs no compiling."""
+    penalty, sigma = null.penalty, known_sigma(null, null.unit)
+    smooth = not (penalty.kink.any() or sigma_joins_mode(null))
+    if smooth and null.size <= SMALL and not trainings.summed_up:
+        coef, _, converged = maximize(null, penalty.fixed, penalty.loc, null_start(null), sigma)
+        if converged:
+            return Solution(null.scaling, coef[None], np.array([sigma]))
+    alone = Trainings([null], trainings.rows, trainings.summaries[-1:])
+    return solve_paths(alone, np.ones(1), EXACT_TOLERANCE)[0]

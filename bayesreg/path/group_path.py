@@ -20,7 +20,18 @@ from bayesreg.mle.line_search import line_search
 from bayesreg.path.coordinate_kernels import Columns
 from bayesreg.path.fold_problems import Basis, Trainings
 from bayesreg.path.group_columns import MOST_DENSE, GroupColumns
-from bayesreg.path.group_descent import PAST, GroupModel, GroupRows, GroupScratch, follow_groups
+from bayesreg.path.group_descent import (
+    ALLOWED,
+    BEND,
+    GAP,
+    KINK,
+    LINEAR,
+    NOISE,
+    PAST,
+    GroupModel,
+    GroupRows,
+    follow_groups,
+)
 from bayesreg.path.lanes import LANES, padded
 from bayesreg.path.proximal_newton import MIDDLE, derive, hessian_of
 from bayesreg.path.solution import (
@@ -78,6 +89,7 @@ class GroupPath:
         self.free = penalty.l1[sizes.cumsum() - sizes] == 0
         self.chosen = np.zeros(0, bool)
         self.model: GroupModel | None = None
+        self.sparse: Columns | None = None
         self.factored = False
         if summary is None:
             self._train_on(trainings, fold)
@@ -92,8 +104,8 @@ class GroupPath:
         shared, basis, labels = self.shared, self.columns.basis, trainings.rows.collect().fold
         whole = fold == len(trainings.problems) - 1
         train = np.arange(len(shared.y)) if whole else np.flatnonzero(labels != fold)
-        # Copies of the last row, without weight, fill the last vector.
-        count, train = train.size, np.append(train, train[-1:].repeat(-train.size % LANES))
+        # Copies of the last row, without weight, fill the last pair of vectors.
+        count, train = train.size, np.append(train, train[-1:].repeat(-train.size % (2 * LANES)))
         places, stretch, shift, (_, width), lift = Basis.between(
             self.problem.scaling, trainings.whole.scaling
         )
@@ -124,11 +136,11 @@ class GroupPath:
         self.ids = (self.own + self.coef.shape[1] * np.arange(self.outputs)[:, None]).ravel()
         self.sizes = np.tile(sizes[chosen], self.outputs)
         self.penalty = Penalty._make(part[self.ids] for part in self.columns.penalty)
-        dense, sparse = np.zeros((0, 0)), Columns.of(np.zeros((0, 0)))
+        dense, self.sparse = np.zeros((0, 0)), None
         if self.shared is not None:
             if self.shared.sparse:
                 Z: Any = CentredSparse(self.Z.matrix[:, self.own], self.Z.centre[self.own])
-                sparse = Columns.of(Z)
+                self.sparse = Columns.of(Z)
             else:
                 dense = self.Z.T if chosen.all() else _taken(self.Z.T, self.own, 0)
                 Z = dense.T
@@ -143,7 +155,6 @@ class GroupPath:
         rows = self.rows
         self.given = GroupRows(
             dense,
-            sparse,
             rows.y,
             rows.weights,
             rows.offset,
@@ -177,21 +188,23 @@ class GroupPath:
         return hessian_of(self.problem.family, self.rows, coef, self.sigma, self._curvature(coef))
 
     def _model(self, coef: Array) -> GroupModel:
-        starts, linear = np.append(0, self.sizes.cumsum()), np.zeros(0)
+        size, end = coef.size, padded(coef.size + 2).size
         gram, root = np.zeros((0, 0)), np.zeros((0, 0), np.float32)
         if self.factored:
             root = self.given.dense.astype(np.float32)
             root *= np.sqrt(self._curvature(coef)).astype(np.float32)
         else:
-            gram = padded(coef.size, coef.size + 2)
-            gram[:, : coef.size] = self._hessian(coef)
+            gram = padded(size, end)
+            gram[:, :size] = self._hessian(coef)
+        table = padded(GAP + 1, end + (root.shape[1] or end))
+        own, starts = table[:, :size], np.append(0, self.sizes.cumsum()).view(np.uint64)
+        own[: KINK + 1] = self.penalty[:5]
+        own[ALLOWED], own[NOISE] = self.allowed[self.ids], self.noise[self.ids]
+        axes, own[BEND] = _axes(root if self.factored else gram, self.sizes, self.factored)
         if self.summed:
-            linear = padded(coef.size + 2)
-            linear[: coef.size] = self.linear
-        axes, bends = _axes(root if self.factored else gram, self.sizes, self.factored)
-        quadratic = gram, root, self.factored, linear, 0.0 if self.exact else 0.03
-        limits = self.allowed[self.ids], self.noise[self.ids]
-        return GroupModel(*quadratic, starts.view(np.uint64), axes, bends, self.penalty, *limits)
+            own[LINEAR] = self.linear - self.gram @ self.penalty.loc
+        arrays = table, table[GAP, end:], gram, root, starts, axes, np.arange(size), np.arange(size)
+        return GroupModel(*arrays, end, self.factored, self.exact)
 
     def solve(self, lams: Array) -> Generator[None, None, Solution]:
         """The solutions at falling lambdas, for the standardised columns."""
@@ -211,18 +224,21 @@ class GroupPath:
             most = int(max(2e8 / (coef.size * (coef.size + count)), BATCH))
             batch = lams[done : done + PAST + ((BATCH if parts else 1) if screens else most)]
             path, sigmas = np.empty((len(batch), coef.size)), np.empty(len(batch))
-            path[:PAST] = past[:, self.ids]
+            loc = self.penalty.loc
+            path[:PAST] = past[:, self.ids] - loc
             # What a new Hessian costs, in steps: its products, and the calls from Python.
             patience = min(coef.size, count) / 20 + 1e6 / (1 + count * (coef.size + 20))
             self.model = self.model or self._model(coef)
-            work = GroupScratch.empty(coef.size, count if self.factored else coef.size + 2)
+            gap = self.model.table[GAP, : coef.size]
+            gap[:] = coef - loc
             solved, self.sigma = follow_groups(
-                *(compiled, self.model, self.given, work, self.accuracy, batch, path, sigmas),
-                *(coef, self.sigma, resumed, np.inf if self.exact else patience),
+                *(compiled, self.model, self.given, self.sparse, self.accuracy, batch, path),
+                *(sigmas, self.sigma, resumed, patience),
             )
+            coef, path, sigmas = gap + loc, path[PAST:][:solved] + loc, sigmas[PAST:][:solved]
             if solved + PAST < len(batch) and not self.exact:
                 self.model = None
-            good, path, sigmas = solved, path[PAST : PAST + solved], sigmas[PAST : PAST + solved]
+            good = solved
             if screens and solved:
                 good, likely = self._review(path, sigmas, lams[done + PAST :])
             resumed = not good or not np.array_equal(coef, path[-1]) or good < solved
@@ -320,8 +336,8 @@ class GroupPath:
 
 
 def _axes(matrix: Array, sizes: Array, factored: bool) -> tuple[Array, Array]:
-    """A `GroupModel`'s `axes` and `bends`."""
-    axes, bends = np.zeros((len(matrix), sizes.max())), np.empty(len(matrix))
+    """A `GroupModel`'s `axes` and `BEND`."""
+    axes, bends = np.zeros((2, len(matrix), sizes.max())), np.empty(len(matrix))
     rounding = 1e-6 if factored else 1e-13
     for size in set(sizes.tolist()):
         at = (sizes.cumsum() - sizes)[sizes == size, None] + np.arange(size)
@@ -335,7 +351,7 @@ def _axes(matrix: Array, sizes: Array, factored: bool) -> tuple[Array, Array]:
         if (np.abs(blocks - values[..., None] * vectors) > 10 * rounding * values[..., None]).any():
             values, vectors = np.linalg.eigh(blocks)
         bends[at] = np.maximum(values, rounding * values[:, -1:] + 1e-100)
-        axes[at, :size] = vectors.transpose(0, 2, 1)
+        axes[0, at, :size], axes[1, at, :size] = vectors.transpose(0, 2, 1), vectors
     return axes, bends
 
 
