@@ -1,6 +1,7 @@
 """The commands and their options."""
 
-from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Container
 from typing import Any, NoReturn
 
 from bayesreg.version import __version__
@@ -26,7 +27,8 @@ class Parser(ArgumentParser):
         self.exit(2, f"bayesreg: error: {' '.join(message.split())}. See '{self.prog} --help'.\n")
 
 
-def parser() -> Parser:
+def parser(words: Container[str] = EXAMPLES) -> Parser:
+    """Only the commands among these `words` get their options, which take a while to build."""
     top = Parser(
         prog="bayesreg",
         description="Bayesian regression: the MLE, ridge, LASSO and the posterior from one model.",
@@ -46,9 +48,9 @@ def parser() -> Parser:
             (_compare, _model, _sampler, _reading),
         ),
         ("report", "write the HTML report of a saved fit", "FIT", (_report, _reading)),
-        ("validate", "validate a saved fit", "FIT", (_validate, _for_paper, _reading)),
-        ("table", "tabulate saved fits", "FIT ...", (_table, _labels, _for_paper, _reading)),
-        ("methods", "describe a saved fit", "FIT", (_saved_fit, _labels, _for_paper, _reading)),
+        ("validate", "validate a saved fit", "FIT", (_validate, _training, _level, _reading)),
+        ("table", "tabulate saved fits", "FIT ...", (_table, _for_paper, _reading)),
+        ("methods", "describe a saved fit", "FIT", (_saved_fit, _for_paper, _reading)),
         ("equation", "write out a saved fit's prediction", "FIT", (_saved_fit,)),
         ("demo", "fit and compare three models of the Titanic data", "", (_report_option,)),
     ):
@@ -66,9 +68,16 @@ def parser() -> Parser:
             command.add_argument(
                 "--overwrite", action="store_true", help="replace even a file of another kind"
             )
-        for add in groups:
+        for add in groups if name in words else ():
             add(command)
     return top
+
+
+def model_options(arguments: Namespace) -> list[str]:
+    """Those of the given options that describe a model."""
+    _model(bare := Parser())
+    defaults = vars(bare.parse_args([]))
+    return [f"--{k.replace('_', '-')}" for k, x in defaults.items() if getattr(arguments, k) != x]
 
 
 def _data(command: Parser) -> None:
@@ -104,8 +113,8 @@ def _report_option(command: Parser) -> None:
 
 
 def _predict(command: Parser) -> None:
+    _saved_fit(command)
     add = command.add_argument
-    add("fit", metavar="FIT", help="a file from 'bayesreg fit --save'")
     add("data", metavar="DATA", help=DATA)
     add(
         "-o", "--output", metavar="FILE", help="write a .csv, .tsv or .parquet file; - for CSV here"
@@ -113,7 +122,7 @@ def _predict(command: Parser) -> None:
     add(
         "--keep", action="append", default=[], metavar="COLUMN", help="copy a column, such as an ID"
     )
-    add("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
+    _level(command)
     add(
         "--groups",
         choices=("observed", "new", "typical"),
@@ -139,25 +148,27 @@ def _compare(command: Parser) -> None:
         "--test", metavar="FILE", help="rows to score on (default: leave training rows out in turn)"
     )
     add("--test-where", **_PAIRS, help="as --where, for the test rows")
-    add("--data", metavar="FILE", help="the training rows of fits that were saved without them")
+    _training(command)
     _report_option(command)
 
 
 def _report(command: Parser) -> None:
+    _saved_fit(command)
     add = command.add_argument
-    add("fit", metavar="FIT", help="a file from 'bayesreg fit --save'")
     add("-o", "--output", metavar="FILE", help="default: the name of FIT, ending in .html")
-    add("--data", metavar="FILE", help="the training rows, if the fit was saved without them")
+    _training(command)
 
 
 def _saved_fit(command: Parser) -> None:
     command.add_argument("fit", metavar="FIT", help="a file from 'bayesreg fit --save'")
 
 
-def _for_paper(command: Parser) -> None:
-    add = command.add_argument
-    add("--data", metavar="FILE", help="the training rows, if the fit was saved without them")
-    add("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
+def _training(command: Parser) -> None:
+    command.add_argument("--data", metavar="FILE", help="the training rows, if they were not saved")
+
+
+def _level(command: Parser) -> None:
+    command.add_argument("--level", type=float, default=0.95, help="of intervals (default: 0.95)")
 
 
 def _validate(command: Parser) -> None:
@@ -179,7 +190,9 @@ def _table(command: Parser) -> None:
     add("--title", default="", help="the table's caption")
 
 
-def _labels(command: Parser) -> None:
+def _for_paper(command: Parser) -> None:
+    _training(command)
+    _level(command)
     command.add_argument(
         "--label",
         type=lambda text: tuple(map(str.strip, text.partition("=")[::2])),

@@ -1,28 +1,24 @@
-"""One function for each command."""
+"""The commands that fit and score models: fit, cv, compare and demo."""
 
-import io
 import os
-import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 import bayesreg as br
-from bayesreg.cli import inputs, outputs
-from bayesreg.cli.arguments import number_or_word
+from bayesreg.cli import inputs
+from bayesreg.cli.arguments import model_options, number_or_word
 from bayesreg.cli.outputs import check_outputs, progress, show
 from bayesreg.cli.records import comparison_record, cv_record, fit_record
-from bayesreg.errors import InputError, unknown
+from bayesreg.errors import InputError
 from bayesreg.io.atomic import local_path
-from bayesreg.io.saved.netcdf import holds_fit
 from bayesreg.priors import PenaltyPrior
 from bayesreg.report import is_report
-from bayesreg.results.display import Page, text_table
+from bayesreg.results.display import Page
 from bayesreg.results.lambda_path import estimator_name
 
 _MLE_OPTIONS = ("reml", "firth", "se", "cluster")
@@ -39,7 +35,7 @@ def fit(arguments: Namespace) -> None:
     for part in ("rows", "groups"):
         if getattr(arguments, f"save_{part}") and not arguments.save:
             raise InputError(f"--save-{part} needs --save FILE.")
-    targets = (arguments.save, holds_fit), (arguments.report, is_report)
+    targets = (arguments.save, _holds_fit), (arguments.report, is_report)
     check_outputs(arguments, [arguments.data], *targets)
     model = _model(arguments.data, arguments.formula, arguments)
     if arguments.save_rows and model.problem.design.partitioned:
@@ -61,6 +57,12 @@ def fit(arguments: Namespace) -> None:
     text = f"{result}\n{Page('', tables=tables, notes=notes).text()}" if answers else result
     records = {name: table.reset_index().to_dict("records") for name, table in answers.items()}
     show(arguments, text, lambda: fit_record(result) | records)
+
+
+def _holds_fit(file: Path) -> bool:
+    from bayesreg.io.saved.netcdf import holds_fit  # loads HDF5
+
+    return holds_fit(file)
 
 
 def _answers(fit: Any, arguments: Namespace) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -95,83 +97,6 @@ def _write_report(result: Any, path: str | None) -> None:
         result.report(path, overwrite=True)  # check_outputs has passed it
 
 
-def predict(arguments: Namespace) -> None:
-    """Predict the rows of a file from a saved fit."""
-    output = arguments.output
-    if output and arguments.json:
-        raise InputError("give either --json or --output.")
-    if output not in (None, "-"):
-        outputs.check_table_name(output)
-        own = partial(outputs.holds_predictions, kept=arguments.keep)
-        check_outputs(arguments, [arguments.fit, arguments.data], (output, own))
-    saved = br.load(arguments.fit).at_time(arguments.time)
-    if arguments.groups == "observed" and not saved.encoder.knows_groups:
-        raise InputError(
-            f"'{arguments.fit}' was saved without its groups. Pass --groups new or "
-            "--groups typical, or fit it again with --save-groups."
-        )
-    used = {*saved.encoder.variables, *map(str, saved.encoder.sources.values())}
-    used |= set(saved.imputation.request.using if saved.imputation else ())
-    copied = [name for name in arguments.keep if name not in used]
-    data = inputs.table(arguments.data, arguments, arguments.where, text=copied)
-    for name in arguments.keep:
-        if name not in data.columns:
-            raise unknown("column in --keep", name, data.columns)
-    for name, note in getattr(data, "attrs", {}).get("notes", {}).items():
-        if not name or name in saved.encoder.variables:
-            print(f"bayesreg: note: {note}", file=sys.stderr)
-    parts = _predictions(saved, data, arguments)
-    if arguments.json:
-        outputs.print_json_rows(parts)
-    elif output == "-":
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8")  # as in a file, whatever the system's own
-        outputs.write_csv(parts, sys.stdout)
-    elif output:
-        outputs.write_table(parts, output)
-    else:
-        for part in parts:
-            print(text_table(part, most=None))
-
-
-def _predictions(saved: Any, data: Any, arguments: Namespace) -> Iterator[pd.DataFrame]:
-    """One table for a DataFrame, and one for each partition of a Dask frame."""
-    parts = [data] if isinstance(data, pd.DataFrame) else (p.compute() for p in data.partitions)
-    said = set()
-    for part in parts:
-        table = saved.predict(
-            part,
-            arguments.level,
-            threshold=arguments.threshold,
-            back_transform=arguments.back_transform,
-            groups=arguments.groups,
-        )
-        for note in table.attrs.get("notes", ()):
-            if note not in said:
-                said.add(note)
-                print(f"bayesreg: note: {note}", file=sys.stderr)
-        kept = part[list(dict.fromkeys(arguments.keep))]
-        if "reading" in part.attrs:
-            kept = kept.assign(**{name: _numbers_if_exact(kept[name]) for name in kept})
-        kept = kept.rename(columns={name: f"{name} (input)" for name in table.columns})
-        yield pd.concat([kept, table], axis=1)
-
-
-def _numbers_if_exact(column: pd.Series) -> pd.Series:
-    """A copied column of text as numbers, unless they would be written in another way."""
-    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
-        return column
-    cells = column.dropna().astype(str)
-    if cells.str.fullmatch(r"0|-?[1-9]\d{0,14}").all():
-        return column.astype("Int64")
-    exact = cells.str.fullmatch(r"-?(0|[1-9]\d{0,14})(\.(0|\d*[1-9]))?").all()
-    return (
-        column.astype(float)
-        if exact and cells.astype(float).nunique() == cells.nunique()
-        else column
-    )
-
-
 def cv(arguments: Namespace) -> None:
     """Cross-validate lambda."""
     model = _model(arguments.data, arguments.formula, arguments)
@@ -187,17 +112,16 @@ def compare(arguments: Namespace) -> None:
     check_outputs(arguments, read, (arguments.report, is_report))
     from_formula = len(sources) == 2 and "~" in sources[1] and not _is_file(sources[1])
     training = sources[0] if from_formula else arguments.data
-    test = arguments.test or (training if arguments.test_where else None)
-    if arguments.test_where and not test:
-        raise InputError("--test-where needs --test FILE.")
-    rows = inputs.table(test, arguments, arguments.test_where, lazy=False) if test else None
+    test, rows = inputs.test_rows(arguments, training)
     if from_formula:
         shared = test and local_path(test).samefile(local_path(training))
         held_out = arguments.test_where if shared and arguments.test_where else ()
         model = _model(sources[0], sources[1], arguments, held_out)
         fits, notes = _three_answers(model, arguments)
+    elif given := [name for name in model_options(arguments) if name != "--time"]:
+        raise InputError(f"saved fits keep their own model. Leave {given[0]} out.")
     else:
-        fits = _saved_fits(arguments, need_rows=rows is None)
+        fits = inputs.saved_fits(sources, arguments, need_rows=rows is None)
     progress("Scoring")
     result = br.compare(fits, rows, time=arguments.time)
     result = replace(result, notes=(*notes, *result.notes))
@@ -219,56 +143,6 @@ def _three_answers(model: Any, arguments: Namespace) -> tuple[dict[str, Any], li
     if isinstance(prior, PenaltyPrior) and prior.lam != 0:
         fits[estimator_name(prior)] = _fitted(model, "map", arguments)
     return fits | {"posterior": _fitted(model, "posterior", arguments)}, notes
-
-
-def _saved_fits(arguments: Namespace, need_rows: bool) -> dict[str, Any]:
-    paths = arguments.sources
-    for name in (
-        "family",
-        "ties",
-        "event",
-        "order",
-        "reference",
-        "weights",
-        "weights_are",
-        "prior",
-        "focus",
-        "impute",
-        "impute_using",
-        "imputations",
-        "impute_seed",
-        *inputs.PRIOR_OPTIONS,
-    ):
-        if getattr(arguments, name) is not None:
-            raise InputError(f"saved fits keep their own model. Leave {name}= out.")
-    if arguments.group_prior:
-        raise InputError("saved fits keep their own model. Leave --group-prior out.")
-    stems = [Path(path).stem for path in paths]
-    names = stems if len(set(stems)) == len(stems) else paths
-    return dict(zip(names, _loaded(paths, arguments, need_rows), strict=True))
-
-
-def _loaded(paths: list[str], arguments: Namespace, need_rows: bool) -> Iterator[Any]:
-    data = None
-    if arguments.data:
-        data = inputs.training_rows(arguments.data, arguments)
-    for path in paths:
-        saved = br.load(path, data)
-        if need_rows and saved.problem is None:
-            test = ", or test rows with --test FILE" * (arguments.command == "compare")
-            raise InputError(
-                f"'{path}' was saved without its training rows. Pass them with --data FILE{test}."
-            )
-        yield saved
-
-
-def report(arguments: Namespace) -> None:
-    """Write the report of a saved fit."""
-    output = arguments.output or f"{os.path.splitext(arguments.fit)[0]}.html"
-    check_outputs(arguments, [arguments.fit, arguments.data], (output, is_report))
-    (saved,) = _loaded([arguments.fit], arguments, need_rows=False)
-    _write_report(saved, output)
-    show(arguments, f"Wrote {output}", lambda: {"report": output})
 
 
 def demo(arguments: Namespace) -> None:

@@ -1,4 +1,4 @@
-"""From the arguments to a table and a model."""
+"""From the arguments to tables, a model or saved fits."""
 
 import re
 from argparse import Namespace
@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+import bayesreg as br
 from bayesreg.cli.arguments import number_or_word
 from bayesreg.data.columns import as_levels, match_levels
 from bayesreg.data.frames import is_partitioned
@@ -126,20 +127,40 @@ def model(path: str, formula: str, arguments: Namespace, held_out: Any = ()) -> 
         chosen.append(~reduce(and_, (_matching(data, *pair) for pair in held_out)))
     data = data[reduce(and_, chosen)] if chosen else data
     # A column that chose the rows is no predictor, so `.` should not sweep it in.
-    spent = {name for name, _ in (*(arguments.where or ()), *held_out) if name not in formula}
+    spent = {name for name, _ in (*(arguments.where or ()), *held_out)}
+    spent = {x for x in spent if not re.search(rf"(?<![\w.]){re.escape(x)}(?![\w.])", formula)}
     spent -= {arguments.weights, getattr(arguments, "cluster", None), *map(str, options.values())}
     if arguments.order:
         data = _in_order(data, formula.partition("~")[0].strip(" `"), arguments.order)
         options["family"] = options["family"] or "ordinal"
-    return Model(formula, imputed(data.drop(columns=list(spent)), arguments), **options)
+    return Model(formula, _imputed(data.drop(columns=list(spent)), arguments), **options)
 
 
-def training_rows(path: str, arguments: Namespace) -> Any:
-    """The rows of a saved fit, as `br.load` takes them."""
-    return imputed(table(path, arguments, arguments.where, lazy=False), arguments)
+def test_rows(arguments: Namespace, training: str | None) -> tuple[str | None, Any]:
+    """The file of --test, or with --test-where alone the `training` file; and its chosen rows."""
+    path = arguments.test or (training if arguments.test_where else None)
+    if arguments.test_where and not path:
+        raise InputError("--test-where needs --test FILE.")
+    return path, table(path, arguments, arguments.test_where, lazy=False) if path else None
 
 
-def imputed(data: Any, arguments: Namespace) -> Any:
+def saved_fits(paths: list[str], arguments: Namespace, need_rows: bool = False) -> dict[str, Any]:
+    """By the names of their files, with the training rows of --data."""
+    data, stems = None, [Path(path).stem for path in paths]
+    if source := getattr(arguments, "data", None):
+        data = _imputed(table(source, arguments, arguments.where, lazy=False), arguments)
+    fits = {}
+    for name, path in zip(stems if len(set(stems)) == len(stems) else paths, paths, strict=True):
+        fits[name] = br.load(path, data)
+        if need_rows and fits[name].problem is None:
+            raise InputError(
+                f"'{path}' was saved without its training rows. Pass them with --data FILE, "
+                "or test rows with --test FILE."
+            )
+    return fits
+
+
+def _imputed(data: Any, arguments: Namespace) -> Any:
     """The table, or its list of imputed tables. Number 0 is the original, as in mice."""
     if (name := arguments.imputed_by) is None:
         return data

@@ -26,19 +26,8 @@ def fit_record(fit: Any) -> dict[str, Any]:
         record["imputation"] = asdict(gaps.request) | {"count": gaps.count, "missing": gaps.missing}
     record |= {"cutpoints": fit.cutpoints.to_dict()} if fit.encoder.vector_names else {}
     if isinstance(fit, PointFit):
-        own = (
-            "sandwich",
-            "clusters",
-            "method",
-            "lam",
-            "df",
-            "sigma",
-            "deviance",
-            "null_deviance",
-            "aic",
-            "bic",
-        )
-        record |= {name: getattr(fit, name) for name in own}
+        own = "sandwich clusters method lam df sigma deviance null_deviance aic bic"
+        record |= {name: getattr(fit, name) for name in own.split()}
         record |= {} if fit.penalised else {"prior": None}
     else:
         record |= {"method": "posterior"}
@@ -49,15 +38,14 @@ def fit_record(fit: Any) -> dict[str, Any]:
 
 def _group_record(fit: Any) -> dict[str, Any]:
     """The counts, sds and correlations, but nothing about single groups."""
-    if (level := fit.group_level) is None:
+    if fit.group_level is None:
         return {}
     record = {
         "groups": {term.name: term.count for term in fit.encoder.groups if not term.smooth},
         "group_priors": {name: str(prior) for name, prior in fit.settings.group_priors},
+        "group_sd": fit.group_sd.to_dict(),
+        "group_corr": fit.group_corr.to_dict(),
     }
-    for key, draws in {"group_sd": level.sd, "group_corr": level.corr}.items():
-        names = fit.encoder.group_parameters.get(key, ())
-        record[key] = dict(zip(names, draws.mean(axis=0), strict=True))
     return record | ({"reml": fit.reml} if isinstance(fit, PointFit) else {})
 
 
@@ -74,4 +62,13 @@ def comparison_record(comparison: Any) -> dict[str, Any]:
         "coefficients": comparison.coefficients.to_dict("index"),
         "scores": comparison.scores.to_dict("index"),
         "notes": comparison.notes,
+    }
+
+
+def validation_record(found: Any) -> dict[str, Any]:
+    curves = {"calibration": found.calibration, "decision": found.decision}
+    return {
+        **{name: getattr(found, name) for name in ("method", "n", "rounds", "seed", "notes")},
+        "measures": found.table.to_dict("index"),
+        **{name: x.to_dict("records") for name, x in curves.items() if x is not None},
     }

@@ -6,23 +6,25 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 from bayesreg.cli.arguments import parser
 from bayesreg.errors import InputError
 
+_MODULES = dict.fromkeys(["fit", "cv", "compare", "demo"], "commands") | {"predict": "predicting"}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Return 0 on success, 1 if the input is refused and 130 on Ctrl-C. Bad usage exits with 2."""
-    arguments = parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    arguments = parser(words).parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            from bayesreg.cli import commands, publishing
-
-            home = commands if hasattr(commands, arguments.command) else publishing
+            home = import_module(f"bayesreg.cli.{_MODULES.get(arguments.command, 'publishing')}")
             getattr(home, arguments.command)(arguments)
             sys.stdout.flush()
     except InputError as error:

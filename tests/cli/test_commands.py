@@ -170,6 +170,12 @@ def test_compare_never_trains_on_its_test_rows(command, where):
     assert {k: row["MLE"] for k, row in record["coefficients"].items()} == pytest.approx(expected)
 
 
+def test_a_column_that_chose_the_rows_is_no_predictor_even_if_its_name_is_within_another(command):
+    TITANIC[["survived", "age"]].assign(s=TITANIC.split).to_csv("all.csv", index=False)
+    record = command("compare all.csv 'survived ~ .' --test-where s=test --json")
+    assert list(record["coefficients"]) == ["Intercept", "age"]
+
+
 def test_the_prior_is_weak_for_the_posterior_and_gaussian_for_the_map(command):
     lines = ["", "--prior weak", "--lam 0.1", "--method map"]
     names = [command(f"fit train.csv fare~age {x} --seed 1 --json")["prior"]["name"] for x in lines]

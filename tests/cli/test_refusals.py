@@ -59,6 +59,7 @@ def files(run):
         ("predict f.nc d.csv --keep id", 1, "'id'"),
         ("compare f.nc", 1, "--test FILE"),
         ("compare f.nc --test d.csv --prior flat", 1, "keep their own model"),
+        ("compare f.nc --test d.csv --penalty-factor x=0", 1, "Leave --penalty-factor out"),
         ("compare f.nc --test d.csv --report f.nc", 1, "would change the input"),
         ("report f.nc -o f.nc", 1, "would change the input"),
     ],
