@@ -13,13 +13,15 @@ from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
 from bayesreg.errors import InputError
 from bayesreg.evaluate.folds import Plan, fold_labels, independent_units, plan_of
-from bayesreg.evaluate.forecast import LOG_DENSITY, MEAN, as_forecast, blank_record, predict_unseen
+from bayesreg.evaluate.forecast import as_forecast, blank_record, predict_unseen
 from bayesreg.evaluate.formula_folds import model_folds
+from bayesreg.evaluate.outside_estimators import estimator_procedure
 from bayesreg.evaluate.refits import refits, whole_folds
+from bayesreg.evaluate.resampling import as_unseen
 from bayesreg.evaluate.scores import SCORES, score_table
 from bayesreg.evaluate.whole_groups import left_out_notes
-from bayesreg.families import Parameters
-from bayesreg.impute.completed import first_table, unseen_rows
+from bayesreg.impute.completed import first_table
+from bayesreg.machine import counter
 from bayesreg.mle.fit_mle import fit_mle
 from bayesreg.problem import Problem
 from bayesreg.problem.views import intercept_only
@@ -100,14 +102,13 @@ def benchmark(procedures: Mapping[Any, Any], folds: Any = None) -> Benchmark:
     plan, block = _shared_plan(problems, first, folds), first.design.rows.collect()
     repeats, units = fold_labels(first, plan), independent_units(first, plan)
     errors: dict[Any, list[InputError]] = {name: [] for name in entries}
-    records = [
-        {name: _held_out(entry, labels, errors[name]) for name, entry in entries.items()}
-        for labels in repeats
-    ]
-    total, baseline = (
-        sum(labels.max() + 1 for labels in repeats),
-        min(errors, key=lambda name: bool(errors[name])),
-    )
+    total = sum(labels.max() + 1 for labels in repeats)
+    with counter("Refitting", total * len(entries)) as advance:
+        records = [
+            {name: _held_out(x, labels, errors[name], advance) for name, x in entries.items()}
+            for labels in repeats
+        ]
+    baseline = min(errors, key=lambda name: bool(errors[name]))
     notes = [
         f"{name} has no fit in {len(found)} of {total} folds, and so no score: {found[0]}"
         for name, found in errors.items()
@@ -153,7 +154,7 @@ def _entries(procedures: Any) -> tuple[dict[Any, Entry], Problem]:
     for name, entry in ours.items():
         _require_same_rows(name, entry.problem, first)
     entries = {
-        name: ours.get(name) or Entry(first, _theirs(name, given, first))
+        name: ours.get(name) or Entry(first, estimator_procedure(name, given, first))
         for name, given in procedures.items()
     }
     null = partial(predict_unseen, lambda x: fit_mle(intercept_only(first_table(x).fixed)), LEVEL)
@@ -190,88 +191,23 @@ def _require_same_rows(name: Any, problem: Problem, first: Problem) -> None:
             f"{name!r} has other rows, outcomes or weights than the first model ({len(mine):,} "
             f"rows against {len(other):,}). Drop incomplete rows first, and use one event class."
         )
-
-
-def _theirs(name: Any, estimator: Any, problem: Problem) -> Callable[[Problem, Block], Array]:
-    if not all(hasattr(estimator, method) for method in ("fit", "predict", "get_params")):
+    if mine.time is not None and problem.family.time != first.family.time:  # type: ignore[attr-defined]
         raise InputError(
-            f"{name!r} must be a fit, a model's method such as model.map, or a scikit-learn "
-            f"estimator, not {type(estimator).__name__}."
+            f"{name!r} predicts for another time than the first model, so their Brier scores "
+            "cannot be compared. Give both the same br.Cox(time=...)."
         )
-    from sklearn.base import is_classifier
-    from sklearn.utils.validation import has_fit_parameter
-
-    block, labelled = problem.design.rows.collect(), _is_labelled(problem)
-    if block.time is not None:
-        raise InputError(f"{name!r} cannot take censored times. Leave it out.")
-    if is_classifier(estimator) != labelled:
-        wanted = "classifier" if labelled else "regressor"
-        raise InputError(f"the {problem.family.name} family needs a {wanted}; {name!r} is none.")
-    if problem.design.imputed:
-        raise InputError(
-            f"{name!r} cannot pool the model's imputed tables. Leave it out, or drop the rows with "
-            "gaps."
-        )
-    if block.offset is not None:
-        raise InputError(f"{name!r} cannot take the model's offset. Leave one of them out.")
-    if (block.exposure != 1).any() and not has_fit_parameter(estimator, "sample_weight"):
-        raise InputError(f"{name!r} cannot take the model's weights. Leave one of them out.")
-    return partial(_estimated, estimator)
 
 
-def _is_labelled(problem: Problem) -> bool:
-    return "accuracy" in problem.family.response.scores
-
-
-def _estimated(estimator: Any, training: Problem, rows: Block) -> Array:
-    from sklearn.base import clone
-
-    family, block = training.family, training.design.rows.collect()
-    X, y, weights = block.X, block.y, block.weights
-    if block.trials is not None:
-        # Each row stands once for its failures and once for its successes.
-        counts = weights * np.array([block.trials - y, y])
-        y, positions = np.nonzero(counts)
-        X, weights = X[positions], counts[y, positions]
-    options = {"sample_weight": weights} if (weights != 1).any() else {}
-    fitted = clone(estimator).fit(X, y.astype(int) if _is_labelled(training) else y, **options)
-    fields = blank_record(family, len(rows))
-    if not _is_labelled(training):
-        fields[MEAN] = np.ravel(fitted.predict(rows.X))
-    elif hasattr(fitted, "predict_proba"):
-        every = np.arange(max(family.means, 2))[:, None] == fitted.classes_
-        fields[MEAN] = (every @ fitted.predict_proba(rows.X).T)[-family.means :]
-    else:
-        every = np.arange(max(family.means, 2))[:, None]
-        fields[MEAN] = (fitted.predict(rows.X) == every)[-family.means :]
-        return fields
-    if family.refusal("sigma"):  # without one, the mean fixes the whole distribution
-        fields[LOG_DENSITY] = _log_density(training, rows, fields[MEAN])
-    return fields
-
-
-def _log_density(problem: Problem, rows: Block, mean: Array) -> Array:
-    """Certainty is held just short of 1, as in scikit-learn's log loss."""
-    family, tiny = problem.family, np.finfo(float).eps
-    mean = np.clip(mean, tiny, 1 - tiny if _is_labelled(problem) else None)
-    if family.means > 1:
-        return np.log(mean[rows.y.astype(int), np.arange(len(rows))])
-    trials = 1.0 if rows.trials is None else rows.trials
-    return family.log_density(rows.y, Parameters(family.link(mean[0]), 1.0, trials))
-
-
-def _held_out(entry: Entry, labels: Array, errors: list[InputError]) -> Array:
+def _held_out(entry: Entry, labels: Array, errors: list[InputError], advance: Any) -> Array:
     fields = blank_record(entry.problem.family, len(labels))
     for rows, found in refits(entry.problem, whole_folds(labels), entry.predict, errors):
         fields[:, rows] = found
+        advance(1)
     return fields
 
 
 def _in_sample(name: Any, entry: Entry, notes: list[str]) -> Array:
-    problem = entry.problem
-    block = (
-        unseen_rows(problem, problem) if problem.design.imputed else problem.design.rows.collect()
-    )
+    block = as_unseen(problem := entry.problem, problem)
     try:
         return entry.predict(problem, block)
     except InputError as error:

@@ -1,6 +1,5 @@
 """Several fits side by side: their coefficients, their scores and their predictions."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +13,9 @@ from bayesreg.evaluate.scores import SCORES, USUAL, Forecast, score_table
 from bayesreg.evaluate.side_by_side import FLAG, coefficient_tables
 from bayesreg.predict.predictive import as_labels
 from bayesreg.results.describe import class_facts, mean_classes
-from bayesreg.results.display import Displayed, Page, amount, largest_terms, number, percent
+from bayesreg.results.display import Displayed, Page, amount, largest_terms, percent
 from bayesreg.results.fit import Fit
+from bayesreg.results.rounding import with_error
 from bayesreg.results.uncertainty import checked_share
 
 OBSERVED = "observed"
@@ -85,7 +85,7 @@ class ComparedFits(Displayed):
     def _with_errors(self, names: list[str], kind: str) -> pd.DataFrame:
         def column(name: str) -> list[str]:
             pairs = zip(self.scores[name], self.scores[f"{name}_se"], strict=True)
-            return [_with_error(x, se) for x, se in pairs]
+            return [with_error(x, se) for x, se in pairs]
 
         return pd.DataFrame({name: column(name + kind) for name in names}, self.scores.index)
 
@@ -134,14 +134,6 @@ def compare_fits(
         level=level,
         notes=held_out.notes + _caveats(fits),
     )
-
-
-def _with_error(value: float, error: float) -> str:
-    """Both to the second significant digit of the error."""
-    if not 1e-7 < error < 1e7:
-        return f"{number(value)} ({number(error, 2)})"
-    decimals = max(1 - math.floor(math.log10(error)), 0)
-    return f"{value:,.{decimals}f} ({error:,.{decimals}f})"
 
 
 def _checked(fits: Any) -> dict[str, Fit]:

@@ -11,8 +11,9 @@ from scipy.special import chdtrc, fdtrc
 
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError
-from bayesreg.evaluate.pooled_tests import pooled_wald
+from bayesreg.evaluate import wald_tests
 from bayesreg.impute.completed import stacked
+from bayesreg.machine import counted
 from bayesreg.mle.fit_mle import fit_mle
 from bayesreg.mle.goodness_of_fit import goodness, normal_goodness
 from bayesreg.mle.maximum_likelihood import Likelihood
@@ -40,7 +41,7 @@ def drop_one(fit: PointFit) -> pd.DataFrame:
         )
     problem = fit.training("drop1()")
     if problem.design.imputed and not fit.penalised:
-        return pooled_wald(fit, (term for term, _ in _droppable(problem)))
+        return wald_tests.pooled_wald(fit, (term for term, _ in _droppable(problem)))
     problem = stacked(problem)
     if fit.encoder.groups:
         return _with_groups(fit, problem)
@@ -53,7 +54,7 @@ def drop_one(fit: PointFit) -> pd.DataFrame:
         return table.drop(columns="lrt")
     df = table["df"].where(table["df"] > 0)
     if fit.sandwich:
-        wald = pd.Series({term: _wald(fit, term) for term in table.index[1:]}, table.index, float)
+        wald = pd.Series({x: wald_tests.wald(fit, x) for x in table.index[1:]}, table.index, float)
         if fit.clusters:  # with more coefficients than clusters, their covariance is singular
             p = fdtrc(df, fit.clusters - 1, wald / df).where(df < fit.clusters)
         else:
@@ -83,25 +84,13 @@ def _with_groups(fit: PointFit, problem: Problem) -> pd.DataFrame:
     return table.assign(p=chdtrc(table["df"].where(table["df"] > 0), table["lrt"]))
 
 
-def _wald(fit: PointFit, term: str) -> float:
-    """The test that a sandwich allows: the likelihood ratio takes the model's variance as true."""
-    assert fit.covariance_root is not None
-    own = np.isin(
-        np.arange(len(fit.encoder.names)) - fit.encoder.intercept, fit.encoder.terms[term]
-    )
-    own = np.tile(own, fit.family.outputs) & fit.covariance_root.any(axis=1)
-    errors = np.linalg.norm(fit.covariance_root[own], axis=1)
-    root = fit.covariance_root[own] / errors[:, None]
-    return float(np.square(np.linalg.lstsq(root, fit.values[own] / errors, rcond=1e-9)[0]).sum())
-
-
 def _droppable(problem: Problem) -> Iterator[tuple[str, Array]]:
     contained = {part for parts in problem.design.encoder.contains.values() for part in parts}
     # A smooth's fixed column is only its straight part.
     contained |= {term.name for term in problem.design.encoder.groups if term.smooth}
-    for term, columns in term_columns(problem).items():
-        if term not in contained:
-            yield term, np.isin(np.arange(problem.scaling.width), columns)
+    free = [pair for pair in term_columns(problem).items() if pair[0] not in contained]
+    for term, columns in counted("Refitting", free):
+        yield term, np.isin(np.arange(problem.scaling.width), columns)
 
 
 def _penalised(fit: PointFit, problem: Problem) -> Callable[[Array], Refit]:
@@ -133,7 +122,8 @@ def _unpenalised(fit: PointFit, problem: Problem) -> Callable[[Array], Refit]:
             below = _constrained(likelihood, top, lost)
             coef, sigma = likelihood.coef(below.coef), likelihood.sigma(below.coef)
             measured = goodness(likelihood.kept, coef, sigma)
-            log_likelihood, lrt = measured[1], 2 * (top.curvature.value - below.curvature.value)
+            log_likelihood = measured.log_likelihood
+            lrt = 2 * (top.curvature.value - below.curvature.value)
             # A deviance that depends on sigma is comparable only at the full model's sigma.
             at_full = goodness(likelihood.kept, coef, fit.sigma) if fit.sigma else measured
             deviance = at_full.deviance

@@ -13,7 +13,7 @@ from bayesreg.families import Family
 from bayesreg.predict.quantiles import quantiles
 from bayesreg.problem import Problem
 from bayesreg.results.fit import Fit
-from bayesreg.results.mixture import Mixture
+from bayesreg.results.mixture import Draws, Mixture
 from bayesreg.results.uncertainty import tails
 
 # A record is (fields, rows): the log density, whether y is covered, the interval, then the mean.
@@ -52,9 +52,12 @@ def as_forecast(family: Family, block: Block, fields: Array) -> Forecast:
     return Forecast(*known, fields[LOG_DENSITY], covered, interval, None, block.time, block.entry)
 
 
-def fit_record(fit: Fit, block: Block, level: float | None, groups: str = "observed") -> Array:
-    draws = fit.components(groups, spread=True).for_rows(block)
+def draws_record(draws: Draws, block: Block, level: float | None = None) -> Array:
     return draws.collect(block, lambda part: record(part.mixture, part.rows.y, level))
+
+
+def fit_record(fit: Fit, block: Block, level: float | None, groups: str = "observed") -> Array:
+    return draws_record(fit.components(groups, spread=True).for_rows(block), block, level)
 
 
 def forecast(

@@ -132,7 +132,7 @@ def _refitted(
         exact = len(block) <= (FOLDS if fit.tuned_by else MOST_REFITS)
         method, units = "exact LOO" if exact else f"{FOLDS}-fold CV", row_units(problem)
         parts = _parts(block, len(block) if exact else FOLDS, fit.settings.cv_seed)
-        splits = single_observations(problem, parts)
+        splits = list(single_observations(problem, parts))
     else:
         splits, units, method = whole_folds(folds.labels), folds.units, folds.method
     try:

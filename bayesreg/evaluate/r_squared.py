@@ -7,6 +7,7 @@ from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
 from bayesreg.families import Family
 from bayesreg.impute.completed import for_averages
+from bayesreg.problem import Problem
 from bayesreg.results.mixture import RowBatch
 from bayesreg.results.posterior_sample import PosteriorSample
 from bayesreg.results.uncertainty import checked_share
@@ -28,7 +29,16 @@ def r2(post: PosteriorSample, level: float = 0.95) -> pd.Series:
     """
     level = checked_share("level", level)
     post.family.require("r2")
-    block = for_averages(post.training("R-squared")).design.rows.collect()
+    problem = for_averages(post.training("R-squared"))
+    quick = problem.sums_squares and problem.design.encoder.intercept and not post.encoder.groups
+    explained, noise = _by_least_squares(post, problem) if quick else _by_rows(post, problem)
+    r2 = post.summarise(explained / (explained + noise), level)
+    return pd.Series(r2, dtype=float).rename({"estimate": "mean", "se": "sd"})
+
+
+def _by_rows(post: PosteriorSample, problem: Problem) -> tuple[Array, Array]:
+    """Each draw's variance of the fitted means, and of the noise."""
+    block = problem.design.rows.collect()
     shares, (null, drift) = block.weights / block.weights.sum(), null_means(post.family, block)
     drift = drift / np.sqrt(shares @ drift**2)
 
@@ -40,9 +50,16 @@ def r2(post: PosteriorSample, level: float = 0.95) -> pd.Series:
 
     # Each draw has its own intercept, and what that alone would change is taken out.
     level_shift, square, noise = sum(post.components().visit(block, sums), np.zeros((3, 1)))
-    explained = np.maximum(square - level_shift**2, 0)
-    r2 = post.summarise(explained / (explained + noise), level)
-    return pd.Series(r2, dtype=float).rename({"estimate": "mean", "se": "sd"})
+    return np.maximum(square - level_shift**2, 0), noise
+
+
+def _by_least_squares(post: PosteriorSample, problem: Problem) -> tuple[Array, Array]:
+    """The same without a pass over the rows. The first column of the root is the intercept's."""
+    (coefs, sigmas), root = post.parameter_draws(), problem.least_squares.root
+    ones, columns = root[:, :1] / np.sqrt(problem.n), root[:, 1:]
+    centred = columns - ones @ (ones.T @ columns)
+    fitted = problem.scaling.to_standard(coefs)[:, 1:] @ centred.T
+    return np.vecdot(fitted, fitted) / problem.n, sigmas**2
 
 
 def null_means(family: Family, block: Block) -> tuple[Array, Array]:

@@ -20,16 +20,16 @@ class Split(NamedTuple):
     """The positions of the held-out rows, in order.
 
     Without `weights` those rows leave the training set whole. With them, every row trains with its
-    new weight; either all held-out rows have weight 0, or no row has.
+    new weight, which is above zero.
     """
 
     rows: Array
     weights: Array | None = None
 
 
-def whole_folds(labels: Array) -> Iterator[Split]:
+def whole_folds(labels: Array) -> list[Split]:
     """Leave out each fold, with all of its rows' weight."""
-    return (Split(np.flatnonzero(labels == fold)) for fold in range(labels.max() + 1))
+    return [Split(np.flatnonzero(labels == fold)) for fold in range(labels.max() + 1)]
 
 
 def single_observations(problem: Problem, parts: Iterable[Array]) -> Iterator[Split]:
@@ -71,10 +71,8 @@ def _parted(problem: Problem, split: Split) -> tuple[Problem, Block]:
     if weights is None:
         training, held_out = problem.split(~unseen)
     else:
-        kept = weights > 0
-        training, held_out = (problem, block.take(rows)) if kept.all() else problem.split(kept)
-        reweighted = replace(training.design.rows.collect(), weights=weights[kept])
-        training = replace(training, design=replace(training.design, rows=reweighted))
+        design = replace(problem.design, rows=replace(block, weights=weights))
+        training, held_out = replace(problem, design=design), block.take(rows)
     if problem.design.imputed:
         return as_imputed(training), unseen_rows(training, problem, unseen)
     return training, held_out

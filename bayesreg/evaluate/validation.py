@@ -2,6 +2,7 @@
 
 import math
 import secrets
+import time
 import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -20,7 +21,7 @@ from bayesreg.evaluate.performance import THRESHOLDS, Measures, Predicted, Yards
 from bayesreg.evaluate.resampling import Urn, as_unseen, resampled
 from bayesreg.evaluate.scores import Forecast
 from bayesreg.evaluate.whole_groups import grouped_plan
-from bayesreg.machine import counted, in_threads
+from bayesreg.machine import counted, in_threads, single_threaded_blas
 from bayesreg.mle.separation import SeparationError
 from bayesreg.predict.group_choice import group_notes, read_rows
 from bayesreg.problem import Problem
@@ -34,6 +35,7 @@ FEWEST_UNITS = 5
 MOST_UNITS = 10_000  # in a resample of new rows; the spread is then scaled to all of them
 MOST_DRAWS = 400  # of a refitted posterior
 FEW_EVENTS = 30
+QUICK_ROUND = 0.015  # seconds; such a round is nearly all Python, which threads only slow down
 _COLUMNS = ["apparent", "estimate", "lower", "upper"]
 _BOUNDS = {
     **dict.fromkeys(("auc", "concordance"), (0.0, 1.0)),
@@ -77,8 +79,8 @@ class Performance(Displayed):
 
     def page(self) -> Page:
         facts = class_facts(self.fit.encoder.outcome)
-        if (time := getattr(self.fit.family, "time", None)) is not None:
-            facts["Time"] = f"{time:g}, for auc, brier, calibration_in_the_large and the curves"
+        if (when := getattr(self.fit.family, "time", None)) is not None:
+            facts["Time"] = f"{when:g}, for auc, brier, calibration_in_the_large and the curves"
         facts |= {"Rows": amount(self.n), "Method": f"{self.method}, seed {self.seed}"}
         caption = (
             f"With {percent(self.level)} intervals. Perfect calibration has a slope of 1, and 0 "
@@ -238,13 +240,15 @@ def _by_bootstrap(fit: Fit, rounds: int, seed: int, level: float) -> Evidence:
             again = Predicted.by(refit, as_unseen(refit.training(""), problem), "new", MOST_DRAWS)
         except InputError as error:
             return error
-        each = drawn, block.weights, urn.left_out(drawn)
-        own, original, unseen = (yardstick.measure(again, x) if x.any() else {} for x in each)
+        kinds = drawn, block.weights, urn.left_out(drawn)
+        own, original, unseen = (yardstick.measure(again, x) if x.any() else {} for x in kinds)
         return Round(own, original, unseen, remark)
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), single_threaded_blas():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        results = list(counted("Validating", in_threads(one, range(rounds)), rounds))
+        start, results = time.perf_counter(), [one(0)]
+        each: Any = map if time.perf_counter() - start < QUICK_ROUND else in_threads
+        results += counted("Validating", each(one, range(1, rounds)), rounds - 1)
     done = [each for each in results if isinstance(each, Round)]
     remarks = Counter(each.remark for each in done if each.remark)
     notes = [f"In {times} of the {rounds} rounds, {remark}" for remark, times in remarks.items()]

@@ -1,15 +1,12 @@
 """The point estimate that users hold."""
 
-from dataclasses import dataclass, replace
-from functools import wraps
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayesreg.fits.posterior import Posterior, PriorPredictive, Projection
 from bayesreg.fits.verbs import FitVerbs, promoted
-from bayesreg.impute.completed import stack_of
 from bayesreg.results.fit import Fit
 from bayesreg.results.point_fit import PointFit
 
@@ -24,24 +21,6 @@ class Estimate(FitVerbs, PointFit):
         if "encoder" not in vars(self) or name not in self.extra_parameters:
             raise AttributeError(f"'Estimate' object has no attribute {name!r}")
         return self.extra_parameters[name]
-
-    @wraps(PointFit.summary)
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
-        table, uncertainty = super().summary(level), self.uncertainty()
-        if uncertainty is not None and uncertainty.tables:
-            further = [] if self.vector_root is None else [self.vector_root]
-            share = uncertainty.between(np.vstack([uncertainty.root, *further]))
-            fmi = share + (1 - share) * 2 / (table["df"] + 3)
-            table.insert(table.columns.get_loc("df") + 1, "fmi", fmi)
-        return table
-
-    @wraps(PointFit.residuals)
-    def residuals(self) -> pd.Series:
-        if not (problem := self.training("residuals()")).design.imputed:
-            return super().residuals()
-        stack, origin = stack_of(problem)
-        each = replace(self, problem=stack).residuals()
-        return pd.Series(np.bincount(origin, each) / np.bincount(origin), problem.design.index)
 
     def drop1(self) -> pd.DataFrame:
         """Refit without each term in turn, on the rows of the full model.

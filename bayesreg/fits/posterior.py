@@ -1,10 +1,7 @@
 """The draws that users hold: from the posterior, from the prior, and projected onto few terms."""
 
 from dataclasses import dataclass
-from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any
-
-import pandas as pd
 
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError, count
@@ -13,12 +10,10 @@ from bayesreg.fits.plotting import PosteriorPlots
 from bayesreg.fits.verbs import FitVerbs, promoted
 from bayesreg.predict.hypothesis import hypothesis
 from bayesreg.predict.predictive import Predictive
-from bayesreg.results.convergence import Mixing
-from bayesreg.results.display import Page
 from bayesreg.results.posterior_sample import PosteriorSample
 from bayesreg.results.prior_sample import PriorSample
 from bayesreg.results.projected_sample import ProjectedSample
-from bayesreg.select.submodels import TermRanking
+from bayesreg.select.term_ranking import TermRanking
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,31 +27,6 @@ class Posterior(FitVerbs, PosteriorPlots):
     loo = loo.loo
     r2 = r_squared.r2
     hypothesis = hypothesis
-
-    @cached_property
-    def convergence(self) -> pd.DataFrame:
-        """Each parameter's `r_hat`, `ess_bulk`, `ess_tail` and `ess_mean`, as in ArviZ.
-
-        With imputation the first three are those of the worst table, and the last allows for how
-        the tables differ.
-        """
-        if self.imputation is None or self.imputation.mixing is None:
-            return super().convergence
-        return pd.DataFrame(self.imputation.mixing, self.parameters, list(Mixing._fields))
-
-    @wraps(PosteriorSample.summary)
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
-        table = super().summary(level)
-        if self.imputation is not None and self.imputation.fmi is not None:
-            table.insert(table.columns.get_loc("mcse"), "fmi", self.imputation.fmi)
-        return table
-
-    def page(self) -> Page:
-        page = super().page()
-        if self.imputation is not None and self.imputation.fmi is not None:
-            means = next(iter(page.tables.values()))
-            means.insert(4, "fmi", pd.Series(self.imputation.fmi, self.parameters))
-        return page
 
     def to_arviz(self, log_likelihood: bool = False, predictive: bool = False) -> Any:
         """The draws as the installed ArviZ takes them: a `DataTree`, or an `InferenceData`.

@@ -83,6 +83,11 @@ def _training_rows(post: PosteriorSample, cells: int) -> NewRows:
             "the draws belong to different imputed tables, whose values have seen the outcome, so "
             "these groups would flatter the fit. Use loo() and predictive()."
         )
+    if cells and (level := post.group_level) and len(level.kept) < len(level.sd):
+        raise InputError(
+            "this model has so many groups that their effects are kept for only some of the draws, "
+            "and these groups need all. Use loo() and predictive(), or ask for fewer draws."
+        )
     rows = design.as_new_rows()
     weights = rows.block.weights
     require_memory(

@@ -15,7 +15,7 @@ from bayesreg.errors import InputError, count, listing, unknown
 from bayesreg.evaluate.compared_fits import ComparedFits
 from bayesreg.evaluate.side_by_side import coefficient_tables
 from bayesreg.plots.canvas import GREY, footnote, legend, name_rows, panels, style, text, wrapped
-from bayesreg.results.describe import shown
+from bayesreg.results.describe import ratio_name, shown
 from bayesreg.results.display import percent
 from bayesreg.results.fit import Fit
 from bayesreg.results.labels import Labels, check_labels
@@ -83,9 +83,7 @@ def leading_slopes(
             notes.append(f"Left out, since a curve has no single slope: {left}.")
     if crossed.intersection(names):
         notes.append("* Only where the predictors that it interacts with are 0 or the reference.")
-    ratios = {
-        x.family.ratio if x.settings.reference is None else "odds ratio" for x in fits.values()
-    }
+    ratios = set(map(ratio_name, fits.values()))
     huge = (every[every.index.isin(names)].abs() > _LARGEST_LOG).any()
     plain = len(ratios) > 1 or huge or not curved.keys().isdisjoint(names)
     labels = {name: label(name) + " *" * (name in crossed) for name in names}
@@ -145,8 +143,8 @@ def mean_label(fit: Fit, label: Any = str, name: str | None = None, width: int =
 
 def mean_in_words(fit: Fit, label: Any = str, name: str | None = None) -> str:
     outcome = fit.encoder.outcome
-    event = outcome.classes[-1] if outcome.classes else None
-    words = fit.family.response.mean_label.format(name=label(name or outcome.name), event=event)
+    name = label(name or outcome.name)
+    words = fit.family.response.mean_label.format(name=name, event=outcome.event)
     if (time := getattr(fit.family, "time", None)) is None:
         return words
     return f"{words} by {label(str(fit.encoder.sources['time'] or 'time'))} = {time:g}"

@@ -13,6 +13,7 @@ from bayesreg.data.kaplan_meier import LifeTable, life_table, weight_at_risk
 from bayesreg.plots.canvas import GREY, legend, line_style, panels, text, wrapped
 from bayesreg.plots.shown_rows import equal_groups, evenly, in_thirds, some_rows, split_rows, taken
 from bayesreg.predict.survival_curves import averaged_curve, baseline_of
+from bayesreg.results.describe import row_counts
 from bayesreg.results.display import percent
 from bayesreg.results.fit import Fit
 from bayesreg.results.uncertainty import checked_share
@@ -47,7 +48,7 @@ def survival(
         (entries[text(name, 20)],) = ax.plot(times, middle, lw=2, **line_style(k))
         if bounds:
             ax.fill_between(times, *bounds, color=look["color"], alpha=0.15, linewidth=0)
-        units = np.ones(len(block)) if fit.settings.sampling_weights else block.weights
+        units = row_counts(fit, block)
         # Rows that enter at zero are at risk just after it.
         counts[name] = weight_at_risk(np.maximum(ticks, 1e-300), block.time, units, block.entry)
     entries["Kaplan-Meier"] = Line2D([], [], color=GREY, linewidth=0.7)

@@ -24,7 +24,7 @@ from bayesreg.plots.canvas import (
 from bayesreg.results.display import number
 from bayesreg.results.lambda_path import Path
 from bayesreg.select.stability import SelectionShares
-from bayesreg.select.submodels import TermRanking
+from bayesreg.select.term_ranking import TermRanking
 
 _NAMED = 7
 _MOST_LINES = 300

@@ -1,4 +1,4 @@
-"""The HTML report of a fit or a comparison."""
+"""What readers get: the HTML report, and a paper's table, methods paragraph and equation."""
 
 from bayesreg.report.writing import is_report, write_report
 

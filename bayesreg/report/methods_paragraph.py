@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from bayesreg.errors import listing
-from bayesreg.priors import Flat, Weak
 from bayesreg.report.prior_sentences import prior_sentences
+from bayesreg.report.wording import family_equation, uses_prior
 from bayesreg.results.back_transform import errors_are_normal
-from bayesreg.results.describe import mean_classes, unpenalised
+from bayesreg.results.describe import mean_classes, row_counts, shrinks_slopes
 from bayesreg.results.display import amount, percent
 from bayesreg.results.fit import Fit
 from bayesreg.results.labels import MOST_NAMED, Labels, check_labels, in_series
@@ -19,10 +19,10 @@ from bayesreg.results.point_fit import PointFit
 from bayesreg.results.posterior_sample import PosteriorSample
 from bayesreg.results.prior_sample import PriorSample
 from bayesreg.results.projected_sample import ProjectedSample
+from bayesreg.select.best_subset import CRITERIA
 from bayesreg.version import __version__
 
 _NAMES = {"poisson": "Poisson", "cox": "Cox proportional-hazards"}
-_CRITERIA = {"aic": "AIC", "bic": "BIC", "cv": "cross-validation"}
 
 
 def methods_paragraph(
@@ -34,7 +34,7 @@ def methods_paragraph(
     sentences = [*_model(fit, label), rows_in_words(fit, label), *_weights(fit)]
     if fit.imputation is not None:
         sentences += _imputation(fit, label)
-    if not isinstance(fit, PointFit) or fit.penalised:
+    if uses_prior(fit):
         sentences += prior_sentences(fit, label)
     sentences += _selection(fit, label)
     if isinstance(fit, PosteriorSample):
@@ -61,10 +61,9 @@ def _model(fit: Fit, label: Labels) -> Iterator[str]:
     verb = "specified" if isinstance(fit, PriorSample) else "fitted"
     article = "an" if kind[0] in "aeio" and not kind.startswith("one") else "a"
     written = f" ({encoder.formula})" * (hasattr(encoder, "parsed") and len(encoder.formula) < 300)
-    equation = family.equation.replace("df", f"{family.constant:g}")
     yield (
         f"We {verb} {article} {kind} regression of {_outcome(fit, label)} on "
-        f"{terms}{written}, with {equation} for the linear predictor eta."
+        f"{terms}{written}, with {family_equation(family)} for the linear predictor eta."
     )
     if not encoder.centred:
         yield "The model had no intercept."
@@ -123,13 +122,13 @@ def rows_in_words(fit: Fit, label: Labels) -> str:
 
 
 def _event_totals(fit: Fit) -> Any:
-    """Of each class, or of the events. Sampling weights do not count, and frequencies do."""
+    """Of each class, or of the events."""
     if fit.problem is None or fit.events is None:
         return None
     classes = len(mean_classes(fit))
 
     def totals(rows: Any) -> Any:
-        weights = np.ones(len(rows)) if fit.settings.sampling_weights else rows.weights
+        weights = row_counts(fit, rows)
         return np.bincount(rows.y.astype(int), weights, classes) if classes else [weights @ rows.y]
 
     return np.sum(list(fit.problem.design.rows.map(totals)), axis=0)
@@ -159,7 +158,7 @@ def _selection(fit: Any, label: Labels) -> Iterator[str]:
             "Terms were ranked by projection predictive selection from the posterior of this model."
         )
     elif method == "best subset":
-        criterion = _CRITERIA.get(options.get("criterion", ""))
+        criterion = CRITERIA.get(options.get("criterion", ""))
         limit = f" of at most {options['max_size']} columns" if options.get("max_size") else ""
         best = f" for the best by {criterion}" if criterion else ""
         yield f"All subsets of the terms{limit} were searched{best}."
@@ -214,13 +213,8 @@ def estimates_in_words(fit: Any, level: float) -> Iterator[str]:
     if isinstance(fit, PointFit):
         yield _point_estimates(fit, intervals.format("Wald"))
     else:
-        source = (
-            "projected"
-            if fit.drops_terms
-            else "prior"
-            if isinstance(fit, PriorSample)
-            else "posterior"
-        )
+        source = "prior" if isinstance(fit, PriorSample) else "posterior"
+        source = "projected" if fit.drops_terms else source
         ratios = ", exponentiated for ratios," if fit.family.ratio else ""
         yield (
             f"Estimates are means of the {source} draws{ratios} with "
@@ -228,10 +222,7 @@ def estimates_in_words(fit: Any, level: float) -> Iterator[str]:
         )
         if fit.drops_terms:
             yield "The intervals do not allow for the selection of terms."
-        elif (
-            not isinstance(fit.settings.prior, Weak | Flat)
-            and not unpenalised(fit)[int(fit.encoder.intercept) :].all()
-        ):
+        elif shrinks_slopes(fit):
             yield "The intervals of shrunk slopes can miss the true value more often than stated."
     if tables := fit.imputation and fit.imputation.count:
         if not isinstance(fit, PointFit):
@@ -258,8 +249,7 @@ def _point_estimates(fit: PointFit, intervals: str) -> str:
         return words + "."
     words += f", with {intervals}"
     if fit.sandwich:
-        over = f"over {fit.clusters:,} clusters" if fit.clusters else "HC1"
-        words += f" from robust standard errors (sandwich, {over})"
+        words += f" from robust standard errors ({fit.sandwich_in_words})"
     if fit.covariance_changes is not None and not (fit.imputation and fit.imputation.count):
         words += " on Satterthwaite's degrees of freedom"
     return words + "."

@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from bayesreg.evaluate.folds import plan_of, rows_with_folds
 from bayesreg.priors import Flat, PenaltyPrior, Prior, Weak
+from bayesreg.report.wording import divides_by_variance, penalty_size
 from bayesreg.results.back_transform import mean_is_eta
+from bayesreg.results.describe import flat_columns
 from bayesreg.results.fit import Fit
 from bayesreg.results.group_prior_words import group_prior_facts
 from bayesreg.results.labels import Labels, in_series
@@ -40,11 +43,7 @@ def prior_sentences(fit: Fit, label: Labels) -> Iterator[str]:
         )
     for j, prior in settings.stated_priors.items():
         yield f"The slope of {named([j])} had {_spelt(prior)}, in the units of the data."
-    if flat := [
-        j
-        for j in np.flatnonzero(factors == 0)
-        if j not in {*settings.stated_priors, *settings.confounders}
-    ]:
+    if flat := flat_columns(fit):
         yield f"There was a flat prior, and so no penalty, on {named(flat)}."
     if scaled := np.flatnonzero(~np.isin(factors, (0, 1))).tolist():
         each = (f"{factors[j]:g} for {named([j])}" for j in scaled)
@@ -77,9 +76,8 @@ def prior_sentences(fit: Fit, label: Labels) -> Iterator[str]:
         )
     for extra in () if isinstance(settings.sigma, float) else fit.family.extras:
         name = extra.name if extra.power == 1 else f"{extra.name}^{1 / extra.power:g}"
-        unit = f" times the {'SD' if encoder.intercept else 'root mean square'} of y" * mean_is_eta(
-            fit.family
-        )
+        spread = "SD" if encoder.intercept else "root mean square"
+        unit = f" times the {spread} of y" if mean_is_eta(fit.family) else ""
         given = settings.sigma or (fit.problem and fit.problem.sigma)
         yield f"The parameter {name} had {_spelt(given) if given else _spelt(extra.prior, unit)}."
     yield from (f"The group-level priors were: {x}." for x in group_prior_facts(fit).values())
@@ -114,13 +112,11 @@ def _common_prior(fit: Fit, slopes: str) -> Iterator[str]:
 
 
 def _penalty(fit: Fit, prior: Any) -> str:
-    ratio, square = prior.l1_ratio, f"(b - {prior.loc:g})^2 / 2" if prior.loc else "b^2 / 2"
-    unit = " / SD(y)" * mean_is_eta(fit.family)
-    size = {0: square, 1: "|b|"}.get(ratio, f"({ratio:g} |b| + {1 - ratio:g} {square}{unit})")
+    size = penalty_size(prior, fit.family)
     if isinstance(fit, PointFit):
         return f"the {prior.estimator} penalty lambda * {size}, added to half the mean deviance"
     name = type(prior).__name__.replace("Gaussian", "normal")
-    noise = " / sigma^2" * (bool(fit.family.named(1.0)) and fit.family.sigma_is_noise)
+    noise = " / sigma^2" * divides_by_variance(fit.family)
     article = "an" if name[0] == "E" else "a"
     return (
         f"{article} {name} prior, with a density proportional to exp(-n * lambda * {size}{noise})"
@@ -142,8 +138,6 @@ def _strength(fit: Fit, prior: Any) -> Iterator[str]:
 
 
 def _folds(fit: Fit) -> str:
-    from bayesreg.evaluate.folds import plan_of, rows_with_folds
-
     if fit.problem is None:
         return ""
     plan = plan_of(fit.problem)

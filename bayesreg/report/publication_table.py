@@ -16,11 +16,11 @@ from bayesreg.evaluate.scores import USUAL
 from bayesreg.formula.monomials import monomial
 from bayesreg.report.methods_paragraph import estimates_in_words, interval_name, rows_in_words
 from bayesreg.report.table_formats import Line, Table
-from bayesreg.results.describe import mean_classes
+from bayesreg.results.describe import mean_classes, ratio_name, row_counts
 from bayesreg.results.display import MOST_ROWS, amount, percent
 from bayesreg.results.fit import Fit
 from bayesreg.results.labels import TIMES, Labels, check_labels
-from bayesreg.results.rounding import decimals_for, fixed, rounded
+from bayesreg.results.rounding import rounded, with_error
 from bayesreg.results.uncertainty import checked_share
 
 REFERENCE, UNSELECTED = "Reference", "Not selected"
@@ -86,7 +86,7 @@ class _FitPart:
 
     @property
     def ratio(self) -> str | None:
-        return self.fit.family.ratio if self.fit.settings.reference is None else "odds ratio"
+        return ratio_name(self.fit)
 
     @cached_property
     def summary(self) -> dict[str, Array]:
@@ -172,9 +172,8 @@ class _FitPart:
         fit, encoder, key = self.fit, self.fit.encoder, f"curve of {name}"
         users = [term for term, own in encoder.term_variables.items() if name in own]
         design = fit.problem and fit.problem.design
-        if not users or design is None or design.table is None or name in encoder.kinds:
-            return {(key, None): TableEntry(self.label(name), "Curve")}
-        if any(self.curves.get(term) != name for term in users):
+        alone = {self.curves.get(term) for term in users} == {name}
+        if not alone or design is None or design.table is None or name in encoder.kinds:
             return {(key, None): TableEntry(self.label(name), "Curve")}
         block, table = design.rows.collect(), design.table
         x = table[name].to_numpy(float)
@@ -199,7 +198,7 @@ class _FitPart:
             return None
 
         def sums(block: Block) -> Array:
-            units = np.ones(len(block)) if fit.settings.sampling_weights else block.weights
+            units = row_counts(fit, block)
             each = np.array(
                 [units * (1 if block.trials is None else block.trials), units * block.y]
             )
@@ -318,9 +317,7 @@ def _score_lines(compared: ComparedFits, places: list[int], width: int) -> Itera
         cells = [""] * width
         pairs = zip(compared.scores[name], compared.scores[f"{name}_se"], strict=True)
         for place, (value, error) in zip(places, pairs, strict=True):
-            if math.isfinite(value):
-                decimals = decimals_for(error)
-                cells[place] = f"{fixed(value, decimals)} ({fixed(error, decimals)})"
+            cells[place] = with_error(value, error) if math.isfinite(value) else ""
         time = getattr(compared.forecasts[compared.baseline].family, "time", None)
         when = f" at time {time:g}" if name == "brier" and time is not None else ""
         yield Line(_SCORE_NAMES.get(name, name.capitalize()) + when, cells, True)

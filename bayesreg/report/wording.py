@@ -1,5 +1,7 @@
 """A model in words and in symbols."""
 
+from typing import Any
+
 from bayesreg.errors import listing
 from bayesreg.families.family import Extra, Family
 from bayesreg.priors import Flat, PenaltyPrior, Prior, Weak
@@ -22,8 +24,7 @@ def facts(fit: Fit) -> dict[str, str]:
 
 def in_words(fit: Fit) -> str:
     outcome = fit.encoder.outcome
-    event = outcome.classes[-1] if outcome.classes else None
-    words = fit.family.response.meaning.format(name=outcome.name, event=event)
+    words = fit.family.response.meaning.format(name=outcome.name, event=outcome.event)
     factors = dict.fromkeys(term.name for term in fit.encoder.groups if not term.smooth)
     words += " a weighted sum of the predictors"
     return words + (f", plus the effects of each group of {listing(factors)}." if factors else ".")
@@ -37,9 +38,8 @@ def in_symbols(fit: Fit) -> list[str]:
     terms += [f"z{k} · u{k}[{term.name}]" for k, term in enumerate(encoder.groups, 1)]
     terms = ["b0"] * encoder.intercept + terms + ["offset"] * ("offset" in encoder.sources)
     several = len(encoder.labels) > len(encoder.names)
-    equation = fit.family.equation.replace("df", f"{fit.family.constant:g}")
     lines = [
-        equation,
+        family_equation(fit.family),
         f"eta{'_k' * several} = " + " + ".join(terms) + ", for each class k" * several,
     ]
     for k, term in enumerate(encoder.groups, 1):
@@ -84,8 +84,22 @@ def _density(prior: Prior | None, family: Family) -> str:
         return "p(b) ∝ 1"
     if prior.scale is not None:
         return f"b ~ {type(prior).__name__}({prior.loc:g}, {prior.scale:g})"
-    square = f"(b - {prior.loc:g})² / 2" if prior.loc else "b² / 2"
-    ratio = prior.l1_ratio
-    mixed = f"({ratio:g} |b| + {1 - ratio:g} {square}{' / sd(y)' if family.location else ''})"
-    penalty = {0: square, 1: "|b|"}.get(ratio, mixed)
-    return f"p(b) ∝ exp(-n · lambda · {penalty}{' / sigma²' if family.extras else ''})"
+    size = penalty_size(prior, family).replace("^2", "²")
+    return f"p(b) ∝ exp(-n · lambda · {size}{' / sigma²' * divides_by_variance(family)})"
+
+
+def family_equation(family: Family) -> str:
+    return family.equation.replace("df", f"{family.constant:g}")
+
+
+def penalty_size(prior: PenaltyPrior, family: Family) -> str:
+    """What lambda multiplies, for a slope b."""
+    ratio: Any = prior.l1_ratio
+    square = f"(b - {prior.loc:g})^2 / 2" if prior.loc else "b^2 / 2"
+    mixed = f"({ratio:g} |b| + {1 - ratio:g} {square}{' / SD(y)' * family.location})"
+    return {0: square, 1: "|b|"}.get(ratio, mixed)
+
+
+def divides_by_variance(family: Family) -> bool:
+    """Whether sigma^2 divides the penalty in the prior's density."""
+    return bool(family.extras) and family.sigma_is_noise

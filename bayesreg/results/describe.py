@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesreg.arrays import Array
 from bayesreg.data.outcome import Outcome
+from bayesreg.data.rows import Block
 from bayesreg.errors import listing
 from bayesreg.priors import Flat, PenaltyPrior, ScalePrior, Weak
 from bayesreg.results.display import amount
@@ -31,9 +32,9 @@ def mean_classes(fit: Fit) -> tuple[Any, ...]:
     return fit.family.response.mean_classes(fit.encoder.outcome.classes)
 
 
-def deviance_is_squares(fit: Fit) -> bool:
-    """Whether the share of the deviance that is explained goes by the name R-squared."""
-    return fit.family.quadratic
+def row_counts(fit: Fit, rows: Block) -> Array:
+    """What each row adds to a printed count: its frequency, but not its sampling weight."""
+    return np.ones(len(rows)) if fit.settings.sampling_weights else rows.weights
 
 
 def class_facts(outcome: Outcome) -> dict[str, str]:
@@ -98,13 +99,10 @@ def prior_in_words(fit: Fit) -> str:
     if (factors := settings.penalty_factors) is not None:
         columns, stated = fit.encoder.columns, settings.stated_priors
         own = [f"{columns[j]} ~ {x!r}" for j, x in stated.items()]
-        free = [
-            j for j in np.flatnonzero(factors == 0) if j not in {*stated, *settings.confounders}
-        ]
         for what, names in {
             "in the units of the data": own,
             "focus": [columns[j] for j in settings.focus],
-            "flat, so not shrunk": [columns[j] for j in free],
+            "flat, so not shrunk": [columns[j] for j in flat_columns(fit)],
             "not shrunk, because they predict the focus": [
                 columns[j] for j in settings.confounders
             ],
@@ -133,6 +131,20 @@ def _strength(fit: Fit) -> str:
     return "" if isinstance(prior, Flat) else f", {given} as given"
 
 
+def flat_columns(fit: Fit) -> list[int]:
+    """The positions of the columns that have a flat prior, without those that predict a focus."""
+    settings = fit.settings
+    free = np.flatnonzero(unpenalised(fit)[int(fit.encoder.intercept) : len(fit.encoder.names)])
+    return sorted(set(free.tolist()) - {*settings.stated_priors, *settings.confounders})
+
+
+def shrinks_slopes(fit: Fit) -> bool:
+    """Whether the common prior pulls some slope towards zero so hard that its interval misleads."""
+    factors = fit.settings.penalty_factors
+    some = bool(fit.encoder.columns) and (factors is None or bool(factors.any()))
+    return some and not isinstance(fit.settings.prior, Weak | Flat)
+
+
 def unpenalised(fit: Fit) -> Array:
     """Which of the fit's coefficients are slopes that the common prior leaves alone."""
     encoder, factors = fit.encoder, fit.settings.penalty_factors
@@ -155,6 +167,22 @@ def in_curves(fit: Fit) -> Array:
     if not (encoder.names and (encoder.groups or fields)):
         return np.zeros(len(encoder.labels), bool)
     return np.tile(list(map(Labels(encoder).in_curve, encoder.names)), fit.family.outputs)
+
+
+def ratio_name(fit: Fit) -> str | None:
+    """What exp(coefficient) is called, if it means anything."""
+    return fit.family.ratio if fit.settings.reference is None else "odds ratio"
+
+
+def ratio_columns(fit: Fit, logs: list[Array]) -> dict[str, Array]:
+    """For a summary: the exponentials of its estimates, and of any lower and upper bounds."""
+    if (ratio := fit.family.ratio) is None:
+        return {}
+    meant = np.zeros(len(logs[0]), bool)
+    meant[: len(fit.encoder.labels)] = ~in_curves(fit)
+    names = (ratio.replace(" ", "_") + end for end in ("", "_lower", "_upper"))
+    with np.errstate(over="ignore"):
+        return dict(zip(names, np.exp(np.where(meant, logs, np.nan)), strict=False))
 
 
 def ratio_table(fit: Fit, summary: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -23,7 +23,7 @@ from bayesreg.results.group_draws import TermDraws, joint_errors, shared_sources
 from bayesreg.results.group_level import GroupLevel
 from bayesreg.results.mixture import Draws
 from bayesreg.results.recipe import Recipe
-from bayesreg.results.uncertainty import Uncertainty, equal_tailed
+from bayesreg.results.uncertainty import Uncertainty, described
 
 GROUPS = ("observed", "new", "typical")
 
@@ -302,22 +302,16 @@ class Fit(Displayed):
 
     def summarise(self, probed: Array, level: float) -> dict[str, Array]:
         """The estimate of something computed at the `probes`, with what uncertainty the fit has."""
-        if (uncertainty := self.uncertainty()) is not None:
-            estimate, error = probed[0], uncertainty.error(probed)
-            if uncertainty.changes is not None:
-                ahead, behind = (
-                    half[: uncertainty.root.shape[1]] for half in np.split(probed[1:], 2)
-                )
-                fixed = uncertainty.error(np.concatenate([probed[:1], ahead, behind])) ** 2
-                own = uncertainty.along(np.moveaxis(ahead - behind, 0, -1)).df
-                rest = error**2 - fixed, self.noise_df(uncertainty)
-                uncertainty = pooled(uncertainty, (fixed, own), rest)
-            lower, upper = uncertainty.around(estimate, error, level)
-        elif len(probed) > 1:
-            estimate, error = probed.mean(axis=0), probed.std(axis=0, ddof=1)
-            lower, upper = equal_tailed(probed, level)
-        else:
-            return {"estimate": probed[0]}
+        if (uncertainty := self.uncertainty()) is None:
+            return described(probed, level)
+        estimate, error = probed[0], uncertainty.error(probed)
+        if uncertainty.changes is not None:
+            ahead, behind = (half[: uncertainty.root.shape[1]] for half in np.split(probed[1:], 2))
+            fixed = uncertainty.error(np.concatenate([probed[:1], ahead, behind])) ** 2
+            own = uncertainty.along(np.moveaxis(ahead - behind, 0, -1)).df
+            rest = error**2 - fixed, self.noise_df(uncertainty)
+            uncertainty = pooled(uncertainty, (fixed, own), rest)
+        lower, upper = uncertainty.around(estimate, error, level)
         return {"estimate": estimate, "se": error, "lower": lower, "upper": upper}
 
     def training(self, purpose: str) -> Problem:

@@ -13,7 +13,7 @@ from bayesreg.families import Parameters
 from bayesreg.results.back_transform import mean_is_eta
 from bayesreg.results.display import percent
 from bayesreg.results.fit import Fit
-from bayesreg.results.uncertainty import equal_tailed, tails
+from bayesreg.results.uncertainty import described, tails
 
 
 def _factors(fit: Fit) -> list[str]:
@@ -21,13 +21,6 @@ def _factors(fit: Fit) -> list[str]:
     if not names:
         raise InputError("the model has no groups. Add a term such as (1 | centre) to its formula.")
     return names
-
-
-def described(draws: Array, level: float) -> dict[str, Array]:
-    if len(draws) == 1:
-        return {"estimate": draws[0]}
-    lower, upper = equal_tailed(draws, level)
-    return {"estimate": draws.mean(0), "se": draws.std(0, ddof=1), "lower": lower, "upper": upper}
 
 
 def _variances(term: Any) -> Array:

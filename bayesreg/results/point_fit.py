@@ -12,12 +12,13 @@ from scipy.special import stdtr
 from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
 from bayesreg.families import Parameters
+from bayesreg.impute.completed import stack_of
 from bayesreg.problem.partial_likelihood import PartialLikelihood
+from bayesreg.results.back_transform import errors_are_normal
 from bayesreg.results.describe import (
-    deviance_is_squares,
-    in_curves,
     model_facts,
     prior_in_words,
+    ratio_columns,
     ratio_table,
     shown,
     unpenalised,
@@ -202,7 +203,8 @@ class PointFit(Fit):
             `estimate`; for the MLE also `se`, `z` (`t` with sigma or clusters), `p` and the Wald
             interval `lower` to `upper`. Where exp(coefficient) has a meaning, `odds_ratio` or
             `rate_ratio`, for the MLE with `_lower` and `_upper`. A linear model with group-level
-            terms also has `df`, Satterthwaite's degrees of freedom.
+            terms also has `df`, Satterthwaite's degrees of freedom. With imputation there are `df`
+            and `fmi`, the fraction of missing information.
         """
         level, further = checked_share("level", level), self.cutpoints
         table = {"estimate": (values := np.r_[self.values, further.to_numpy()])}
@@ -215,16 +217,15 @@ class PointFit(Fit):
             table["se"], uncertainty = se, uncertainty.along(uncertainty.root)
             if uncertainty.changes is not None:
                 table["df"] = np.where(np.isnan(se), np.nan, uncertainty.df)
+            if uncertainty.tables:
+                share = uncertainty.between(uncertainty.root)
+                table["fmi"] = share + (1 - share) * 2 / (table["df"] + 3)
             lower, upper = uncertainty.around(values, se, level)
             table["z" if np.isinf(uncertainty.df).all() else "t"] = statistic
             table |= {"p": 2 * stdtr(uncertainty.df, -np.abs(statistic))}
             table |= {"lower": lower, "upper": upper}
-        if self.family.ratio:
-            ratio = self.family.ratio.replace(" ", "_")
-            names = {"estimate": ratio, "lower": f"{ratio}_lower", "upper": f"{ratio}_upper"}
-            blank = np.where(np.r_[in_curves(self), [True] * len(further)], np.nan, 0)
-            with np.errstate(over="ignore"):
-                table |= {new: np.exp(table[x] + blank) for x, new in names.items() if x in table}
+        logs = [table[name] for name in ("estimate", "lower", "upper") if name in table]
+        table |= ratio_columns(self, logs)
         interval = None if uncertainty is None else f"{percent(level)} Wald"
         return pd.DataFrame(table, [*self.encoder.labels, *further.index]).rename_axis(
             columns=interval
@@ -236,6 +237,10 @@ class PointFit(Fit):
         With more than two unordered classes they have no sign.
         """
         problem = self.training("residuals()")
+        if problem.design.imputed:
+            stack, origin = stack_of(problem)
+            each = replace(self, problem=stack).residuals()
+            return pd.Series(np.bincount(origin, each) / np.bincount(origin), problem.design.index)
         rows = problem.design.as_new_rows()
         if self.baseline is not None:  # with a step at each event, as in R
             coef = problem.scaling.to_standard(np.nan_to_num(self.values))
@@ -267,6 +272,10 @@ class PointFit(Fit):
     def drops_terms(self) -> bool:
         return self.method not in ("MLE", "Firth", "ridge")
 
+    @property
+    def sandwich_in_words(self) -> str:
+        return f"sandwich, over {self.clusters:,} clusters" if self.clusters else "sandwich, HC1"
+
     def _prior_fact(self) -> str:
         by_scale = getattr(self.settings.prior, "scale", None) is not None
         return prior_in_words(self) + f" (lambda = {number(self.lam)})" * by_scale
@@ -285,13 +294,12 @@ class PointFit(Fit):
             measures[name.capitalize()] = number(value) + (
                 "" if self.estimates_sigma else " (known)"
             )
-        if deviance_is_squares(self) and not self.encoder.groups:
+        if errors_are_normal(self.family) and not self.encoder.groups:
             measures["R-squared"] = number(self.r_squared)
         if self.method in ("MLE", "Firth") and (quartiles := self._quartiles()):
             measures["Residuals"] = f"{quartiles} (least, quartiles, greatest)"
         if self.sandwich:
-            over = f"over {self.clusters:,} clusters" if self.clusters else "HC1"
-            measures["Errors"] = f"robust (sandwich, {over})"
+            measures["Errors"] = f"robust ({self.sandwich_in_words})"
         if self.iterations is not None:
             measures["Steps"] = f"{self.iterations:,}"
         return measures

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
-from bayesreg.priors import Flat, Weak
 from bayesreg.results.describe import (
     ONLY_FOCUS,
     SHRUNK,
-    in_curves,
     model_facts,
     prior_in_words,
+    ratio_columns,
     ratio_table,
     shown,
+    shrinks_slopes,
     unpenalised,
 )
 from bayesreg.results.display import Page, largest_terms
@@ -56,10 +56,16 @@ class PosteriorSample(SampledFit):
 
     @cached_property
     def convergence(self) -> pd.DataFrame:
-        """Each parameter's `r_hat`, `ess_bulk`, `ess_tail` and `ess_mean`, as in ArviZ."""
+        """Each parameter's `r_hat`, `ess_bulk`, `ess_tail` and `ess_mean`, as in ArviZ.
+
+        With imputation the first three are those of the worst table, and the last allows for how
+        the tables differ.
+        """
         from bayesreg.results.convergence import diagnose
 
         names = ["r_hat", "ess_bulk", "ess_tail", "ess_mean"]
+        if self.imputation is not None and self.imputation.mixing is not None:
+            return pd.DataFrame(self.imputation.mixing, self.parameters, names)
         found = [diagnose(np.ascontiguousarray(batch)) for batch in self.batches()]
         table = {name: np.concatenate([getattr(part, name) for part in found]) for name in names}
         return pd.DataFrame(table, self.parameters)
@@ -67,21 +73,15 @@ class PosteriorSample(SampledFit):
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """One row for each coefficient, then for the family's extra parameter, `lam` and `tau`.
 
-        The columns are `mean`, `sd` and the equal-tailed `lower` and `upper`; in a logistic or
-        Poisson model, the exponentials of the mean and bounds (`odds_ratio`, `rate_ratio`); and
-        `mcse` (of the mean), `ess_bulk`, `ess_tail` and `r_hat`. If the chains did not converge,
-        a last column `converged` says so.
+        The columns are `mean`, `sd` and the equal-tailed `lower` and `upper`; where the family has
+        a ratio, the exponentials of the mean and bounds (such as `odds_ratio`); with imputation,
+        `fmi`; and `mcse` (of the mean), `ess_bulk`, `ess_tail` and `r_hat`. If the chains did not
+        converge, a last column `converged` says so.
         """
         table = super().summary(level)
-        added = {}
-        if self.family.ratio is not None:
-            name = self.family.ratio.replace(" ", "_")
-            logs = table[["mean", "lower", "upper"]].to_numpy(copy=True)
-            logs[len(self.encoder.labels) :] = logs[np.flatnonzero(in_curves(self))] = np.nan
-            with np.errstate(over="ignore"):
-                added = dict(
-                    zip([name, f"{name}_lower", f"{name}_upper"], np.exp(logs).T, strict=True)
-                )
+        added = ratio_columns(self, [table[x].to_numpy() for x in ("mean", "lower", "upper")])
+        if self.imputation is not None and self.imputation.fmi is not None:
+            added["fmi"] = self.imputation.fmi
         checks = {name: column.to_numpy() for name, column in self.convergence.items()}
         added["mcse"] = table["sd"].to_numpy() / np.sqrt(checks["ess_mean"])
         added |= {name: checks[name] for name in ("ess_bulk", "ess_tail", "r_hat")}
@@ -101,12 +101,8 @@ class PosteriorSample(SampledFit):
         }
 
     def remarks(self) -> tuple[str, ...]:
-        shrinks = (
-            not isinstance(self.settings.prior, Weak | Flat)
-            and not unpenalised(self)[int(self.family.has_intercept) :].all()
-        )
         note = ONLY_FOCUS if self.settings.focus else SHRUNK
-        return super().remarks() + ((note,) if shrinks else ())
+        return super().remarks() + ((note,) if shrinks_slopes(self) else ())
 
     def page(self) -> Page:
         summary, size = self.summary(), len(self.encoder.labels)
@@ -117,6 +113,6 @@ class PosteriorSample(SampledFit):
         table = shown(self, table)
         median = f" (for {' and '.join(self.medians)}, the median)" if self.medians else ""
         caption = f"Means{median}, with 95% equal-tailed intervals{cut}"
-        tables = {caption: table[["mean", "sd", "lower", "upper", "ess", "r_hat"]]}
+        tables = {caption: table.filter(["mean", "sd", "lower", "upper", "fmi", "ess", "r_hat"])}
         title = "Posterior" if self.converged else "Posterior, NOT CONVERGED"
         return Page(title, self.facts(), tables | ratio_table(self, table), self.remarks())

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from bayesreg.results.display import number
+
 
 def rounded(numbers: list[float], ratio: bool = False) -> list[str]:
     """An estimate and its interval, with the digits that the interval's width supports.
@@ -19,21 +21,33 @@ def rounded(numbers: list[float], ratio: bool = False) -> list[str]:
         shown = np.exp(numbers) if ratio else np.array(numbers)
     size = shown[-1] - shown[1] if numbers[1:] else abs(shown[0] - ratio)
     if ratio:
-        least = min(decimals_for(size) - 1, 8)
-        texts = [
-            fixed(x, max(least, decimals_for(x), 2 if x < 10 else int(x < 100))) for x in shown
-        ]
+        least = min(_decimals(size) - 1, 8)
+        texts = [_fixed(x, max(least, _decimals(x), 2 if x < 10 else int(x < 100))) for x in shown]
     else:
-        texts = [fixed(x, decimals_for(size) + (len(numbers) == 1)) for x in shown]
+        texts = [_fixed(x, _decimals(size) + (len(numbers) == 1)) for x in shown]
     return texts[:1] + (["({} to {})".format(*texts[1:])] if numbers[1:] else [])
 
 
-def decimals_for(size: float) -> int:
+def with_error(value: float, error: float) -> str:
+    """A figure and its standard error, both to the second significant digit of the error.
+
+    Examples
+    --------
+    >>> with_error(-1.3917, 0.0962)
+    '-1.392 (0.096)'
+    """
+    if not 1e-7 < error < 1e7:
+        return f"{number(value)} ({number(error, 2)})"
+    decimals = _decimals(error)
+    return f"{_fixed(value, decimals)} ({_fixed(error, decimals)})"
+
+
+def _decimals(size: float) -> int:
     """Enough for two significant digits of a size."""
     return 1 - math.floor(math.log10(size)) if 0 < size < math.inf else 2
 
 
-def fixed(value: float, decimals: int) -> str:
+def _fixed(value: float, decimals: int) -> str:
     if decimals > 9 or abs(value) >= 1e12:
         return f"{value:.3g}"
     return f"{value:z,.{max(decimals, 0)}f}"

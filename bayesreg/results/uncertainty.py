@@ -41,6 +41,14 @@ def equal_tailed(draws: Array, level: float) -> Array:
     return np.array(bounds)
 
 
+def described(draws: Array, level: float) -> dict[str, Array]:
+    """The mean, sd and interval over the first axis; of a single draw, only its value."""
+    if len(draws) == 1:
+        return {"estimate": draws[0]}
+    lower, upper = equal_tailed(draws, level)
+    return {"estimate": draws.mean(0), "se": draws.std(0, ddof=1), "lower": lower, "upper": upper}
+
+
 def barnard_rubin(share: Any, between: float, complete: Any) -> Any:
     """The degrees of freedom of a variance with this `share` from between the imputed tables.
 

@@ -14,6 +14,7 @@ from bayesreg.evaluate.folds import fold_labels
 from bayesreg.evaluate.refits import refits, whole_folds
 from bayesreg.evaluate.scores import standard_error
 from bayesreg.families import Parameters
+from bayesreg.machine import counted
 from bayesreg.mle.extra_parameters import known_sigma
 from bayesreg.mle.fit_mle import REMEDY, fit_mle
 from bayesreg.mle.goodness_of_fit import goodness, log_likelihood_of_deviance, make_estimate
@@ -95,16 +96,12 @@ def _search(
     coefficient, a long search therefore narrows to the subsets that can still win.
     """
     best, every_size = Best.up_to(largest), True
-    for pauses, _ in enumerate(fits.search(best), 1):
+    for pauses, _ in enumerate(counted("Searching subsets", fits.search(best)), 1):
         if price is not None and pauses >= PATIENCE_FOR_EVERY_SIZE:
             every_size = False
             _keep_to_winners(fits.problem, best, price)
         if pauses >= PATIENCE:
-            remedy = (
-                "a smaller max_size"
-                if price is not None
-                else "criterion='bic' or a smaller max_size"
-            )
+            remedy = "criterion='bic' or " * (price is None) + "a smaller max_size"
             raise InputError(
                 "so many subsets fit about equally well that the search would take too long. "
                 f"Try {remedy}. Or use the LASSO: prior=br.Laplace() and map()."
@@ -157,7 +154,7 @@ def _cross_validate(problem: Problem, largest: int) -> pd.DataFrame:
     """The mean held-out deviance of each size. Every fold searches afresh."""
     repeats, block = fold_labels(problem), problem.design.rows.collect()
     losses = np.zeros((largest + 1, len(block)))
-    splits = (split for labels in repeats for split in whole_folds(labels))
+    splits = [split for labels in repeats for split in whole_folds(labels)]
     for rows, found in refits(problem, splits, partial(_held_out_losses, largest)):
         losses[:, rows] += found / len(repeats)
     means = losses @ block.weights / block.weights.sum()

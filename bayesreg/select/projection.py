@@ -1,6 +1,5 @@
 """Projection predictive selection, with the posterior and the search repeated in every fold."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from bayesreg.data.rows import Block
 from bayesreg.errors import count
 from bayesreg.evaluate.cross_validation import tune
 from bayesreg.evaluate.folds import fold_labels, independent_units, plan_of
-from bayesreg.evaluate.forecast import forecast
+from bayesreg.evaluate.forecast import LOG_DENSITY, MEAN, draws_record
 from bayesreg.evaluate.refits import refits, whole_folds
 from bayesreg.evaluate.scores import SCORES, Forecast, standard_error
 from bayesreg.impute.completed import refuse_gaps
@@ -22,8 +21,8 @@ from bayesreg.results.mixture import Draws
 from bayesreg.results.posterior_sample import PosteriorSample
 from bayesreg.results.projected_sample import ProjectedSample
 from bayesreg.sample.fit_posterior import fit_posterior
-from bayesreg.select.projector import Projector, affordable_draws, spaced
-from bayesreg.select.submodels import TermRanking
+from bayesreg.select.projector import Projector, affordable_draws
+from bayesreg.select.term_ranking import TermRanking
 
 FIRST_SIZE, LAST_SIZE = 20, 80  # where the search stops, and where it does if 20 terms fall short
 NEGLIGIBLE = 4.0  # a difference in elpd this small is no evidence, whatever its standard error
@@ -146,15 +145,8 @@ def _fold(post: PosteriorSample, size: int, train: Problem, block: Block) -> _Fo
     at = np.minimum(np.arange(size + 1), len(path.terms))  # a term may not vary in this fold
     coefs = train.scaling.to_original(path.coefs[at])
     submodels = Draws(train.design.encoder, coefs, path.sigmas[at]).mixture(block)
-    rows = len(train.design.rows.collect()) + len(block)
-    full = forecast(_thinned(reference, rows), block, level=None)
-    assert full.log_density is not None
-    logs = np.vstack([full.log_density, post.family.log_density(block.y, submodels.at)])
-    return _Fold(path.terms, logs, np.vstack([full.mean, submodels.means]))
-
-
-def _thinned(post: PosteriorSample, rows: int) -> PosteriorSample:
-    """With many rows the posterior is narrow, and a few hundred draws predict as well as all."""
-    chains, length = post.draws["coef"].shape[:2]
-    kept = spaced(length, affordable_draws(rows) / chains + 1)
-    return replace(post, draws={name: draws[:, kept] for name, draws in post.draws.items()})
+    draws = reference.components()
+    kept = affordable_draws(len(draws), len(train.design.rows.collect()) + len(block))
+    full = draws_record(draws.take(kept), block)
+    logs = np.vstack([full[LOG_DENSITY], post.family.log_density(block.y, submodels.at)])
+    return _Fold(path.terms, logs, np.vstack([full[MEAN], submodels.means]))

@@ -18,6 +18,7 @@ from bayesreg.mle.newton import Ascent, ascend, null_start
 from bayesreg.problem import Problem, StandardRows
 from bayesreg.problem.likelihood import curvature, row_derivatives
 from bayesreg.problem.views import term_columns
+from bayesreg.results.mixture import BLOCK_CELLS
 from bayesreg.select.subset_fits import rows_by_column
 
 RIDGE = 1e-10  # for each row: it keeps the projection onto aliased columns finite
@@ -103,14 +104,12 @@ class Projector:
         From any fixed point, their mean deviance is that much more than the deviance of their mean.
         """
         rows, centre = self._rows, [self.coefs.mean(axis=0)]
-        used = self.coefs[spaced(len(self.coefs), affordable_draws(len(rows.y)))]
-        total, deviance = np.zeros(len(rows.y)), 0.0
-        for batch in np.array_split(used, -(-len(used) // 50)):
-            means = self.problem.family.mean(rows.eta(batch)[:, 0])
-            total, deviance = (
-                total + means.sum(axis=0),
-                deviance + self._missed(means, centre).sum(),
-            )
+        used = self.coefs[affordable_draws(len(self.coefs), len(rows.y))]
+        total, deviance, size = np.zeros(len(rows.y)), 0.0, max(BLOCK_CELLS // len(rows.y), 25)
+        for start in range(0, len(used), size):
+            means = self.problem.family.mean(rows.eta(used[start : start + size])[:, 0])
+            total += means.sum(axis=0)
+            deviance += self._missed(means, centre).sum()
         mean = total / len(used)
         return mean, deviance / len(used) - self._missed(mean, centre)[0]
 
@@ -161,11 +160,11 @@ class Projector:
         return [names[k] for k in first if gains[k] >= CLOSE * gains[first[0]] or k == first[0]]
 
 
-def affordable_draws(rows: int) -> int:
-    """How many draws to average predictions over."""
-    return max(20_000_000 // rows, 200)
+def affordable_draws(total: int, rows: int) -> Array:
+    """The draws to average over. With many rows the posterior is narrow, and a few hundred do."""
+    return spaced(total, max(20_000_000 // rows, 200))
 
 
-def spaced(total: int, count: float) -> Array:
+def spaced(total: int, count: int) -> Array:
     """Evenly spaced positions among `total`."""
-    return np.linspace(0, total - 1, int(min(count, total))).round().astype(int)
+    return np.linspace(0, total - 1, min(count, total)).round().astype(int)

@@ -1,18 +1,17 @@
 """Would other folds, or another sample, have chosen the same predictors?"""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
-from bayesreg.data.rows import Block
 from bayesreg.errors import InputError, count, listing
 from bayesreg.evaluate.cross_validation import cross_validate
 from bayesreg.evaluate.folds import plan_of
-from bayesreg.evaluate.refits import Split, refits
+from bayesreg.evaluate.resampling import Urn, resampled
 from bayesreg.impute.completed import stacked
+from bayesreg.machine import counted
 from bayesreg.path.fit_map import fit_map
 from bayesreg.path.fit_path import require_mode
 from bayesreg.problem import Problem
@@ -74,7 +73,7 @@ def stability(problem: Problem, repeats: int = 20, resamples: int = 100) -> Sele
     problem.require_independent_rows("stability()")
     prior, encoder = problem.prior, problem.design.encoder
     require_mode(prior)
-    count("repeats", repeats), count("resamples", resamples, 2)
+    repeats, resamples = count("repeats", repeats), count("resamples", resamples, 2)
     if prior.lam == 0 or not np.any(prior.l1_ratio):
         raise InputError(
             f"{prior!r} keeps every predictor, so there is no selection to check. "
@@ -84,8 +83,8 @@ def stability(problem: Problem, repeats: int = 20, resamples: int = 100) -> Sele
         raise InputError("stability resamples single rows, so it needs data in memory.")
     seeded = _tunes(problem) and plan_of(problem).random
     seeds = problem.settings.cv_seed + np.arange(repeats * seeded)
-    reseeded = (replace(problem.settings, cv_seed=int(seed)) for seed in seeds)
-    by_seed = sum(np.abs(_signs(replace(problem, settings=each))) for each in reseeded)
+    reseeded = [replace(problem.settings, cv_seed=int(seed)) for seed in seeds]
+    by_seed = sum(np.abs(_signs(problem.restated(x))) for x in counted("Refitting", reseeded))
     positive, negative, done, notes = _tally(problem, resamples)
     slopes = np.arange(len(encoder.labels)) % len(encoder.names) >= encoder.intercept
     shares = {
@@ -116,37 +115,20 @@ def _signs(problem: Problem) -> Array:
     return signs
 
 
-def _resampled(problem: Problem, resamples: int) -> Iterator[Split]:
-    """Bootstrap samples, of whole groups if the folds have groups.
-
-    A row drawn twice gets a weight of 2, so no fold is tested on a copy of a training row.
-    """
-    rng, plan = np.random.default_rng([problem.settings.cv_seed, 1]), plan_of(problem)
-    weights = problem.design.rows.collect().weights
-    units = np.unique(
-        np.arange(len(weights)) if plan.groups is None else plan.groups, return_inverse=True
-    )[1]
-    for _ in range(resamples):
-        if plan.groups is None and not (weights % 1).any():
-            drawn = 1.0 * rng.multinomial(int(weights.sum()), weights / weights.sum())
-        else:
-            size = units.max() + 1
-            drawn = weights * rng.multinomial(size, np.full(size, 1 / size))[units]
-        yield Split(np.flatnonzero(drawn == 0), drawn)
-
-
 def _tally(problem: Problem, total: int) -> tuple[Array, Array, int, tuple[str, ...]]:
     """How often each sign came up, in how many samples, and a note on those that failed."""
-
-    def resample_signs(sample: Problem, _: Block) -> Array:
-        if plan_of(problem).one_out:  # the copies of a row are left out together
-            sample = replace(sample, folds=len(sample.design.rows.collect()))
-        return _signs(sample)
-
+    settings, weights = problem.settings, problem.design.rows.collect().weights
+    urn = Urn.of(weights, plan_of(problem).groups, settings.sampling_weights)
+    rng = np.random.default_rng([settings.cv_seed, 1])
     positive = negative = np.zeros(1)
     errors: list[InputError] = []
-    for _, signs in refits(problem, _resampled(problem, total), resample_signs, errors):
-        positive, negative = positive + (signs > 0), negative + (signs < 0)
+    for _ in counted("Resampling", range(total)):
+        try:
+            signs = _signs(resampled(problem, urn, urn.draw(rng)))
+        except InputError as error:
+            errors.append(error)
+        else:
+            positive, negative = positive + (signs > 0), negative + (signs < 0)
     if not errors:
         return positive, negative, total, ()
     failed = (

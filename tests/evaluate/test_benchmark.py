@@ -53,8 +53,11 @@ def test_benchmark_says_where_the_mle_does_not_exist():
 
 def test_benchmark_refuses_what_it_cannot_compare(titanic_train):
     with_age, without = (br.Model(f"survived ~ {x}", titanic_train) for x in ("age", "sex"))
+    times = {"t": [1, 2, 3, 4], "x": [1, 3, 2, 4], "ended": np.ones(4)}
+    early, late = (br.Model("Surv(t, ended) ~ x", times, br.Cox(time=t)) for t in (1, 2))
     for procedures, message in [
         ({"a": with_age.mle, "b": without.mle}, "other rows"),
+        ({"a": early.mle, "b": late.mle}, "another time"),
         ({"a": with_age.mle, "b": LinearRegression()}, "needs a classifier"),
         ({"a": with_age.mle, "b": with_age}, "must be a fit"),
         ({"a": with_age.cv}, "must make a fit"),

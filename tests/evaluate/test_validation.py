@@ -174,6 +174,15 @@ def test_an_offset_is_no_part_of_the_slope():
     assert slope == pytest.approx(0.5, abs=0.05)
 
 
+def test_an_offset_counts_in_the_concordance_of_ordered_answers():
+    x, t, noise = np.random.default_rng(3).normal(size=(3, 100))
+    rows = {"x": x, "t": 3 * t, "y": np.digitize(x + 3 * t + noise, [-2, 2])}
+    fit = br.Model("y ~ x + offset(t)", rows, "ordinal").mle()
+    eta, higher = fit.coef["x"] * x + rows["t"], rows["y"][:, None] > rows["y"]
+    found = fit.validate(rows, **QUICK).table.estimate["concordance"]
+    assert found == pytest.approx((eta[:, None] > eta)[higher].mean())
+
+
 @given(st.lists(st.tuples(st.booleans(), st.floats(0, 1), st.integers(1, 3)), min_size=1))
 def test_net_benefit_follows_its_definition(rows):
     y, risk, weights = np.array(rows, float).T

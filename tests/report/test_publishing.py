@@ -14,6 +14,7 @@ from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 
 import bayesreg as br
+from bayesreg.report.wording import in_symbols
 
 HOSTILE = ["=1+1", "<b>x</b> & $a$", "[a|b]_*c*", r"\input{x} 50% #1 ~^"]
 
@@ -143,6 +144,12 @@ def test_the_paragraph_gives_the_priors_and_the_sampler_as_they_were():
         f"bayesreg {br.__version__}",
     ):
         assert words in post.methods()
+
+
+@pytest.mark.parametrize("family", ["linear", "negative-binomial"])
+def test_only_noise_divides_the_penalty_in_the_report(family, titanic_train):
+    fit = br.Model("sibsp ~ age", titanic_train, family, br.Gaussian(lam=0.1)).map()
+    assert ("/ sigma²" in "".join(in_symbols(fit))) == (family == "linear")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import bayesreg as br
-from bayesreg.evaluate.refits import refits
 from bayesreg.select import stability
 
 RNG = np.random.default_rng(0)
@@ -37,12 +36,12 @@ def test_the_overlap_is_that_of_all_pairs_of_runs():
     assert found == pytest.approx(alike / either)
 
 
-def test_resamples_draw_whole_groups():
-    groups = np.arange(120) // 6
-    model = br.Model.from_arrays(np.c_[groups, X], NOISE, folds=br.Folds(groups=groups))
-    samples = stability._resampled(model.problem, 1)
-    [(_, rows)] = refits(model.problem, samples, lambda sample, _: sample.design.rows)
-    drawn = np.bincount(rows.X[:, 0].astype(int), rows.weights)
+def test_resamples_draw_whole_groups(monkeypatch):
+    groups, seen = np.arange(120) // 6, []
+    options = {"prior": br.Laplace(lam=0.1), "folds": br.Folds(groups=groups)}
+    monkeypatch.setattr(stability, "_signs", lambda x: seen.append(x.design.rows) or np.zeros(14))
+    br.Model.from_arrays(np.c_[groups, X], NOISE, **options).stability(resamples=2)
+    drawn = np.bincount(seen[0].X[:, 0].astype(int), seen[0].weights)
     assert drawn.sum() == 120 and not (drawn % 6).any() and drawn.max() > 6
 
 

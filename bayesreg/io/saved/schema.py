@@ -37,8 +37,8 @@ from bayesreg.results.group_level import GroupLevel
 from bayesreg.results.point_fit import PointFit
 from bayesreg.results.posterior_sample import PosteriorSample
 from bayesreg.results.prior_sample import PriorSample
+from bayesreg.results.projected_sample import ProjectedSample
 from bayesreg.results.recipe import Recipe
-from bayesreg.select.submodels import ProjectedSample
 
 FORMAT_VERSION = 2
 

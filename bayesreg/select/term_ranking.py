@@ -1,4 +1,4 @@
-"""The outcome of projection predictive selection: a ranking, and submodels that predict."""
+"""The outcome of projection predictive selection: a ranking, with a score for each size."""
 
 from dataclasses import dataclass
 
@@ -8,9 +8,6 @@ from bayesreg.errors import listing
 from bayesreg.results.describe import model_facts, prior_in_words
 from bayesreg.results.display import Displayed, Page, number
 from bayesreg.results.posterior_sample import PosteriorSample
-from bayesreg.results.projected_sample import ProjectedSample
-
-__all__ = ["ProjectedSample", "TermRanking"]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
