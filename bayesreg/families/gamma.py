@@ -10,7 +10,14 @@ from scipy.special import gammainc
 from bayesreg.arrays import Array
 from bayesreg.families.family import Extra, Family, Parameters
 from bayesreg.families.responses import Positive
-from bayesreg.families.scalar_math import at_most, exp, log, log_gamma
+from bayesreg.families.scalar_math import (
+    at_most,
+    exp,
+    log,
+    log_gamma,
+    rough_exp,
+    rough_stirling_slope,
+)
 
 LARGEST_ETA = 300.0
 
@@ -40,6 +47,18 @@ class Gamma(Family):
     @staticmethod
     def score_and_information(y: Any, eta: Any, sigma: Any, constant: float) -> tuple[Any, Any]:
         return (y * exp(at_most(-eta, LARGEST_ETA)) - 1) / sigma**2, 1 / sigma**2
+
+    def rough_outcome(self, y: Array) -> Array:
+        return np.log(y).astype(np.float32)
+
+    @staticmethod
+    def rough_scores(log_y: Any, eta: Any, inverse: Any, constant: Any) -> tuple[Any, Any]:
+        """Where y is near its mean, a series keeps the digits of exp(gap) - 1 - gap."""
+        one, shape, gap = np.float32(1), inverse * inverse, log_y - eta
+        series = gap * gap * (np.float32(1 / 2) + gap * (np.float32(1 / 6) + gap / np.float32(24)))
+        excess = series if abs(gap) < np.float32(0.05) else rough_exp(gap) - one - gap
+        expected = np.float32(1 - 2 * shape * rough_stirling_slope(np.float64(shape)))
+        return shape * (excess + gap), np.float32(2) * shape * excess - expected
 
     def mean(self, eta: Array) -> Array:
         return np.exp(np.minimum(eta, LARGEST_ETA))

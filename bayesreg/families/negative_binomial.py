@@ -18,7 +18,16 @@ from scipy.special import betainc, gammaln, xlogy
 from bayesreg.arrays import Array
 from bayesreg.families.family import Extra, Family, Parameters
 from bayesreg.families.responses import Count
-from bayesreg.families.scalar_math import at_least, at_most, exp, formula, log, log_near_one, where
+from bayesreg.families.scalar_math import (
+    at_least,
+    at_most,
+    exp,
+    formula,
+    log,
+    log_near_one,
+    rough_stirling_slope,
+    where,
+)
 
 LARGEST_ETA, LARGEST_LOG_SHAPE = 200.0, 60.0
 NO_OVERDISPERSION = (
@@ -52,13 +61,6 @@ def _stirling_error(x: Any) -> Any:
     series = 1 / 12 - v * (1 / 360 - v * (1 / 1260 - v * (1 / 1680 - v * (1 / 1188 - v / 521.5))))
     rising = x * (x + 1) * (x + 2) * (x + 3) * (x + 4) * (x + 5) * (v * v * v)
     return far * series + where(x < 6, (x - 0.5) * log(1 + 6 / x) - log(rising) - 6, 0.0)
-
-
-@formula
-def _rough_stirling_slope(x: Any) -> Any:
-    far, steps = 1 / (x + 2), 2 / x
-    series = far * far * (far * far / 120 - 1 / 12)
-    return series + log_near_one(1 + steps, steps) - steps / 4 - 1 / (x + 1) - far / 2
 
 
 @formula
@@ -120,7 +122,7 @@ class NegativeBinomial(Family):
         within = 1 / (mean + shape)
         gap = (y - mean) * within
         by_shape = log_near_one((y + shape) * within, gap) - gap + y / (2 * shape * (y + shape))
-        by_shape += _rough_stirling_slope(y + shape) - _rough_stirling_slope(shape)
+        by_shape += rough_stirling_slope(y + shape) - rough_stirling_slope(shape)
         return shape * gap, -2 * power * shape * by_shape
 
     def mean(self, eta: Array) -> Array:

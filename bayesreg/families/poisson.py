@@ -9,7 +9,7 @@ from scipy.special import gammaincc, gammaln, xlogy
 from bayesreg.arrays import Array
 from bayesreg.families.family import Family, Parameters
 from bayesreg.families.responses import Count
-from bayesreg.families.scalar_math import at_most, exp
+from bayesreg.families.scalar_math import at_most, exp, rough_exp
 
 LARGEST_ETA = 300.0
 
@@ -34,6 +34,10 @@ class Poisson(Family):
     def score_and_information(y: Any, eta: Any, sigma: Any, constant: float) -> tuple[Any, Any]:
         rate = exp(at_most(eta, LARGEST_ETA))
         return y - rate, rate
+
+    @staticmethod
+    def rough_scores(y: Any, eta: Any, inverse: Any, constant: Any) -> tuple[Any, Any]:
+        return y - rough_exp(eta), np.float32(0)
 
     def mean(self, eta: Array) -> Array:
         return np.exp(np.minimum(eta, LARGEST_ETA))

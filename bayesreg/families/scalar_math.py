@@ -14,7 +14,7 @@ import numpy as np
 import scipy.special
 from numba.extending import overload
 
-# No reordering here: it would undo the two-part subtraction in `_exp`.
+# No reordering here: it would undo the two-part subtraction in `exp`.
 _OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
 inline = numba.njit(**_OPTIONS)
 
@@ -23,6 +23,7 @@ _ATANH_SERIES = tuple(1 / k for k in range(21, 0, -2))
 _LOG_2 = math.log(2)
 _LOG_2_HIGH = round(_LOG_2 * 2**32) / 2**32
 _LOG_2_LOW = float(Decimal(2).ln() - Decimal(_LOG_2_HIGH))
+_ROUGH_SERIES = tuple(np.float32(1 / math.factorial(k)) for k in range(7))
 _BITS_OF_ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 
@@ -113,12 +114,21 @@ def at_most(x: float, bound: float) -> float:
     return bound if x > bound else x
 
 
+@formula
+def rough_stirling_slope(x: Any) -> Any:
+    """digamma(x) - log(x) + 1 / 2x to about four digits: its series at x + 2, carried back."""
+    far, steps = 1 / (x + 2), 2 / x
+    series = far * far * (far * far / 120 - 1 / 12)
+    return series + log_near_one(1 + steps, steps) - steps / 4 - 1 / (x + 1) - far / 2
+
+
 @inline
 def rough_exp(x: np.float32) -> np.float32:
-    """exp(x) to about four digits in single precision, as the 256th power of exp(x / 256)."""
-    limit, one = np.float32(60), np.float32(1)
-    r = (-limit if x < -limit else (limit if x > limit else x)) * np.float32(1 / 256)
-    power = one + r * (one + r * (np.float32(1 / 2) + r * np.float32(1 / 6)))
-    for _ in range(8):
-        power *= power
-    return power
+    """As `exp`, in single precision. The argument is held within +-60."""
+    limit, c = np.float32(60), _ROUGH_SERIES
+    x = -limit if x < -limit else (limit if x > limit else x)
+    k = np.floor(x * np.float32(1 / _LOG_2) + c[2])
+    r = x - k * np.float32(_LOG_2)
+    square = r * r
+    series = c[0] + r + square * (c[2] + c[3] * r + square * (c[4] + c[5] * r + square * c[6]))
+    return np.float32(series * np.int32((np.int32(k) + 127) << 23).view(np.float32))

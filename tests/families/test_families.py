@@ -84,7 +84,7 @@ def test_the_score_is_the_slope_of_the_likelihood_in_every_form(name):
     compiled("derivatives", family, eta, y, weights, score, curvature)
     assert np.allclose(score, slope, atol=1e-6)
     assert (curvature >= 0).all()
-    rough = [part.astype(np.float32) for part in (eta, y, weights)]
+    rough = [part.astype(np.float32) for part in (eta, family.rough_outcome(y), weights)]
     by_log_sigma = compiled("force", family, *rough)
     sigma_score = family.sigma_score(y, *at(family, eta)[:2])
     assert by_log_sigma == pytest.approx(weights @ sigma_score, abs=1e-3)

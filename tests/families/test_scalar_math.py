@@ -22,10 +22,9 @@ def test_log_has_full_precision_from_the_smallest_normal_number_to_the_largest()
     np.testing.assert_allclose(compiled(log)(x), np.log(x), rtol=1e-15)
 
 
-@pytest.mark.parametrize(("reach", "error"), [(10, 1e-4), (60, 0.05)])
-def test_the_rough_exp_is_close_where_it_matters_and_bounded_beyond(reach, error):
-    x, ours = np.linspace(-reach, reach, 1001), compiled(rough_exp)
-    np.testing.assert_allclose(ours(x, dtype=np.float32), np.exp(x), rtol=error)
+def test_the_rough_exp_has_single_precision_and_is_bounded_beyond():
+    x, ours = np.linspace(-60, 60, 1001, dtype=np.float32), compiled(rough_exp)
+    np.testing.assert_allclose(ours(x, dtype=np.float32), np.exp(x.astype(float)), rtol=1e-6)
     assert (
         0 < ours([-1e9], dtype=np.float32) < 1e-25 < 1e25 < ours([1e9], dtype=np.float32) < np.inf
     )
