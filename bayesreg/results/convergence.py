@@ -64,12 +64,12 @@ def diagnose(draws: Array) -> Mixing:
     scores = _normal_scores(2 * chains * half)
 
     def fill(part: slice) -> None:
-        # With the half chains side by side, one lag of them all is a single dot product.
-        halves = np.concatenate([draws[:, :half, part], draws[:, -half:, part]])
-        series = np.ascontiguousarray(halves.T, float).reshape(halves.shape[2], -1)
+        # In this order, the half chains of each parameter follow one another.
+        halves = np.concatenate([draws[:, :half, part], draws[:, -half:, part]], dtype=float)
+        series = np.ascontiguousarray(halves.reshape(2 * chains * half, -1).T)
         _diagnose(series, series.argsort(axis=1), scores, 2 * chains, figures[part])
 
-    batch = min(max(math.ceil(size / 2), 8), 64)
+    batch = min(max(math.ceil(size / 2), 6), 64)
     list(in_threads(fill, [slice(start, start + batch) for start in range(0, size, batch)]))
     return Mixing(*figures.T)
 
@@ -83,27 +83,29 @@ def _normal_scores(count: int) -> Array:
 @kernel
 def _diagnose(series: Array, orders: Array, scores: Array, chains: int, figures: Array) -> None:
     count = series.shape[1]
-    work, distances, outward = np.empty(count), np.empty(count), np.empty(count, np.int64)
+    work, rising, distances = np.empty(count), np.empty(count), np.empty(count)
+    outward, firsts = np.empty(count, np.int64), np.empty(count, np.int64)
     for k in range(len(series)):
         x, order = series[k], orders[k]
-        _rank(x, order, scores, work)
+        for i in range(count):
+            rising[i] = x[order[i]]
+        _rank(rising, order, scores, firsts, work)
         bulk_r_hat, figures[k, 1] = _mixing(work, chains, count)
 
-        # Walking outwards from the median sorts the distances from it.
-        low, high = count // 2 - 1, count // 2
-        median = (x[order[low]] + x[order[high]]) / 2
-        for i in range(count):
-            distances[i] = abs(x[i] - median)
-        for i in range(count):
-            down = high == count or (low >= 0 and distances[order[low]] <= distances[order[high]])
-            outward[i] = order[low if down else high]
-            low, high = low - down, high + 1 - down
-        _rank(distances, outward, scores, work)
+        # Walking in from both ends sorts the distances from the median.
+        low, high, median = 0, count - 1, (rising[count // 2 - 1] + rising[count // 2]) / 2
+        for i in range(count - 1, -1, -1):
+            below, above = median - rising[low], rising[high] - median
+            left = np.int64(below > above)
+            distances[i] = below if below > above else above
+            outward[i] = order[high + left * (low - high)]
+            low, high = low + left, high - 1 + left
+        _rank(distances, outward, scores, firsts, work)
         spread_r_hat = _mixing(work, chains, 0 * count)[0]
         figures[k, 0] = spread_r_hat if spread_r_hat > bulk_r_hat else bulk_r_hat
 
         for side in range(2):
-            bound = x[order[int((0.05 + 0.9 * side) * (count - 1))]]
+            bound = rising[int((0.05 + 0.9 * side) * (count - 1))]
             for i in range(count):
                 work[i] = x[i] <= bound
             ess = _mixing(work, chains, count)[1]
@@ -114,55 +116,53 @@ def _diagnose(series: Array, orders: Array, scores: Array, chains: int, figures:
 
 
 @step
-def _rank(x: Array, order: Array, scores: Array, out: Array) -> None:
-    first = 0
-    while first < x.size:
-        last = first
-        while last + 1 < x.size and x[order[last + 1]] == x[order[first]]:
-            last += 1
-        for i in range(first, last + 1):
-            out[order[i]] = scores[first + last]
-        first = last + 1
+def _rank(rising: Array, order: Array, scores: Array, firsts: Array, out: Array) -> None:
+    """Score sorted values, in their first order. Ties are too many for a branch to guess them."""
+    first, last = 0, rising.size - 1
+    for i in range(rising.size):
+        firsts[i] = first = i if rising[i] != rising[i - (i > 0)] else first
+    for i in range(rising.size - 1, -1, -1):
+        out[order[i]] = scores[firsts[i] + last]
+        last = i - 1 if firsts[i] == i else last
 
 
 @step
-def _lagged(x: Array, shift: int) -> float:
-    later, total = x[shift:], 0.0
-    for i in range(later.size):
-        total += x[i] * later[i]
+def _lagged(x: Array, length: int, lag: int) -> float:
+    total = 0.0
+    for start in range(0, x.size, length):
+        earlier, later = x[start:], x[start + lag : start + length]
+        for i in range(later.size):
+            total += earlier[i] * later[i]
     return total / x.size
 
 
 @step
 def _mixing(x: Array, chains: int, most_lags: int) -> tuple[float, float]:
-    """R-hat and the effective sample size of interleaved chains, which this centres."""
-    length, table, means = x.size // chains, x.reshape(-1, chains), np.empty(chains)
-    total = squares = 0.0
+    """R-hat and the effective sample size of chains that lie end to end. It centres them."""
+    length, first, total, squares = x.size // chains, 0.0, 0.0, 0.0
     for c in range(chains):
-        means[c] = 0.0
-    for i in range(length):
-        for c in range(chains):
-            means[c] += table[i, c] / length
-    for i in range(length):
-        for c in range(chains):
-            table[i, c] -= means[c]
-    for c in range(chains):
-        total += means[c]
-        squares += (means[c] - means[0]) ** 2
-    between = (squares - chains * (total / chains - means[0]) ** 2) / (chains - 1)
-    within = _lagged(x, 0 * chains) * length / (length - 1)
+        chain, mean = x[c * length : (c + 1) * length], 0.0
+        for i in range(length):
+            mean += chain[i]
+        mean /= length
+        for i in range(length):
+            chain[i] -= mean
+        first = first if c else mean
+        total, squares = total + (mean - first), squares + (mean - first) ** 2
+    between = (squares - total**2 / chains) / (chains - 1)
+    within = _lagged(x, length, 0 * chains) * length / (length - 1)
     pooled = within * (length - 1) / length + between
-    if pooled <= 1e-24 * means[0] ** 2:
+    if pooled <= 1e-24 * first**2:
         return np.nan, float(x.size)
 
     # Geyer: sum the autocorrelations in pairs, while they are positive, and never let them rise.
-    lag, even, summed, least = 1, 1.0, 0.0, np.inf
-    pair = 2 - (within - _lagged(x, chains)) / pooled
+    lag, even, summed, least = np.int64(1), 1.0, 0.0, np.inf
+    pair = 2 - (within - _lagged(x, length, lag)) / pooled
     while lag < length - 3 and lag < most_lags and pair > 0:
         least = pair if pair < least else least
         summed += least
-        even = 1 - (within - _lagged(x, (lag + 1) * chains)) / pooled
-        pair = even + 1 - (within - _lagged(x, (lag + 2) * chains)) / pooled
+        even = 1 - (within - _lagged(x, length, lag + 1)) / pooled
+        pair = even + 1 - (within - _lagged(x, length, lag + 2)) / pooled
         lag += 2
     time, floor = 2 * summed - 1 + (even if even > 0 or pair >= 0 else 0.0), 1 / math.log10(x.size)
     return math.sqrt(pooled / within), x.size / (time if time > floor else floor)
