@@ -17,21 +17,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesreg.arrays import Array, kernel, step
+from bayesreg.arrays import Array, lean_kernel, step
 from bayesreg.families.scalar_math import log
 from bayesreg.sample.hmc.gemm import multiply
+from bayesreg.sample.hmc.operands import POINT, Chart, Operands, Return
 from bayesreg.sample.hmc.products import onto_columns, onto_rows
 from bayesreg.sample.hyperprior import (
-    Scales,
     implied_scale,
     log_hyperprior,
     log_normaliser,
     rate_at,
 )
-from bayesreg.sample.normal import Normal
 from bayesreg.sample.target import States
 
 WANTED_ACCEPTANCE = 0.8
+LONGEST_STEP = 1.15  # two steps to a quarter turn are accepted so often that they beat one
 MOST_STEPS = 500
 DIVERGENT = 1000  # an error in the energy
 single = np.float32
@@ -44,157 +44,79 @@ STATS = np.dtype(
 )
 # Of each group: the log of the step size, its running mean, and the length of a trajectory.
 TUNING = np.dtype([(name, "f8") for name in ("log_step", "mean_log_step", "length")])
-# Of a group, or a Laplace term: it adds (rate * l1 + kink) times the length of gap[first:last].
-NORM = np.dtype([("first", "i8"), ("last", "i8"), ("l1", "f8"), ("kink", "f8")])
-# Of each chain's position.
-POINT = np.dtype(
-    [
-        ("log_sigma", "f8"),
-        ("log_scale", "f8"),
-        ("sigma_by_ratio", "f8"),  # the derivative of log_sigma in the `Chart`'s ratio
-        ("scale_by_sigma", "f8"),  # that of log_scale in log_sigma
-        ("data_factor", "f8"),  # the `Normal`'s a
-        ("prior_factor", "f8"),  # and its c
-        ("likelihood_by_sigma", "f8"),  # derivatives of log densities, with the coefficients held
-        ("penalty_by_scale", "f8"),
-        ("log_density", "f8"),
-    ]
-)
 
 
-class Operands(NamedTuple):
-    """The normal approximation, the prior and the rows, all in one precision.
+class Walkers(NamedTuple):
+    """A group's (chains, coordinates) `position`, and room for the rest of its state."""
 
-    Attributes
-    ----------
-    sharpness
-        The inverse of each coefficient's sd, over the penalty's rate if that acts on it.
-    norms
-        `NORM` records, whose coefficients have no `l1` here.
-    gap
-        The normal's centre, less the prior's.
-    basis, overlap, matrix
-        Each in tiles, and again transposed. The matrix gives the change in eta from the first r
-        coordinates if `direct`, or else from the change in the coefficients.
-    eta : (outputs, rows)
-        At the centre.
-    """
+    position: Array
+    held: Array  # the force there
+    trial: Array
+    force: Array
+    momentum: Array
+    change: Array
+    points: Array
+    energy: Array
 
-    basis: tuple[Array, Array]
-    overlap: tuple[Array, Array]
-    matrix: tuple[Array, Array]
-    direct: bool
-    norms: Array
-    rest: Array
-    data: Array
-    prior: Array
-    pull: Array
-    gap: Array
-    l1: Array
-    l2: Array
-    fixed: Array
-    sharpness: Array
-    eta: Array
-    y: Array
-    weights: Array
-    constant: float
-
-
-class Chart(NamedTuple):
-    """The last two coordinates, times `spread` plus `origin`, are a level and a ratio.
-
-    As far as each is unknown, log_sigma = level + log(total misfit at the ratio) / 2, and
-    log_scale = log_sigma + ratio. That straightens the ridge along which wide data trade sigma
-    against the slopes' scale. Both steps are shears, so they add nothing to the density.
-    """
-
-    scales: Scales
-    normal: Normal
-    origin: Array
-    spread: Array
+    @classmethod
+    def at(cls, position: Array, size: int) -> "Walkers":
+        chains, rooms = len(position), (np.empty_like(position) for _ in range(4))
+        rest = np.empty((chains, size)), np.empty(chains, POINT), np.empty(chains)
+        return cls._make([position, *rooms, *rest])
 
 
 @step
 def _find_scales(chart: Chart, level: float, ratio: float, point: Any) -> None:
     """Fill in the scales of a `POINT`, from their two coordinates."""
-    scales, normal = chart.scales, chart.normal
+    scales = chart.scales
     log_sigma, lean = chart.origin[0] + chart.spread[0] * level, 0.0
     ratio = chart.origin[1] + chart.spread[1] * ratio
     if scales.learned and scales.free_sigma:
-        balance = math.exp(2 * (ratio - normal.log_scale + normal.log_sigma))
-        total = normal.residual
-        for i in range(normal.misfit.size):
-            share = 1 / (normal.prior[i] + balance * normal.data[i])
-            total += normal.misfit[i] * share
-            lean -= normal.misfit[i] * share * share * balance * normal.data[i]
+        balance = math.exp(2 * (ratio - chart.log_scale + chart.log_sigma))
+        total = chart.residual
+        for i in range(chart.misfit.size):
+            share = 1 / (chart.prior[i] + balance * chart.data[i])
+            total += chart.misfit[i] * share
+            lean -= chart.misfit[i] * share * share * balance * chart.data[i]
         log_sigma, lean = log_sigma + math.log(total) / 2, lean / total
     point.log_sigma, point.sigma_by_ratio = log_sigma, lean
     if scales.learned:
         point.log_scale, point.scale_by_sigma = log_sigma + ratio, 1.0
     else:
         point.log_scale, point.scale_by_sigma = implied_scale(scales, log_sigma)
-    point.data_factor = math.exp(2 * (normal.log_sigma - log_sigma))
-    point.prior_factor = math.exp(2 * (normal.log_scale - point.log_scale))
+    point.data_factor = math.exp(2 * (chart.log_sigma - log_sigma))
+    point.prior_factor = math.exp(2 * (chart.log_scale - point.log_scale))
 
 
 @step
-def _place(chart: Chart, at: Operands, position: Array, points: Array, sd: Array) -> tuple:
-    """Fill in each chain's scales and `sd`. Give q[:r], and coef - centre."""
-    chains, r, count = len(position), len(chart.normal.basis), at.data.size
-    q, change = np.empty((chains, r), sd.dtype), np.empty((chains, at.gap.size), sd.dtype)
-    outer, precision = np.empty((chains, count), sd.dtype), sd.dtype.type
-    for k in range(chains):
-        point = points[k]
+def _place(chart: Chart, at: Operands, sparse: Any, position: Array) -> None:
+    """Fill in each chain's scales, sd, q, change and eta."""
+    count, sd, q, eta, precision = at.data.size, at.sd, at.q, at.eta, at.sd.dtype.type
+    for k in range(len(position)):
+        point = at.points[k]
         _find_scales(chart, position[k, count] * 1.0, position[k, count + 1] * 1.0, point)
         a, c = precision(point.data_factor), precision(point.prior_factor)
         excess = precision(point.data_factor - point.prior_factor)
         for i in range(count):
             sd[k, i] = single(1) / math.sqrt(a * at.data[i] + c * at.prior[i])
-            outer[k, i] = sd[k, i] * (position[k, i] + at.pull[i] * excess * sd[k, i])
-        for i in range(r):
-            q[k, i] = outer[k, i]
-    multiply(q, at.basis[0], change)
-    for k in range(chains):
-        beyond = outer[k, r:]
+            q[k, i] = sd[k, i] * (position[k, i] + at.pull[i] * excess * sd[k, i])
+    multiply(q, at.basis, at.change)
+    for k in range(len(position)):
+        beyond = q[k, chart.directions :]
         for j in range(at.rest.size):
-            change[k, j] += at.rest[j] * beyond[j]
-    return q, change
+            at.change[k, j] += at.rest[j] * beyond[j]
+    onto_rows(at.source, at.matrix, sparse, at.products)
+    for k in range(len(position)):
+        _add(eta[k], 1.0, at.base)
 
 
 @step
-def _predict(at: Operands, sparse: Any, source: Array) -> Array:
-    """(chains, outputs, rows) linear predictors."""
-    (outputs, rows), chains = at.eta.shape, len(source)
-    eta = np.empty((chains, outputs, rows), source.dtype)
-    onto_rows(_by_output(source, outputs), at.matrix[1], sparse, eta.reshape(-1, rows))
-    for k in range(chains):
-        for m in range(outputs):
-            for i in range(rows):
-                eta[k, m, i] += at.eta[m, i]
-    return eta
-
-
-@step
-def _by_output(vectors: Array, outputs: int) -> Array:
-    return vectors.reshape(len(vectors) * outputs, vectors.shape[1] // outputs)
-
-
-@step
-def _free_of_overlap(chart: Chart, at: Operands, vectors: Array) -> None:
+def _free_of_overlap(back: Return, vectors: Array) -> None:
     """Project the coordinates of the rest, in each row of `vectors`."""
-    r, size = chart.normal.overlap.shape
-    if r:
-        rest, shares = np.empty((len(vectors), size), single), np.empty((len(vectors), r), single)
-        for k in range(len(vectors)):
-            beyond = vectors[k, r:]
-            for j in range(size):
-                rest[k, j] = beyond[j]
-        multiply(rest, at.overlap[1], shares)
-        multiply(shares, at.overlap[0], rest)
-        for k in range(len(vectors)):
-            beyond = vectors[k, r:]
-            for j in range(size):
-                beyond[j] -= rest[k, j]
+    if back.shares.size:
+        multiply(vectors, back.onto_overlap, back.shares)
+        multiply(back.shares, back.from_overlap, back.projected)
+        _add(vectors, -1.0, back.projected)
 
 
 @step
@@ -210,6 +132,7 @@ def _force(
     row_force: Any,
     chart: Chart,
     at: Operands,
+    back: Return,
     sparse: Any,
     step_size: float,
     position: Array,
@@ -222,16 +145,13 @@ def _force(
         d mean / d log_sigma = -2 pull a c variance^2 = -d mean / d log_scale,
         d log(sd) / d log_sigma = a data variance,    d log(sd) / d log_scale = c prior variance.
     """
-    chains, r, count = len(position), len(chart.normal.basis), at.data.size
-    points, sd = np.empty(chains, POINT), np.empty((chains, count), single)
-    q, change = _place(chart, at, position, points, sd)
-    eta = _predict(at, sparse, q if at.direct else change)
+    chains, r, count = len(position), chart.directions, at.data.size
+    points, sd, change, by_coef = at.points, at.sd, at.change, back.by_coef
+    _place(chart, at, sparse, position)
     for k in range(chains):
         sigma = math.exp(points[k].log_sigma)
-        points[k].likelihood_by_sigma = row_force(eta[k], at.y, at.weights, sigma, at.constant)
-    by_q, by_coef = np.zeros(q.shape, single), np.zeros(change.shape, single)
-    by_source = _by_output(by_q if at.direct else by_coef, len(at.eta))
-    onto_columns(eta.reshape(len(by_source), -1), at.matrix[0], sparse, by_source)
+        points[k].likelihood_by_sigma = row_force(at.eta[k], at.y, at.weights, sigma, at.constant)
+    onto_columns(at.products, back.matrix, sparse, back.by_source)
 
     for k in range(chains):
         rate, rate_slope = rate_at(chart.scales, points[k].log_scale)
@@ -240,13 +160,13 @@ def _force(
         steepness = single(rate / (0.8 * min(step_size, 0.7)))
         for j in range(at.gap.size):
             gap = at.gap[j] + change[k, j]
-            side = gap * at.sharpness[j] * steepness
+            side = gap * back.sharpness[j] * steepness
             side = at.l1[j] * (one if side > one else (-one if side < -one else side))
-            by_coef[k, j] -= t * (side + at.l2[j] * gap) + at.fixed[j] * gap
+            by_coef[k, j] = back.by_change[k, j] - t * (side + at.l2[j] * gap) - at.fixed[j] * gap
             size += gap * (side + single(0.5) * at.l2[j] * gap)
         for norm in at.norms:
             length = _length(at, norm, change[k])
-            rounding = (rate if norm.kink else 1.0) / (at.sharpness[norm.first] * steepness)
+            rounding = (rate if norm.kink else 1.0) / (back.sharpness[norm.first] * steepness)
             inverse = 1 / max(length, rounding)
             pull = single((rate * norm.l1 + norm.kink) * inverse)
             for j in range(norm.first, norm.last):
@@ -254,12 +174,12 @@ def _force(
             size += single(norm.l1 * length * length * inverse)
         by_log_rate = log_normaliser(chart.scales, rate)[1] - rate * size
         points[k].penalty_by_scale = rate_slope * by_log_rate
-    multiply(by_coef, at.basis[1], q)
+    multiply(by_coef, back.basis, out)
 
     for k in range(chains):
         point, beyond = points[k], out[k, r:]
         for i in range(r):
-            out[k, i] = q[k, i] + by_q[k, i]
+            out[k, i] += back.by_q[k, i]
         for j in range(at.rest.size):
             beyond[j] = by_coef[k, j] * at.rest[j]
         # The scales also move the coefficients, by shifting and stretching the coordinates.
@@ -273,7 +193,7 @@ def _force(
             by_sigma += a * at.data[i] * stretch - shift
             by_scale += c * at.prior[i] * stretch + shift
         _, of_sigma, of_scale = log_hyperprior(chart.scales, point.log_sigma, point.log_scale)
-        along_scale = by_scale + of_scale + point.penalty_by_scale - len(chart.normal.overlap)
+        along_scale = by_scale + of_scale + point.penalty_by_scale - chart.overlaps
         along_sigma = by_sigma + of_sigma + point.likelihood_by_sigma
         along_sigma += along_scale * point.scale_by_sigma
         out[k, count] = chart.spread[0] * along_sigma
@@ -281,20 +201,18 @@ def _force(
         for i in range(2):
             if chart.spread[i] == 0:  # a known scale's coordinate is an idle standard normal
                 out[k, count + i] = -position[k, count + i]
-    _free_of_overlap(chart, at, out)
+    _free_of_overlap(back, out)
 
 
 @step
-def _density(likelihood: Any, chart: Chart, at: Operands, sparse: Any, position: Array) -> tuple:
-    """Each chain's coef - centre, and its `POINT` with the exact log density."""
-    chains, count = len(position), at.data.size
-    points, sd = np.empty(chains, POINT), np.empty((chains, count))
-    change = _place(chart, at, position, points, sd)[1]
-    eta = _predict(at, sparse, change)
-    for k in range(chains):
+def _density(likelihood: Any, chart: Chart, at: Operands, sparse: Any, position: Array) -> None:
+    """`_place` the chains, and give their points the exact log density."""
+    count, points, sd, change = at.data.size, at.points, at.sd, at.change
+    _place(chart, at, sparse, position)
+    for k in range(len(position)):
         log_sigma, log_scale = points[k].log_sigma, points[k].log_scale
         rate = rate_at(chart.scales, log_scale)[0]
-        value = likelihood(eta[k], at.y, at.weights, math.exp(log_sigma), at.constant)
+        value = likelihood(at.eta[k], at.y, at.weights, math.exp(log_sigma), at.constant)
         value += log_hyperprior(chart.scales, log_sigma, log_scale)[0]
         value += log_normaliser(chart.scales, rate)[0]
         for j in range(at.gap.size):
@@ -307,14 +225,13 @@ def _density(likelihood: Any, chart: Chart, at: Operands, sparse: Any, position:
         for i in range(2):
             value -= (chart.spread[i] == 0) * position[k, count + i] ** 2 / 2
         # The sds above count the overlap twice.
-        points[k].log_density = value - len(chart.normal.overlap) * log_scale
-    return change, points
+        points[k].log_density = value - chart.overlaps * log_scale
 
 
 @step
 def _add(total: Array, factor: float, term: Array) -> None:
-    into, source, scale = total.reshape(-1), term.reshape(-1), single(factor)
-    for i in range(into.size):
+    into, source, scale = total.flat, term.flat, single(factor)
+    for i in range(total.size):
         into[i] += scale * source[i]
 
 
@@ -326,43 +243,51 @@ def _kinetic(momentum: Array) -> float:
     return total / 2
 
 
-@kernel
+@lean_kernel
 def iterate(
     likelihood: Any,
     row_force: Any,
     chart: Chart,
     exact: Operands,
     rough: Operands,
+    back: Return,
     sparse: Any,
-    position: Array,
+    walkers: Walkers,
     tunings: Array,
     group: int,
-    rng: np.random.Generator,
+    normals: Array,
+    uniforms: Array,
     span: tuple[int, int, int, bool],
     out: States,
     stats: Array,
 ) -> None:
-    """Advance a group's (chains, coordinates) `position` from iteration `first` to `last`."""
+    """Advance a group from iteration `first` to `last`.
+
+    Each takes (chains, coordinates) `normals`, and `uniforms`: one for each chain, and two more.
+    """
+    position, held, trial, force, momentum, change, points, energy = walkers
     (first, last, thin, tune), (chains, count), tuning = span, position.shape, tunings[group]
-    held, force = np.empty((chains, count), single), np.empty((chains, count), single)
-    momentum = np.empty((chains, count), single)
-    trial, energy = np.empty((chains, count), single), np.empty(chains)
-    change, points = _density(likelihood, chart, exact, sparse, position)
+    offers = exact.points
+    _density(likelihood, chart, exact, sparse, position)
+    for k in range(chains):
+        points[k] = offers[k]
+        for j in range(exact.gap.size):
+            change[k, j] = exact.change[k, j]
 
     for iteration in range(first, last):
-        step_size = math.exp(tuning.log_step)
+        step_size, uniform = math.exp(tuning.log_step), uniforms[iteration - first]
         if tune or iteration == first:
-            _force(row_force, chart, rough, sparse, step_size, position, held)
+            _force(row_force, chart, rough, back, sparse, step_size, position, held)
         for k in range(chains):
             for i in range(count):
-                momentum[k, i] = rng.standard_normal()
+                momentum[k, i] = normals[iteration - first, k, i]
                 trial[k, i], force[k, i] = position[k, i], held[k, i]
-        _free_of_overlap(chart, rough, momentum)
+        _free_of_overlap(back, momentum)
         for k in range(chains):
             energy[k] = _kinetic(momentum[k]) - points[k].log_density
         # An occasional shorter step frees a chain from a stiff corner.
-        longest = step_size * (1.0 if rng.random() < 0.9 else 0.5)
-        length = tuning.length * (0.7 + 0.6 * rng.random())
+        longest = step_size * (1.0 if uniform[chains] < 0.9 else 0.5)
+        length = tuning.length * (0.8 + 0.4 * uniform[chains + 1])
         steps = min(math.ceil(length / longest), MOST_STEPS)
         angle = min(length / steps, longest)
         # With these in place of angle / 2 and angle, a step under the force -z is a rotation by
@@ -371,31 +296,31 @@ def iterate(
         for _ in range(steps):
             _add(momentum, kick, force)
             _add(trial, drift, momentum)
-            _force(row_force, chart, rough, sparse, step_size, trial, force)
+            _force(row_force, chart, rough, back, sparse, step_size, trial, force)
             _add(momentum, kick, force)
-        offered_change, offers = _density(likelihood, chart, exact, sparse, trial)
+        _density(likelihood, chart, exact, sparse, trial)
 
         accepted = 0.0
         for k in range(chains):
             error = _kinetic(momentum[k]) - offers[k].log_density - energy[k]
             chance = 1.0 if -np.inf < error <= 0 else (math.exp(-error) if error > 0 else 0.0)
             accepted += chance / chains
-            if rng.random() < chance:
+            if uniform[k] < chance:
                 energy[k], points[k] = energy[k] + error, offers[k]
                 for i in range(count):
                     position[k, i], held[k, i] = trial[k, i], force[k, i]
                 for j in range(exact.gap.size):
-                    change[k, j] = offered_change[k, j]
+                    change[k, j] = exact.change[k, j]
             if (iteration + 1) % thin == 0:
                 draw = k, iteration // thin
                 coef, record = out.coef[draw], stats[draw]
                 for j in range(coef.size):
-                    coef[j] = chart.normal.centre[j] + change[k, j]
+                    coef[j] = chart.centre[j] + change[k, j]
                 out.log_sigma[draw], out.log_scale[draw] = points[k].log_sigma, points[k].log_scale
                 record.acceptance_rate, record.diverging = chance, not error < DIVERGENT
                 record.energy, record.n_steps, record.step_size = energy[k], steps, angle
                 record.sigma_force, record.scale_force = held[k, count - 2], held[k, count - 1]
         if tune:  # stochastic approximation, whose later iterates count more in the mean
             miss = 1.5 / math.sqrt(iteration + 2) * (accepted - WANTED_ACCEPTANCE)
-            tuning.log_step = min(tuning.log_step + miss, math.log(1.6))
+            tuning.log_step = min(tuning.log_step + miss, math.log(LONGEST_STEP))
             tuning.mean_log_step += (tuning.log_step - tuning.mean_log_step) * 2 / (iteration + 2)

@@ -7,13 +7,13 @@ import numpy as np
 
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError
-from bayesreg.machine import require_memory
 from bayesreg.sample.approximation import Approximation, first_draws, refit
 from bayesreg.sample.engine import Chains, Output, Progress, Span
 from bayesreg.sample.hmc import leapfrog
-from bayesreg.sample.hmc.leapfrog import Chart, Operands
-from bayesreg.sample.hmc.products import compressed, tiled
-from bayesreg.sample.hyperprior import implied_scale, rate_at
+from bayesreg.sample.hmc.leapfrog import Walkers
+from bayesreg.sample.hmc.operands import Chart, operands
+from bayesreg.sample.hmc.products import compressed
+from bayesreg.sample.hyperprior import implied_scale
 from bayesreg.sample.normal import Normal
 from bayesreg.sample.target import States, Target
 
@@ -28,6 +28,7 @@ class LockstepHMC(Chains):
     STATS = leapfrog.STATS
     most_thinning = 32
     chart: Chart
+    normal: Normal
 
     def __init__(
         self,
@@ -46,7 +47,8 @@ class LockstepHMC(Chains):
         count = max(min(chains, 2), math.ceil(chains / GROUP))
         edges = np.linspace(0, chains, count + 1).astype(int)
         self.groups = [slice(*ends) for ends in pairwise(edges)]
-        self.generators = rng.spawn(count)
+        # With a stream for each kind of number, it makes no difference where a run is cut.
+        self.for_normals, self.for_uniforms = rng.spawn(count), rng.spawn(count)
         self.plug_ins = target.family.compiled("log_likelihood"), target.family.compiled("force")
         self.sparse = compressed(target.rows.Z) if target.rows.sparse else None
         first_step = math.log(min(1.0, 1.5 * (target.size + 1) ** -0.25))
@@ -90,17 +92,18 @@ class LockstepHMC(Chains):
 
     def _adapt(self, draws: States) -> bool:
         """Fit the coordinates to (chain, draw) draws, and say whether they were close already."""
-        old, flat = self.chart, draws.pooled()
+        old, flat = self.normal, draws.pooled()
         recent = flat.take(np.s_[:: math.ceil(len(flat.coef) / 400)])
         position = self._position(recent)
-        drift, reach = np.abs(position.mean(axis=0)), _reach(position, old.normal)
+        drift, reach = np.abs(position.mean(axis=0)), _reach(position, old)
         # Near separation no coordinates fit, and it must do that the trajectories are long enough.
         covered = reach < max(2.5, 1.25 * self.tuning["length"][0] / (math.pi / 2))
         close = drift[-2:].max() < 1 and np.square(drift).mean() < 0.3 and covered
-        normal = old.normal if close and self.step_size > 0.5 else refit(self.target, recent)
+        normal = old if close and self.step_size > 0.5 else refit(self.target, recent)
         # Along a normal coordinate, the force's sd is one over the coordinate's with all else held.
         forces = self.forces[:, -draws.coef.shape[1] :].std(axis=(0, 1))
-        self._chart(normal, flat.log_sigma, flat.log_scale, old.spread / np.maximum(forces, 1e-3))
+        stiffness = self.chart.spread / np.maximum(forces, 1e-3)
+        self._chart(normal, flat.log_sigma, flat.log_scale, stiffness)
         self._locate(draws.take(np.s_[:, -1]))
         self.tuning["length"] = math.pi / 2 * _reach(self._position(recent), normal)
         return bool(close)
@@ -115,27 +118,28 @@ class LockstepHMC(Chains):
         if stiffness is not None:
             spread = np.sqrt(spread * np.minimum(stiffness, spread))
         spread *= scales.free_sigma, scales.learned
-        if getattr(self, "chart", None) is None or normal is not self.chart.normal:
-            self.exact, self.rough = (_operands(target, normal, rough) for rough in (False, True))
-        self.chart = Chart(scales, normal, np.median(places, axis=0), spread)
+        if normal is not getattr(self, "normal", None):
+            sizes = [own.stop - own.start for own in self.groups]
+            self.normal, self.operands = normal, operands(target, normal, sizes)
+        self.chart = Chart.of(scales, normal, np.median(places, axis=0), spread)
 
     def _position(self, draws: States) -> Array:
-        chart = self.chart
-        places = (
-            _straightened(self.target, chart.normal, draws.log_sigma, draws.log_scale)
-            - chart.origin
-        )
-        places /= np.where(chart.spread > 0, chart.spread, np.inf)
-        return np.c_[chart.normal.coordinates(*draws), places]
+        places = _straightened(self.target, self.normal, draws.log_sigma, draws.log_scale)
+        places = (places - self.chart.origin) / [each or np.inf for each in self.chart.spread]
+        return np.hstack([self.normal.coordinates(*draws), places])
 
     def _locate(self, draws: States) -> None:
-        self.position = np.ascontiguousarray(self._position(draws), np.float32)
+        position = np.ascontiguousarray(self._position(draws), np.float32)
+        self.walkers = [Walkers.at(position[own], self.target.size) for own in self.groups]
 
     def _advance(self, span: Span, out: States, stats: Array, group: int) -> None:
+        walkers, iterations = self.walkers[group], span[1] - span[0]
+        chains, count = walkers.position.shape
+        normals = self.for_normals[group].standard_normal((iterations, chains, count), np.float32)
+        uniforms = self.for_uniforms[group].random((iterations, chains + 2))
         leapfrog.iterate(
-            *(*self.plug_ins, self.chart, self.exact, self.rough, self.sparse),
-            *(self.position[self.groups[group]], self.tuning, group, self.generators[group]),
-            *(span, out, stats),
+            *(*self.plug_ins, self.chart, *self.operands[group], self.sparse, walkers),
+            *(self.tuning, group, normals, uniforms, span, out, stats),
         )
 
 
@@ -161,7 +165,8 @@ def _straightened(target: Target, normal: Normal, log_sigma: Array, log_scale: A
     """The (count, 2) values of a `Chart`'s level and ratio."""
     both = target.scales.free_sigma and target.scales.learned
     ratio = log_scale - log_sigma
-    return np.c_[log_sigma - np.log(normal.total_misfit(ratio)) / 2 if both else log_sigma, ratio]
+    level = log_sigma - np.log(normal.total_misfit(ratio)) / 2 if both else log_sigma
+    return np.array([level, ratio]).T
 
 
 def _reach(position: Array, normal: Normal) -> float:
@@ -178,43 +183,3 @@ def _reach(position: Array, normal: Normal) -> float:
     noise = 1 + math.sqrt(math.log(gaps.shape[1] + 1) / len(z))
     single = (gaps.std(axis=0) / normal.sd).max(initial=0) / noise
     return float(max(1, (unseen @ direction).std(), single, z[:, -2:].std(axis=0).max()))
-
-
-def _operands(target: Target, normal: Normal, rough: bool) -> Operands:
-    """For the rough force, or for the exact density, which needs each product one way only."""
-    rows, penalty, eta = target.rows, target.penalty, target.rows.eta(normal.centre)
-    dtype, none = np.float32 if rough else np.float64, np.zeros((0, 0))
-    matrix = none if rows.sparse else rows.Z
-    require_memory(16 * matrix.size + 400 * eta.size, "Sampling", "Use fewer rows or chains.")
-    # Multiplied out beforehand, nearly collinear columns do not cancel in single precision.
-    if direct := rough and normal.basis.size > 0 and matrix.shape[1] == target.size:
-        matrix = matrix @ normal.basis.T
-    # Residuals keep their digits there too, where y and eta would not.
-    y, eta = (rows.y - eta[0], 0 * eta) if target.additive else (rows.y, eta)
-    y = target.family.rough_outcome(y) if rough else y
-    pairs = [(normal.basis, normal.basis.T), (normal.overlap, normal.overlap.T), (matrix, matrix.T)]
-    if not rough:
-        pairs = [(normal.basis, none), (none, none), (none, matrix.T)]
-    vectors = [normal.rest, normal.data, normal.prior, normal.pull, normal.centre - penalty.loc]
-    rate, members = rate_at(target.scales, normal.log_scale)[0], penalty.members
-    sharpness = 1 / (normal.sd * np.where(penalty.kink > 0, 1, rate))
-    firsts = np.flatnonzero(penalty.kink + penalty.l1 * (members > 1))
-    norms = [(j, j + members[j], penalty.l1[j], penalty.kink[j]) for j in firsts]
-    vectors += (
-        penalty.l1 * (members == 1),
-        penalty.l2,
-        penalty.fixed,
-        sharpness,
-        eta,
-        y,
-        rows.weights,
-    )
-    return Operands._make(
-        [
-            *((tiled(forth, dtype), tiled(back, dtype)) for forth, back in pairs),
-            direct,
-            np.array(norms, leapfrog.NORM),
-            *(np.array(vector, dtype, order="C") for vector in vectors),
-            float(target.family.constant),
-        ]
-    )
