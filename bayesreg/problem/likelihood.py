@@ -57,11 +57,13 @@ def curvature(family: Family, rows: StandardRows, coef: Array, sigma: float = 1.
         return Curvature(float(value), rows.cross(score), rows.gram(information))
 
 
-def log_likelihoods(family: Family, rows: StandardRows, coefs: Array, sigmas: Array) -> Array:
-    """(vectors,) from (vectors, size) coefficients, a few at a time so that eta stays small."""
+def log_likelihoods(
+    family: Family, rows: StandardRows, coefs: Array, sigmas: Array, batch: int | None = None
+) -> Array:
+    """(vectors,) from (vectors, size) coefficients, a `batch` at a time so that eta stays small."""
     if family.timed:
         return partial_likelihoods(rows, coefs, family.constant)
-    batch = max(64, 250_000 // (len(rows.y) * rows.outputs))
+    batch = batch or max(64, 250_000 // (len(rows.y) * rows.outputs))
     totals, compiled = np.array(sigmas, float), family.compiled("log_likelihood")
     for part in (slice(start, start + batch) for start in range(0, len(coefs), batch)):
         eta = np.ascontiguousarray(rows.eta(coefs[part]))

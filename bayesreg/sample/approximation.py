@@ -17,7 +17,7 @@ from bayesreg.sample.expansion import expand, expand_observed
 from bayesreg.sample.hyperprior import implied_scale, rate_at
 from bayesreg.sample.marginal import Marginal
 from bayesreg.sample.normal import Normal, decomposed, uncorrelated
-from bayesreg.sample.target import FINEST_SIGMA, States, Target
+from bayesreg.sample.target import FINEST_SIGMA, Guess, States, Target
 
 MOST_STEPS = 60
 
@@ -30,10 +30,10 @@ class Approximation(NamedTuple):
     squares: LeastSquares | None
 
 
-def approximate(target: Target, start: tuple[Array, float] | None = None) -> Approximation:
+def approximate(target: Target, start: Guess | None = None) -> Approximation:
     """Newton's method, with the scales and the prior's normal surrogate updated at each step."""
     (point, log_sigma, log_scale), scales = _start(target, start or target.guess), target.scales
-    sd, sigma_stride, scale_stride = None, _Stride(), _Stride()
+    sd, sigma_stride, scale_stride, relaxation = None, _Stride(), _Stride(), _Relaxation()
     value, squares = _expand(target, point, log_sigma)
     for _ in range(10 if target.huge else MOST_STEPS):
         precision = _widened(target, prior_precision(target, point, sd, log_scale))
@@ -56,6 +56,7 @@ def approximate(target: Target, start: tuple[Array, float] | None = None) -> App
             break
         precision *= np.exp(-2 * (normal.log_scale - log_scale) * target.penalty.shrunk)
         log_sigma, log_scale = next_sigma, next_scale
+        step = step if target.family.concave else step * relaxation.share_of(step / sd)
         point, value, squares = _advance(target, point, value, step, precision, log_sigma)
     return Approximation(normal, marginal, squares)
 
@@ -115,6 +116,23 @@ class _Stride:
         return start + self.last
 
 
+class _Relaxation:
+    """Under heavy tails the expected information can be far from the curvature, either way.
+
+    The secant rule finds the share of a step to take, from how much of the last one is left.
+    """
+
+    share = 0.8
+    last: Array | None = None
+
+    def share_of(self, step: Array) -> float:
+        if self.last is not None:
+            left = step @ self.last / (self.last @ self.last + 1e-300)
+            self.share = min(max(self.share / max(1 - left, 0.4), 0.3), 2.0)
+        self.last = step
+        return self.share
+
+
 def _floor(target: Target) -> float:
     """Of log(sigma), where that only adds to a count's own noise. The data cannot see less."""
     problem = target.problem
@@ -153,13 +171,13 @@ def refit(target: Target, draws: States) -> Normal:
     return decomposed(target, squares, precision, log_sigma, log_scale)
 
 
-def _start(target: Target, given: tuple[Array, float] | None) -> tuple[Array, float, float]:
+def _start(target: Target, given: Guess | None) -> tuple[Array, float, float]:
     """Coefficients, log_sigma and log_scale, from any `given` coefficients and sigma."""
     problem, scales = target.problem, target.scales
     point, sigma = target.penalty.loc, problem.unit
     tall = problem.n > 10 * target.size and not target.huge
     if given is not None:
-        point, sigma = given
+        point, sigma, _ = given
     elif tall and target.additive and scales.free_sigma and target.squares is None:
         squares = problem.least_squares
         point = np.linalg.lstsq(squares.root, squares.target, rcond=1e-4)[0]
@@ -174,6 +192,8 @@ def _start(target: Target, given: tuple[Array, float] | None) -> tuple[Array, fl
     log_sigma = math.log(sigma if scales.free_sigma else target.known_sigma)
     if not scales.learned:
         return point, log_sigma, float(implied_scale(scales, log_sigma)[0])
+    if given is not None and given.log_scale is not None:
+        return point, log_sigma, given.log_scale
     size = problem.unit if given is None else max(problem.unit, float(np.abs(point).max()))
     return point, log_sigma, math.log(size / np.linalg.norm(target.relative_sd))
 
@@ -222,7 +242,7 @@ def _advance(
     floor = value - precision @ (point - loc) ** 2 / 2 - 1e-3
 
     def attempt(share: float) -> tuple[bool, tuple[Array, float, LeastSquares | None]]:
-        trial = point + share * target.newton_share * step
+        trial = point + share * step
         with np.errstate(over="ignore", invalid="ignore"):
             reached, squares = _expand(target, trial, log_sigma)
         return reached - precision @ (trial - loc) ** 2 / 2 >= floor, (trial, reached, squares)

@@ -18,6 +18,7 @@ Progress = Callable[[int], object]  # is told of each number of iterations that 
 Span = tuple[int, int, int, bool]  # first and last iteration, thinning, and whether to tune
 
 STRETCH = 0.2  # seconds
+UNTIMED_CELLS = 1e7  # of the first stretch, in which the pace is still unknown
 # A small problem gets a fixed number of passes over its rows, which take a few seconds. They are
 # counted and not timed, so that a seed gives the same result on a busy machine.
 SMALL_CELLS, PASSES, PASSES_FOR_A_DRAW = 1000, 400_000, 400
@@ -64,9 +65,10 @@ class Engine(ABC):
 
     def _segments(self, iterations: int) -> Iterator[tuple[int, int]]:
         """Short stretches, between which Ctrl-C is heard."""
-        first = 0
+        first, cells = 0, self.target.row_count * self.target.size * self.chains
+        untimed = max(2, int(UNTIMED_CELLS / max(cells, 1)))
         while first < iterations:
-            length = math.ceil(STRETCH / self._pace) if self._pace else 2
+            length = math.ceil(STRETCH / self._pace) if self._pace else untimed
             last, start = min(first + length, iterations), time.perf_counter()
             yield first, last
             self._pace = (time.perf_counter() - start) / (last - first)

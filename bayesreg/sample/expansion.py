@@ -29,7 +29,7 @@ def expand(target: Target, points: Array, log_sigma: float) -> tuple[float, Leas
     sigma, centre = math.exp(log_sigma), points.mean(axis=0)
     wide = target.row_count * target.family.outputs < target.size
     if (len(points) == 1 or target.family.timed) and not wide:
-        value, gradient, information = target.problem.curvature(centre, sigma)
+        value, gradient, information = target.curvature(centre, sigma)
     else:
         value = float(target.log_likelihood(points[:1], np.array([log_sigma]))[0])
         score, curvature = mean_derivatives(target, points, sigma)
@@ -59,7 +59,7 @@ def _completed_square(
     target: Target, centre: Array, log_sigma: float, gradient: Array, root: Array
 ) -> LeastSquares:
     sigma = math.exp(log_sigma)
-    step = scipy.linalg.solve_triangular(root, gradient, trans="T", check_finite=False)
+    step = scipy.linalg.blas.dtrsv(root, gradient, trans=1)
     n, misfit = _match_sigma(target, centre, log_sigma)
     residual = sigma**2 * max(misfit - step @ step, misfit / 100)
     return LeastSquares(sigma * root, sigma * (root @ centre + step), residual, n)
@@ -88,9 +88,9 @@ def _row_roots(target: Target, score: Array, curvature: Array) -> tuple[Array, A
 
 def triangle(information: Array) -> Array:
     """A Cholesky factor, of a matrix that may be singular."""
-    ridge = 1e-14 * np.diag(np.diag(information) + 1e-6 * information.max(initial=1e-200))
-    for boost in 100.0 ** np.arange(8):
-        root, failed = scipy.linalg.lapack.dpotrf(information + boost * ridge)
+    ridge = np.diag(1e-14 * information.diagonal() + 1e-20 * information.max(initial=1e-200))
+    for boost in range(8):
+        root, failed = scipy.linalg.lapack.dpotrf(information + 100.0**boost * ridge)
         if not failed:
             break
     return root
@@ -105,7 +105,7 @@ def _match_sigma(target: Target, point: Array, log_sigma: float) -> tuple[float,
     if not target.scales.free_sigma:
         return n, n
     below, at, above = target.log_likelihood(
-        np.tile(point, (3, 1)), log_sigma + h * np.arange(-1, 2)
+        point[None].repeat(3, axis=0), log_sigma + h * np.arange(-1, 2)
     )
     slope, bend = (above - below) / (2 * h), (2 * at - above - below) / h**2
     n = min(max(bend / 2 - slope, n / 4), n)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from bayesreg.sample.target import Target
 POINTS, CELLS = 161, 2000
 REACH = 30  # of the first line, on either side
 DEPTH = 16  # how far below its top the log density is followed
+_EVEN = np.linspace(0, 1, POINTS)
 
 ScalesWithDensity = tuple[Array, Array, Array]  # log_sigma, log_scale and their log density
 
@@ -30,8 +32,8 @@ class Marginal:
 
     scales: Scales
     normal: Normal
-    edges: Array
-    probabilities: Array
+    grid: Array
+    log_density: Array  # on the grid, less its top
     anchors: Anchors | None
     misfit: float
 
@@ -39,7 +41,9 @@ class Marginal:
     def of(cls, target: Target, normal: Normal, anchors: Anchors | None, misfit: float) -> Self:
         scales = target.scales
         if not (scales.free_sigma or scales.learned):
-            return cls(scales, normal, normal.log_sigma + np.arange(2), np.ones(1), anchors, misfit)
+            return cls(
+                scales, normal, normal.log_sigma + np.arange(2), np.zeros(2), anchors, misfit
+            )
         start = normal.log_scale - normal.log_sigma if scales.learned else normal.log_sigma
         # A surrogate's sigma is usually close to the last one, so a short line is tried first.
         short = not scales.learned and target.squares is None and normal.n > 50
@@ -49,7 +53,7 @@ class Marginal:
         tilted = scales.free_sigma and target.conjugate  # other proposals have tails to spare
         tilt = anchors.log_tilt(normal) if anchors is not None and tilted else None
         while True:
-            grid = np.linspace(low, high, POINTS)
+            grid = low + (high - low) * _EVEN
             logs = _along(scales, normal, grid)
             density = normal.log_marginal(*logs) + log_hyperprior(scales, *logs)[0]
             if tilt is not None:
@@ -64,30 +68,42 @@ class Marginal:
                 break
             else:
                 low, high, short = grid[first], grid[last], False
-        edges = np.linspace(grid[first], grid[last], CELLS + 1)
-        heights = np.exp(np.interp((edges[1:] + edges[:-1]) / 2, grid, density - density.max()))
-        return cls(scales, normal, edges, heights / heights.sum(), anchors, misfit)
+        kept = slice(first, last + 1)
+        return cls(scales, normal, grid[kept], density[kept] - density.max(), anchors, misfit)
+
+    @cached_property
+    def edges(self) -> Array:
+        """Of the cells, within which draws are uniform. Known scales need only one."""
+        unknown = self.scales.free_sigma or self.scales.learned
+        return np.linspace(self.grid[0], self.grid[-1], CELLS + 1) if unknown else self.grid
+
+    @cached_property
+    def probabilities(self) -> Array:
+        middles = (self.edges[1:] + self.edges[:-1]) / 2
+        heights = np.exp(np.interp(middles, self.grid, self.log_density))
+        return heights / heights.sum()
 
     def middle(self) -> tuple[float, float]:
         """log_sigma and log_scale at the median."""
-        log_sigma, log_scale = _along(self.scales, self.normal, self.edges[self._cells([0.5])])
+        heights = np.exp(self.log_density)
+        below = heights.cumsum() - heights / 2
+        median = np.interp([heights.sum() / 2], below, self.grid)
+        log_sigma, log_scale = _along(self.scales, self.normal, median)
         return float(log_sigma[0]), float(log_scale[0])
 
     def draw(self, rng: np.random.Generator, count: int, heavy: bool = False) -> ScalesWithDensity:
         """`heavy` widens the tails."""
         chances = self.probabilities ** self._power(heavy)
-        cells = rng.choice(chances.size, count, p=chances / chances.sum())
+        cells = np.arange(chances.size).repeat(rng.multinomial(count, chances / chances.sum()))
+        rng.shuffle(cells)
         return self._at(cells, rng.random(count), heavy, lambda df: rng.chisquare(df, count) / df)
 
     def probes(self, sds: Array) -> ScalesWithDensity:
         """What a heavy `draw` gives where sigma lies so many sds from its median."""
-        cells = self._cells(ndtr(sds * (not self.scales.learned)))
+        cells = self.probabilities.cumsum().searchsorted(ndtr(sds * (not self.scales.learned)))
         return self._at(
             cells, 0.0, True, lambda _: np.exp(-sds * (2 / _freedom(self.normal)) ** 0.5)
         )
-
-    def _cells(self, shares: Any) -> Array:
-        return np.searchsorted(self.probabilities.cumsum(), shares)
 
     def _at(self, cells: Array, within: Any, heavy: bool, precision: Any) -> ScalesWithDensity:
         """`precision(df)` gives the multiples of 1 / sigma^2, which are chi-squared over df."""

@@ -14,7 +14,7 @@ from scipy.special import logsumexp, softmax
 from bayesreg.arrays import Array
 from bayesreg.mle.robust_starts import other_starts
 from bayesreg.sample.approximation import Approximation, approximate
-from bayesreg.sample.target import States, Target
+from bayesreg.sample.target import Guess, States, Target
 
 PILOT = 2000
 NEGLIGIBLE = 5e-4  # of the posterior's mass
@@ -24,7 +24,7 @@ def modes(target: Target) -> list[Approximation]:
     """An approximation of each mode that the starts lead to."""
     found = [approximate(target)]
     for start in other_starts(target.problem) if target.squares is None else ():
-        new = approximate(target, start)
+        new = approximate(target, Guess(*start))
         if all(_distance(new, old) > 3 and _distance(old, new) > 3 for old in found):
             found.append(new)
     return found

@@ -65,14 +65,13 @@ class Normal(NamedTuple):
 
     def moments(self, log_sigma: Array, log_scale: Array) -> tuple[Array, Array]:
         """The mean and sd of q for each pair of scales."""
-        a = np.exp(-2 * (log_sigma[:, None] - self.log_sigma))
-        c = np.exp(-2 * (log_scale[:, None] - self.log_scale))
-        variance = 1 / (a * self.data + c * self.prior)
-        return self.pull * (a - c) * variance, np.sqrt(variance)
+        a, c = np.exp(2 * (self.log_sigma - log_sigma)), np.exp(2 * (self.log_scale - log_scale))
+        variance = 1 / (_outer(a, self.data) + _outer(c, self.prior))
+        return _outer(a - c, self.pull) * variance, np.sqrt(variance)
 
     def noise(self, rng: np.random.Generator, count: int) -> Array:
         """Standard normal coordinates."""
-        z = rng.standard_normal((count, self.data.size))
+        z = rng.standard_normal(out=_table(count, self.data.size))
         if self.overlap.size:
             rest = z[:, len(self.basis) :]
             rest -= rest @ self.overlap.T @ self.overlap
@@ -109,20 +108,20 @@ class Normal(NamedTuple):
 
     def total_misfit(self, ratio: Array) -> Array:
         """The penalised RSS over this normal's sigma^2, for each ratio = log(scale / sigma)."""
-        r, balance = (
-            self.misfit.size,
-            np.exp(2 * (ratio[:, None] - self.log_scale + self.log_sigma)),
-        )
-        return self.residual + (1 / (self.prior[:r] + balance * self.data[:r])) @ self.misfit
+        return self.residual + (1 / self._precisions(ratio)) @ self.misfit
+
+    def _precisions(self, ratio: Array) -> Array:
+        """(count, r): those of q[:r], over c."""
+        r, balance = self.misfit.size, np.exp(2 * (ratio - self.log_scale + self.log_sigma))
+        return self.prior[:r] + _outer(balance, self.data[:r])
 
     def log_marginal(self, log_sigma: Array, log_scale: Array) -> Array:
         """The log-likelihood of the scales, with the coefficients integrated out."""
-        r, ratio = self.misfit.size, log_scale - log_sigma
-        balance = np.exp(2 * (ratio - self.log_scale + self.log_sigma))
-        shrunk = self.prior[:r] > 0
-        volume = np.log(self.prior[:r][shrunk] + balance[:, None] * self.data[:r][shrunk])
-        misfit = self.total_misfit(ratio) * np.exp(-2 * (log_sigma - self.log_sigma))
-        return -(self.n - r + shrunk.sum()) * log_sigma - (volume.sum(axis=1) + misfit) / 2
+        precisions, free = self._precisions(log_scale - log_sigma), self.prior == 0
+        volume = np.log(precisions) @ ~free[: self.misfit.size]
+        misfit = self.residual + (1 / precisions) @ self.misfit
+        misfit *= np.exp(-2 * (log_sigma - self.log_sigma))
+        return -(self.n - np.count_nonzero(free)) * log_sigma - (volume + misfit) / 2
 
     def moved_to(self, log_sigma: float, log_scale: float) -> "Normal":
         """The same approximation, described from other scales."""
@@ -145,6 +144,16 @@ class Normal(NamedTuple):
         )
 
 
+def _table(count: int, size: int) -> Array:
+    """Room for (count, size) numbers, laid out along the longer side, where NumPy is quicker."""
+    return np.empty((count, size), order="F" if size < min(count, 50) else "C")
+
+
+def _outer(of_draws: Array, of_coordinates: Array) -> Array:
+    room = _table(of_draws.size, of_coordinates.size)
+    return np.multiply(of_draws[:, None], of_coordinates, out=room)
+
+
 def decomposed(
     target: Target, squares: LeastSquares, precision: Array, log_sigma: float, log_scale: float
 ) -> Normal:
@@ -154,14 +163,14 @@ def decomposed(
     """
     penalty, size, sigma = target.penalty, target.size, math.exp(log_sigma)
     shrunk, anchored = penalty.shrunk, np.flatnonzero(penalty.fixed + penalty.kink)
-    anchors = (anchored[:, None] == np.arange(size)) * np.sqrt(precision)
-    root = np.vstack([squares.root / sigma, anchors])
-    y = np.r_[(squares.target - squares.root @ penalty.loc) / sigma, np.zeros(anchored.size)]
+    root, y = squares.root / sigma, (squares.target - squares.root @ penalty.loc) / sigma
+    if anchored.size:
+        anchors = (anchored[:, None] == np.arange(size)) * np.sqrt(precision)
+        root, y = np.vstack([root, anchors]), np.append(y, np.zeros(anchored.size))
 
     # The unshrunk coefficients follow the others, so their columns are projected out first.
-    frame, triangle = np.linalg.qr(root[:, ~shrunk])
-    inverse, free = np.linalg.inv(triangle), len(triangle)
-    spread = precision[shrunk] ** -0.5
+    frame, inverse = _orthonormal(root[:, ~shrunk])
+    free, spread = len(inverse), precision[shrunk] ** -0.5
     columns, span = root[:, shrunk] * spread, None
     if columns.shape[1] > len(columns):
         span, upper = scipy.linalg.qr(columns.T, mode="economic", check_finite=False)
@@ -185,16 +194,25 @@ def decomposed(
         overlap[np.arange(free), np.flatnonzero(~shrunk)] = 1
     mean, none, beyond = values * projected * sd[:, 0], np.zeros(free), np.zeros(rest.size)
     return Normal(
-        *(penalty.loc + np.r_[explained, mean] @ basis, basis, dual, rest, overlap),
-        data=np.r_[none + 1, values**2 * prior, beyond],
-        prior=np.r_[none, prior, beyond + 1],
-        pull=np.r_[none, prior * mean, beyond],
-        misfit=np.r_[none, prior * projected**2],
+        *(penalty.loc + np.concatenate([explained, mean]) @ basis, basis, dual, rest, overlap),
+        data=np.concatenate([none + 1, values**2 * prior, beyond]),
+        prior=np.concatenate([none, prior, beyond + 1]),
+        pull=np.concatenate([none, prior * mean, beyond]),
+        misfit=np.concatenate([none, prior * projected**2]),
         residual=squares.residual / sigma**2 + float(np.square(y - left @ projected).sum()),
         n=squares.n,
         log_sigma=log_sigma,
         log_scale=log_scale,
     )
+
+
+def _orthonormal(columns: Array) -> tuple[Array, Array]:
+    """Q and the inverse of R, in their QR decomposition. Mostly the only one is the intercept's."""
+    if columns.shape[1] == 1:
+        inverse = 1 / np.sqrt(columns.T @ columns)
+        return columns * inverse, inverse
+    frame, triangle = np.linalg.qr(columns)
+    return frame, np.linalg.inv(triangle)
 
 
 def uncorrelated(

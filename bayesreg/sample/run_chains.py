@@ -26,6 +26,7 @@ from bayesreg.sample.tempering import retabulated, tempered
 DEFAULT_DRAWS = 4000
 # From so many cells on, HMC on the rows is slower than sampling their surrogate.
 MANY_CELLS, MANY_FOR_MIXTURES = 1e6, 2e4
+FEW_VALUES = 1e6
 
 
 class Run(NamedTuple):
@@ -79,11 +80,11 @@ def checked(target: Target, output: Output, engine: str, thin: int = 1) -> Run:
     named |= {key: x for key, x in output.stats.items() if key in ("group_sd", "group_corr")}
     scales += [name for own in target.terms for name in own.term.sd_names]
     scales += [name for own in target.terms for name in own.term.corr_names]
-    parts = [diagnose(named["coef"])] if encoder.labels else []
-    if scales:
-        parts.append(diagnose(np.dstack([x for name, x in named.items() if name != "coef"])))
-    figures = Mixing(*map(np.concatenate, zip(*parts, strict=True)))
-    labels = encoder.labels
+    labels, parts = encoder.labels, list(named.values())
+    if named["coef"].size < FEW_VALUES:  # one call saves more than the copy costs
+        parts = [np.dstack(parts)]
+    found = [diagnose(np.atleast_3d(part)) for part in parts]
+    figures = Mixing(*map(np.concatenate, zip(*found, strict=True)))
     shortfall = figures.shortfall([*labels, *scales], coefficients=len(labels))
     return Run(output, named, engine, float(figures.ess.min()), shortfall, thin)
 

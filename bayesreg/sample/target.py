@@ -18,7 +18,7 @@ from bayesreg.families import Family, Linear
 from bayesreg.machine import in_threads
 from bayesreg.priors import HalfCauchy, HalfNormal, MixturePrior, ScalePrior
 from bayesreg.problem import LeastSquares, Penalty, Problem, StandardRows
-from bayesreg.problem.likelihood import log_likelihoods
+from bayesreg.problem.likelihood import Curvature, curvature, log_likelihoods
 from bayesreg.sample.hyperprior import (
     Folded,
     Scales,
@@ -34,8 +34,9 @@ SIGNAL_TO_NOISE = HalfCauchy(1.0)
 SIGNAL_ON_LINK_SCALE = HalfNormal(5.0)
 
 LARGEST_DECOMPOSITION = 2000  # rows or columns, whichever are fewer
-CACHED_CELLS, BATCHES_FOR_A_THREAD = 64_000, 16  # a batch of predictors stays in the core's cache
-TINY_CELLS = 2000
+CACHED_CELLS = 64_000  # a batch of predictors stays in the core's cache
+FEW_BATCHES, BATCHES_FOR_A_THREAD = 8, 16
+TINY_CELLS, FEW_ROWS = 2000, 5000
 MOST_ANCHORS = 20  # the work for each draw grows with their cube
 FINEST_SIGMA = 1e-9  # as a share of sd(y); it keeps the posterior of an exact fit proper
 
@@ -63,20 +64,27 @@ class States(NamedTuple):
         return States(*(np.concatenate(arrays, axis=axis) for arrays in zip(*parts, strict=True)))
 
 
+class Guess(NamedTuple):
+    """Where the search for the posterior's middle may start."""
+
+    coef: Array
+    sigma: float
+    log_scale: float | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Target:
     """A problem's posterior or, with `surrogate`, its posterior under a normal likelihood.
 
     For a model with group-level terms, `problem` is its fixed part, and `terms` are the rest.
-    `guess` holds coefficients and a sigma to start from.
     """
 
     problem: Problem
     surrogate: LeastSquares | None = None
     terms: tuple[StandardTerm, ...] = ()
-    guess: tuple[Array, float] | None = None
+    guess: Guess | None = None
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.problem.size
 
@@ -85,12 +93,12 @@ class Target:
         """Whether an engine may visit the rows as often as it likes."""
         return self.squares is not None or isinstance(self.problem.design.rows, Block)
 
-    @property
+    @cached_property
     def row_count(self) -> float:
         rows = self.problem.design.rows
         return len(rows) if isinstance(rows, Block) else math.inf
 
-    @property
+    @cached_property
     def huge(self) -> bool:
         """Whether the data are both too long and too wide for a matrix decomposition."""
         cells = self.row_count * self.problem.family.outputs
@@ -118,7 +126,7 @@ class Target:
         squares, floor = problem.least_squares, problem.n * (FINEST_SIGMA * problem.unit) ** 2
         return replace(squares, residual=max(squares.residual, floor))
 
-    @property
+    @cached_property
     def family(self) -> Family:
         return Linear() if self.normal_errors else self.problem.family
 
@@ -277,27 +285,31 @@ class Target:
         assert isinstance(sigma, float)
         return sigma
 
+    def curvature(self, coef: Array, sigma: float) -> Curvature:
+        """As the problem's, from the kept copy of a few rows."""
+        if self.row_count > FEW_ROWS:
+            return self.problem.curvature(coef, sigma)
+        return curvature(self.family, self.rows, coef, sigma)
+
     def log_likelihood(self, coef: Array, log_sigma: Array) -> Array:
         """Of (vectors, size) coefficients, less its constants."""
         if (squares := self.squares) is not None:
             misfit = np.square(coef @ squares.root.T - squares.target).sum(axis=1)
             return -squares.n * log_sigma - (squares.residual + misfit) * np.exp(-2 * log_sigma) / 2
-        if self.row_count > 5000:
+        if self.row_count > FEW_ROWS:
             return self.problem.log_likelihood(coef, np.exp(log_sigma))
         # Few rows make a single block, so it is the vectors that are shared among the threads.
         family, rows, sigma = self.family, self.rows, np.exp(log_sigma)
-        batch = max(CACHED_CELLS // (len(rows.y) * rows.outputs), 64)
+        batch = max(CACHED_CELLS // (len(rows.y) * rows.outputs), 16)
 
-        def score(starts: range) -> Array:
-            parts = (slice(start, start + batch) for start in starts)
-            return np.concatenate([log_likelihoods(family, rows, coef[k], sigma[k]) for k in parts])
+        def score(part: slice) -> Array:
+            return log_likelihoods(family, rows, coef[part], sigma[part], batch)
 
-        starts = range(0, len(coef), batch)
-        if len(starts) <= BATCHES_FOR_A_THREAD:
-            return score(starts)
-        firsts = range(0, len(starts), BATCHES_FOR_A_THREAD)
-        shares = (starts[first : first + BATCHES_FOR_A_THREAD] for first in firsts)
-        return np.concatenate(list(in_threads(score, shares)))
+        if len(coef) <= FEW_BATCHES * batch:
+            return score(slice(None))
+        share = batch * min(math.ceil(len(coef) / batch / 2), BATCHES_FOR_A_THREAD)
+        parts = (slice(first, first + share) for first in range(0, len(coef), share))
+        return np.concatenate(list(in_threads(score, parts)))
 
     def log_prior(self, draws: States, slopes: bool = True) -> Array:
         """Under a penalty prior, less its constants; without `slopes`, of all else."""

@@ -15,7 +15,7 @@ from bayesreg.arrays import Array
 from bayesreg.sample.approximation import Approximation, approximate
 from bayesreg.sample.hyperprior import log_hyperprior
 from bayesreg.sample.normal import Normal
-from bayesreg.sample.target import Target
+from bayesreg.sample.target import Guess, Target
 
 MOST_ROUNDS = 8
 LOG_SIGMAS = -20.0, 4.0
@@ -30,7 +30,7 @@ def tempered(target: Target) -> Target:
         known = Target(problem.restated(replace(problem.settings, sigma=math.exp(log_sigma))))
         normal = approximate(known, start).normal
         grid, logs = _log_posterior(target, normal, points=17, depth=7)
-        before, start = log_sigma, (normal.centre, 1.0)
+        before, start = log_sigma, Guess(normal.centre, 1.0, normal.log_scale)
         log_sigma = np.average(grid, weights=np.exp(logs))
         sd = math.sqrt(np.average((grid - log_sigma) ** 2, weights=np.exp(logs)))
         if abs(log_sigma - before) < max(sd, 0.3):
@@ -39,7 +39,8 @@ def tempered(target: Target) -> Target:
     family = replace(problem.family, sigma_power=power)  # type: ignore[call-arg]
     encoder = replace(encoder, outcome=replace(encoder.outcome, family=family))
     problem = problem.rescaled(problem.scaling, design=replace(problem.design, encoder=encoder))
-    return replace(target, problem=problem, guess=(normal.centre, math.exp(log_sigma / power)))
+    guess = Guess(normal.centre, math.exp(log_sigma / power), normal.log_scale)
+    return replace(target, problem=problem, guess=guess)
 
 
 def retabulated(target: Target, approximation: Approximation) -> Approximation:
@@ -49,10 +50,9 @@ def retabulated(target: Target, approximation: Approximation) -> Approximation:
     if target.family.sigma_is_noise or not free or marginal is None:
         return approximation
     grid, logs = _log_posterior(target, normal, points=60, depth=14)
-    edges = np.linspace(grid[0], grid[-1], marginal.edges.size)
-    heights = np.exp(np.interp((edges[1:] + edges[:-1]) / 2, grid, logs.clip(-100)))
-    marginal = replace(marginal, edges=edges, probabilities=heights / heights.sum())
-    return approximation._replace(marginal=marginal)
+    return approximation._replace(
+        marginal=replace(marginal, grid=grid, log_density=logs.clip(-100))
+    )
 
 
 def _log_posterior(
