@@ -3,11 +3,12 @@
 The seed shuffles the package's tables of 50 to 5,000 rows and 4 to 40 columns, the families, and
 five priors: the default and the four that learn their scale. Families and priors then take turns.
 Each turn takes the next table with a column that suits its family, and one such column at random
-as the outcome. The other columns are the predictors, as dummies unless they are numbers. Dropped
-are text with over 30 values, columns that lack 30% of theirs, and then incomplete rows. A table is
-passed over if fewer than 50 rows or 3 predictors remain, if it has over 100 coefficients, or if
-bayesreg refuses the model. The binomial and Cox families are left out, since no rule finds their
-two columns. nutpie gets at most 25 s for each mass matrix.
+as the outcome. Successes need a second count that is never smaller, as their trials, and a time to
+an event needs a second column of 0 and 1, as its status. The other columns are the predictors, as
+dummies unless they are numbers. Dropped are text with over 30 values, columns that lack 30% of
+theirs, and then incomplete rows. A table is passed over if fewer than 50 rows or 3 predictors
+remain, if it has over 100 coefficients, or if bayesreg refuses the model. nutpie gets at most 25 s
+for each mass matrix.
 """
 
 import statistics
@@ -46,6 +47,14 @@ SUITS = {
     "classes": lambda _, values: 3 <= values <= 6,
     "binary": lambda _, values: values == 2,
 }
+SUITS |= {"successes": SUITS["count"], "censored": SUITS["positive"]}
+# Whether a column can be the second one that an outcome y needs.
+PARTNERS = {
+    "successes": lambda y, other: (
+        counts(other) and (other >= y.clip(1)).all() and (other > y).any()
+    ),
+    "censored": lambda _, other: numeric(other) and other.isin([0, 1]).all(),
+}
 
 
 def tables(rng):
@@ -61,25 +70,38 @@ def tables(rng):
                 yield f"{package}/{item}", table.loc[:, table.nunique() > 1]
 
 
+def outcomes(table, kind):
+    """Each choice of the outcome's column, with its partner if it needs one."""
+    found = [c for c in table if SUITS[kind](table[c], table[c].nunique())]
+    if kind not in PARTNERS:
+        return [[c] for c in found]
+    return [[c, d] for c in found for d in table if d != c and PARTNERS[kind](table[c], table[d])]
+
+
+def arrays(table, columns, kind):
+    """X, y and any trials."""
+    X = pd.get_dummies(table.drop(columns=columns), drop_first=True).to_numpy(float)
+    if kind in ("ordered", "classes", "binary"):
+        return X, pd.factorize(table[columns[0]], sort=True)[0], None
+    y = table[columns].to_numpy(float)
+    return X, y if kind == "censored" else y[:, 0], y[:, 1] if kind == "successes" else None
+
+
 def cases(seed):
     """Names, and functions that build each model from its arrays."""
     rng = np.random.default_rng(seed)
-    families = [name for name, kind in FAMILIES.items() if kind.response.name in SUITS]
-    turns = cycle(rng.permutation(families).tolist()), cycle(rng.permutation(len(PRIORS)))
+    turns = cycle(rng.permutation([*FAMILIES]).tolist()), cycle(rng.permutation(len(PRIORS)))
     supply = tables(rng)
     for family, place in zip(*turns, strict=True):
         kind, prior = FAMILIES[family].response.name, PRIORS[place]
         for name, table in supply:
-            outcomes = [c for c in table if SUITS[kind](table[c], table[c].nunique())]
-            if not outcomes or table.shape[1] < 4:
+            choices = outcomes(table, kind)
+            if not choices or table.shape[1] < 3 + len(choices[0]):
                 continue
-            y = table[outcomes[rng.integers(len(outcomes))]]
-            X = pd.get_dummies(table.drop(columns=y.name), drop_first=True).to_numpy(float)
-            labelled = kind in ("ordered", "classes", "binary")
-            y = pd.factorize(y, sort=True)[0] if labelled else y.to_numpy(float)
+            X, y, trials = arrays(table, choices[rng.integers(len(choices))], kind)
 
-            def build(X=X, y=y, family=family, prior=prior):
-                return br.Model.from_arrays(X, y, family, prior)
+            def build(X=X, y=y, family=family, prior=prior, trials=trials):
+                return br.Model.from_arrays(X, y, family, prior, trials=trials)
 
             with suppress(br.InputError):
                 if build().problem.size <= 100:
