@@ -9,28 +9,24 @@ cutpoints, which all rows of a category share. Each is concave. A gap's term has
 a gap so small that no optimum lies below it, and from which its derivatives go on as a parabola's.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy.linalg
 from scipy.special import expit, logit
 
 from bayesreg.arrays import Array
-from bayesreg.errors import InputError, listing
+from bayesreg.families.cutpoints import INFORMATION, Cutpoints
 from bayesreg.families.family import Family, Parameters
 from bayesreg.families.logistic import Logistic
 from bayesreg.families.responses import Classes
 from bayesreg.families.scalar_math import at_least, exp, log1p, rough_exp, where
-from bayesreg.families.vector_coding import LikelihoodTerms, Purpose, VectorCoding
 
 FINEST_GAP = 1e-12  # below it, the log-likelihood falls along its tangent
 ENDLESS = 1e300  # stands for an infinite cutpoint
-EMPTY_WEIGHT = 0.5  # the rows that a category without any counts as, unless in the MLE
-PRIOR_WEIGHT = 0.5  # each cumulative probability is Beta(1/2, 1/2), as far as their order allows
-INFORMATION = 0.3  # of a row about eta: 1/4 with two equal categories, and 1/3 with many
+STIFFNESS = 3.0  # of a small gap under the rough force; with less, cutpoints cross too often
 single = np.float32
 
 
@@ -61,95 +57,6 @@ class Ordered(Classes):
 def _counts(rows: Any, classes: int) -> Array:
     counts = rows.map(lambda block: np.bincount(block.y.astype(int), block.weights, classes))
     return np.sum(list(counts), axis=0)
-
-
-class Cutpoints(VectorCoding):
-    """Coefficients that are uncorrelated without predictors, and as well known as a slope is.
-
-    For the likelihood alone, an empty category has a probability of zero, and so no coefficient.
-    """
-
-    def __init__(self, counts: Array, labels: Sequence[Any], purpose: Purpose = "mode") -> None:
-        self.counts, self.labels, self.purpose = counts, labels, purpose
-        kept = (counts > 0) | (purpose != "likelihood")
-        if kept.sum() < 2:
-            raise InputError("these rows are all in one category. The outcome must vary.")
-        self.places = kept.cumsum() - 1
-        added = EMPTY_WEIGHT * (counts[kept] == 0)
-        prior = PRIOR_WEIGHT * (purpose == "posterior")
-        # Rows that are not in the data, at eta = 0: above and below each cutpoint, and in each gap.
-        self.above, self.below, self.inside = added[1:] + prior, added[:-1] + prior, added[1:-1]
-        filled = counts[kept] + added
-        under, over = filled.cumsum()[:-1], filled[::-1].cumsum()[-2::-1]
-        cuts = np.log(under / over)
-        # Shifting all cutpoints on one side shows that any optimum's gap is above 3 times this.
-        beside = np.minimum(under[:-1], over[1:]) + prior * filled.size
-        self.least_gaps = np.log1p(filled[1:-1] / beside).clip(max=1) / np.sqrt(
-            9 * filled[1:-1].clip(1)
-        )
-        steps, gaps = np.diff(np.eye(cuts.size), axis=0), np.diff(cuts)
-        information = np.diag((filled[:-1] + filled[1:]) * expit(cuts) * expit(-cuts))
-        information += steps.T * (filled[1:-1] / (2 * np.sinh(gaps / 2)) ** 2) @ steps
-        self.root = np.linalg.cholesky(information / (INFORMATION * filled.sum()))
-        self.frame = scipy.linalg.lapack.dtrtri(self.root.T)[0]
-        self.start = cuts @ self.root
-        empty = listing(repr(label) for label, n in zip(labels, counts, strict=True) if not n)
-        note = (
-            f"No row is in the category {empty}. The MLE gives such a category a probability of "
-            "zero, and other fits count it as half a row."
-        )
-        self.notes = (note,) if empty else ()
-
-    def for_purpose(self, purpose: Purpose) -> "Cutpoints":
-        same = purpose == self.purpose or (
-            "posterior" not in (purpose, self.purpose) and self.counts.all()
-        )
-        return self if same else Cutpoints(self.counts, self.labels, purpose)
-
-    def terms(self, y: Array, weights: Array, apart: bool = False) -> LikelihoodTerms:
-        size, category = self.start.size, self.places[y.astype(int)]
-        top, inner = category == size, np.flatnonzero((category > 0) & (category < size))
-        rows, gaps = np.r_[np.arange(y.size), inner], category[inner] - 1
-        share = weights.sum() / self.counts.sum()
-        # A term's `place` is its row of the table: the cutpoints, negated, and then the gaps.
-        table = np.vstack([-self.frame, np.diff(self.frame, axis=0)])
-        pooled = share * np.r_[self.above + self.below, self.inside]
-        if not apart:
-            pooled[size:] += np.bincount(gaps, weights[inner], size - 1)
-        pooled_y = np.r_[self.above / (self.above + self.below).clip(1e-300), -self.least_gaps]
-        some = np.flatnonzero(pooled)
-        parts = [
-            (rows, np.r_[category - top, gaps], np.r_[top, np.ones(inner.size)], weights[rows]),
-            *[(inner, size + gaps, -self.least_gaps[gaps], weights[inner])] * apart,
-            (np.full(some.size, -1), some, pooled_y[some], pooled[some]),
-        ]
-        owners, place, y, weights = map(np.concatenate, zip(*parts, strict=True))
-        return LikelihoodTerms(rows, owners, y, weights, table.take(place, axis=0))
-
-    def entries(self, coefs: Array, differences: bool = False) -> Array:
-        cuts, end = coefs @ self.frame.T, np.full((*coefs.shape[:-1], 1), np.inf)
-        if differences:
-            end[:] = 0
-        else:
-            cuts.sort()  # stretching draws for sampling weights can cross two close ones
-        return np.concatenate([-end, cuts, end], axis=-1)[..., self.places[:-1] + 1]
-
-    def draw(self, rng: np.random.Generator, count: int) -> Array:
-        shares = rng.beta(PRIOR_WEIGHT, PRIOR_WEIGHT, (count, self.start.size))
-        return np.sort(logit(shares.clip(1e-15, 1 - 1e-15))) @ self.root
-
-    def pymc_prior(self, pm: Any) -> tuple[Any, Any]:
-        cuts = pm.Flat(
-            "centred_cutpoints",
-            shape=self.start.size,
-            transform=pm.distributions.transforms.ordered,
-            initval=self.entries(self.start),
-        )
-        logs = -(self.above * pm.math.log1pexp(cuts) + self.below * pm.math.log1pexp(-cuts)).sum()
-        if self.inside.any():
-            logs += (self.inside * pm.math.log(1 - pm.math.exp(cuts[:-1] - cuts[1:]))).sum()
-        pm.Potential("cutpoint_prior", logs)
-        return cuts, cuts @ self.root
 
 
 @dataclass(frozen=True)
@@ -194,15 +101,14 @@ class Ordinal(Family):
 
     @staticmethod
     def rough_scores(y: Any, eta: Any, inverse: Any, constant: Any) -> tuple[Any, Any]:
-        """A gap's force is capped, or HMC would need short steps wherever a category is rare."""
+        """Below its least, a gap's force is a spring's, which steps of some length can follow."""
         one, is_gap = single(1), y < single(0)
         at = -y if is_gap & (eta < -y) else eta
         grown = rough_exp(at)
         series = at * (one + at * (single(1 / 2) + at * (single(1 / 6) + at * single(1 / 21.7))))
         gap = series if at < single(0.4) else grown - one
-        return (single(0) if is_gap else y - one) + one / (gap if is_gap else grown + one), single(
-            0
-        )
+        score = (single(0) if is_gap else y - one) + one / (gap if is_gap else grown + one)
+        return score * (one + single(STIFFNESS) * (at - eta) / at if at > eta else one), single(0)
 
     def null_eta(self, mean: Array) -> float:
         return 0.0

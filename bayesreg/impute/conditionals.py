@@ -11,9 +11,10 @@ import numpy as np
 from scipy.special import expit, log_expit, ndtr, ndtri
 
 from bayesreg.arrays import Array
+from bayesreg.families.cutpoints import Cutpoints
 from bayesreg.families.linear import Linear
 from bayesreg.families.logistic import Logistic
-from bayesreg.families.ordinal import Cutpoints, Ordinal
+from bayesreg.families.ordinal import Ordinal
 from bayesreg.impute.codebook import Codebook, predictor_matrix, predictor_places
 from bayesreg.impute.regression_draws import Regression, VaryingEffects, weak_precision
 from bayesreg.problem import StandardRows
@@ -64,7 +65,7 @@ class Equations:
             self.steps = [Regression(Linear(), precision, varying, exact=True, sigma=None)]
         elif book.ordered and len(counts) > 2:
             precision = weak_precision(gram, counts.sum() - counts.max())
-            coding = Cutpoints(counts, book.levels, "posterior")
+            coding = Cutpoints(counts, book.levels)
             self.steps = [Regression(Ordinal(len(counts)), precision, varying, coding=coding)]
         else:
             events = np.minimum(counts, counts.sum() - counts.cumsum())[:-1]

@@ -78,7 +78,7 @@ class OutcomeModel:
             unit=problem.unit,
             intercept=0.0 if self.timed else family.null_eta(mean) - float(offset.mean()),
             sigma=problem.sigma if isinstance(problem.sigma, float) else None,
-            coding=problem.coded_for("posterior").scaling.vector,
+            coding=problem.scaling.vector,
         )
         self.offset, self.regression.eta = offset, offset[None]
 

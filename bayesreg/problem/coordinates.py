@@ -22,7 +22,6 @@ from bayesreg.problem.weak_prior import MANY_LEVELS, Piece, WeakRoot, slope_sd
 
 def prior_coordinates(problem: Problem, focus: bool = True) -> Problem:
     """The view that engines solve; the problem itself if its prior needs no other columns."""
-    problem = problem.coded_for("posterior")
     prior, settings, pieces = problem.prior, problem.settings, list[Piece]()
     x, used = problem.moments[0], problem.scaling.used
     sds = column_sds(problem)

@@ -38,6 +38,12 @@ def chances(cutpoints, eta):
     return np.diff(below, prepend=0, append=1)
 
 
+def dirichlet_density(cutpoints, concentrations):
+    """In the cutpoints, up to a factor."""
+    shares = chances(cutpoints, [0])[..., 0, :] ** np.subtract(concentrations, 1)
+    return shares.prod(axis=-1) / np.cosh(cutpoints / 2).prod(axis=-1) ** 2
+
+
 def test_the_mle_is_rs_clm():
     fit = wine().mle()
     estimates = [2.503102008, 1.527797658, -1.344383411, 1.250808798, 3.466886926, 5.006404204]
@@ -155,8 +161,8 @@ def test_the_posterior_is_that_of_numerical_integration(counts):
     slope, lower, gap = np.meshgrid(*axes, indexing="ij")
     cuts = np.stack([lower, lower + gap], axis=-1)
     weights = chances(cuts, slope[..., None] * x)[..., np.arange(y.size), y].prod(axis=-1)
-    weights *= np.exp(-(slope**2) / 2) / np.cosh(cuts / 2).prod(axis=-1) * np.sqrt(gap)
-    weights *= chances(cuts, [0])[..., 0, 1] ** (0.5 * (counts[1] == 0))
+    prior = dirichlet_density(cuts, [0.5, 1 / 3 + (counts[1] == 0), 0.5])
+    weights *= np.exp(-(slope**2) / 2) * prior * np.sqrt(gap)
     labels = pd.Categorical(y, range(3), ordered=True)
     post = br.Model("y ~ x", {"y": labels, "x": x}, "ordinal", br.Gaussian(scale=1)).sample(seed=1)
     cutpoints = post.draws["cutpoints"]
@@ -168,6 +174,17 @@ def test_the_posterior_is_that_of_numerical_integration(counts):
 
 
 @pytest.mark.thorough
+def test_many_categories_get_the_dirichlet_posterior_and_empty_neighbours_share_evenly():
+    counts = np.array([0, 0, 30, 3, 2, 4, 1, 3, 2, 0, 0, 0, 5, 2, 3, 2, 3, 0, 0, 0])
+    y = pd.Categorical(np.repeat(range(20), counts), range(20), ordered=True)
+    cuts = br.Model("y ~ 1", {"y": y}).sample(seed=1).vector_draws()
+    shapes = np.maximum(counts + 1 / 20, 4 / 3)
+    shapes[:2], shapes[9:12], shapes[17:] = 1 / 2 / 2, 4 / 3 / 3, 1 / 2 / 3
+    assert_allclose(chances(cuts, [0]).mean(axis=(0, 1)), shapes / shapes.sum(), rtol=0.15)
+    assert expit(cuts[:, 2]).mean() == pytest.approx(shapes[:3].sum() / shapes.sum(), abs=0.006)
+
+
+@pytest.mark.thorough
 def test_the_pymc_model_has_the_same_density():
     model = wine(data=on_scale([1, 2, 2.5, 3, 4, 5]), prior=br.Gaussian(scale=1)).to_pymc()
     density = model.compile_logp(jacobian=False, mode="FAST_COMPILE")
@@ -176,7 +193,7 @@ def test_the_pymc_model_has_the_same_density():
     for free in np.random.default_rng(0).normal(size=(3, 7)):
         slopes, cuts = free[:2], np.r_[free[2], np.exp(free[3:])].cumsum()
         logs = np.log(chances(cuts, X @ slopes)[np.arange(72), y]).sum() - slopes @ slopes / 2
-        logs += np.log(chances(cuts, [0])[0, 2]) / 2 - np.log(np.cosh(cuts / 2)).sum()
+        logs += np.log(dirichlet_density(cuts, np.array([3, 1, 8, 1, 1, 3]) / 6))
         gaps.append(logs - density({"slopes": slopes, "centred_cutpoints_ordered__": free[2:]}))
     assert np.ptp(gaps) < 1e-8
 

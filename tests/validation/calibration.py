@@ -152,7 +152,9 @@ def simulate(rng, pairing):
     coef = np.c_[rng.standard_normal(family.outputs), slopes]
     at = Parameters(family.predictors(coef[:, :1] + slopes @ X.T), sigma, trials)
     if family.vector:  # the cutpoints stand in for the intercept
-        cuts = np.sort(logit(rng.beta(0.5, 0.5, family.means - 1)))
+        cuts = logit(
+            rng.dirichlet([0.5, *[1 / family.means] * (family.means - 2), 0.5]).cumsum()[:-1]
+        )
         coef, at = np.r_[cuts, slopes[0]][None], Parameters(slopes[0] @ X.T, vector=cuts[:, None])
     y = OUTCOMES[name](rng, *at[:3]) if name in OUTCOMES else family.simulate(rng, at)
     # Choosing by the data alone leaves the ranks uniform.

@@ -3,7 +3,8 @@
 Ordinal and negative binomial outcomes are simulated from a known truth, with a treatment and three
 covariates. Each line gives how often the 95% intervals of the posterior and of the MLE hold the
 treatment's effect, the first covariate's slope, and the first cutpoint or the shape. For the
-ordinal family it adds how often the check of proportional odds raises a false alarm.
+ordinal family it adds the posterior's coverage of all cutpoints and of the probabilities in
+one row, and how often the check of proportional odds raises a false alarm.
 """
 
 import sys
@@ -11,6 +12,7 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 import bayesreg as br
 
@@ -20,6 +22,8 @@ ORDINAL = {
     "five categories": (80, 0.8, [-1.5, -0.3, 0.8, 2]),
     "rare categories": (60, 0.8, [-3, -0.2, 0, 1.5, 3.5]),
     "twenty categories": (60, 0.8, np.linspace(-3, 3, 19)),
+    "half on the floor": (60, 0.8, np.linspace(0.3, 4, 19)),
+    "unused ends": (60, 0.8, np.linspace(-6, 6, 19)),
     "a strong predictor": (100, 2.5, [-4, -1.5, 0.5, 2, 4.5]),
     "many rows": (600, 0.8, [-1.5, -0.3, 0.8, 2]),
 }
@@ -54,6 +58,11 @@ def coverage(name, replicates, rng):
             table = fit.summary().reindex(truth.index).dropna(subset="lower")
             held = truth[table.index].between(table["lower"], table["upper"])
             row |= held.add_prefix(f"{method} ").to_dict()
+        if name in ORDINAL:
+            cuts = np.vstack([rest[0], fits["posterior"].vector_draws()])
+            chances = np.diff(expit(cuts), prepend=0, append=1)  # where all predictors are 0
+            for key, values in {"cutpoints": cuts, "probabilities": chances}.items():
+                row[key] = (np.abs((values[1:] < values[0]).mean(axis=0) - 0.5) < 0.475).mean()
         if name in ORDINAL and "MLE" in fits:
             row["alarm"] = fits["MLE"].diagnostics().checks["proportional odds"].status == "caution"
         found.append(row)
