@@ -1,6 +1,5 @@
 import numba
 import numpy as np
-import pytest
 
 from bayesreg.families.scalar_math import exp, log, rough_exp
 
