@@ -44,6 +44,15 @@ def inline_step(function: Callable[..., Any]) -> Any:
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_JIT_OPTIONS)(function)
 
 
+def short_loops(function: Any) -> Any:
+    """Put this beneath `kernel` or `step` if the function's own loops are short or seldom run.
+
+    They get no vector instructions, for which LLVM writes and optimises three copies of a loop.
+    """
+    function.short_loops = True
+    return function
+
+
 def shared(function: Callable[..., Any]) -> Any:
     """Leave a function to Python, where it takes arrays, and let kernels call it on numbers."""
     return register_jitable(**_JIT_OPTIONS)(function)

@@ -6,57 +6,109 @@ was not tested on gets its own compiler.
 """
 
 import gc
-from collections import defaultdict
+from contextlib import ExitStack
+from functools import cache
 from typing import Any
 
 import numba
-from numba.core import codegen, compiler, ir, lowering, types
+from numba.core import (
+    base,
+    codegen,
+    compiler,
+    postproc,
+    transforms,
+    typed_passes,
+    typeinfer,
+    types,
+)
 from numba.core.codegen import ll as llvm
 from numba.core.compiler_machinery import register_pass
 from numba.core.targetconfig import ConfigStack
-from numba.core.typed_passes import NativeLowering
+from numba.core.types.functions import BaseFunction
+
+from bayesreg.kernel_lowering import KernelLower
 
 NEWEST_TESTED = (0, 68)
-MOST_INLINED_BLOCKS = 15  # a loop has about three
+_USUAL_PIPELINES = compiler.Compiler.define_pipelines
+_USUAL_RESOLVE, _USUAL_ANALYSIS = typeinfer.CallConstraint.resolve, postproc.PostProcessor.run
 
 
 class _LazyLibrary(codegen.JITCodeLibrary):
     """A function's LLVM code, which becomes machine code only if its address is asked for.
 
     Numba optimises and translates a step on its own, and again within each caller up to the
-    kernel. Only that last copy ever runs. Its first passes over each function stay: without them,
-    LLVM fails to see that an index is never negative, and some loops lose vector instructions.
+    kernel. Only that last copy ever runs.
     """
 
-    _linking_libraries: list[Any]
-    _waiting = False
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._symbols: dict[str, Any] = {}
+        self._waiting = self._circular = False
+
+    def add_ir_module(self, module: Any) -> None:
+        self._symbols |= module.globals
+        for function in module.functions:
+            # The entry from Python is long, and does little but call Python's own functions.
+            if function.name.startswith("_ZN7cpython"):
+                function.attributes.update(["noinline", "optnone"])
+        super().add_ir_module(module)
+
+    def _optimize_functions(self, module: Any) -> None:
+        """Only move variables to registers. All of LLVM's passes follow in `_translate`."""
+        if not hasattr(passes := llvm.create_new_module_pass_manager(), "add_sroa_pass"):
+            super()._optimize_functions(module)  # Numba 0.61
+            return
+        module.data_layout = self.codegen._data_layout
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_refprune_pass()
+        passes.run(module, self.codegen._pass_builder())
 
     def finalize(self) -> None:
-        for library in dict.fromkeys(self._linking_libraries):
-            self._final_module.link_in(library._get_module_for_linking(), preserve=True)
-        self._linking_libraries, self._waiting, self._finalized = [], True, True
-        variables = list(self._final_module.global_variables)
+        # All that the function reaches, with callees before their callers.
+        callees, reached = dict.fromkeys(self._linking_libraries), []
+        for each in callees:
+            reached += (
+                [*each._linking_libraries, each] if isinstance(each, _LazyLibrary) else [each]
+            )
+        self._linking_libraries: list[Any] = list(dict.fromkeys(reached))
+        self._waiting = self._finalized = True
         # Functions that call each other in a circle do so by address.
-        if any(each.name.startswith(codegen.RuntimeLinker.PREFIX) for each in variables):
+        self._circular = any(getattr(each, "_circular", False) for each in callees) or any(
+            name.startswith(codegen.RuntimeLinker.PREFIX) for name in self._symbols
+        )
+        if self._circular:
             self._translate()
             return
         # Numba stores a pointer to each function's Python objects at once, which needs a place.
-        places = [str(each) for each in variables if each.name.startswith("_ZN08NumbaEnv")]
+        places = [str(x) for name, x in self._symbols.items() if name.startswith("_ZN08NumbaEnv")]
         header = str(self.codegen._create_empty_module(self.name))
         self.codegen._add_module(llvm.parse_assembly("\n".join([header, *places])))
 
     def _translate(self) -> None:
         self._ensure_finalized()
-        if self._waiting:
+        if not self._waiting:
+            return
+        # LLVM links only what is already called.
+        for library in reversed(self._linking_libraries):
+            own = codegen.JITCodeLibrary._get_module_for_linking(library)
+            self._final_module.link_in(own, preserve=True)
+        for function in self._final_module.functions:
             # Of a private function, LLVM drops the unused arguments: most fields of a large tuple.
-            for function in self._final_module.functions:
-                if function.linkage == llvm.Linkage.linkonce_odr and function.name[:3] == "_ZN":
-                    function.linkage = llvm.Linkage.internal
-            self._waiting = self._finalized = False
-            super().finalize()
+            if function.linkage == llvm.Linkage.linkonce_odr and function.name[:3] == "_ZN":
+                function.linkage = llvm.Linkage.internal
+        self._linking_libraries, self._shared_module = [], None
+        self._waiting = self._finalized = False
+        super().finalize()
+
+    def _get_module_for_linking(self) -> Any:
+        """For a caller that is not lazy, and for the cache."""
+        self._translate()
+        return super()._get_module_for_linking()
 
     def get_pointer_to_function(self, name: str) -> int:
-        if any(function.name == name for function in self._final_module.functions):
+        if name in self._symbols:
             self._translate()
         return int(super().get_pointer_to_function(name))
 
@@ -67,87 +119,68 @@ class _LazyLibrary(codegen.JITCodeLibrary):
         return bool(super().has_dynamic_globals)
 
 
-class _BorrowingLower(lowering.Lower):
-    """Read arguments, and the fields of tuples among them, where they are.
-
-    Numba copies each into a variable, and counts a reference to every array in it. The caller
-    holds one throughout, so a variable that is never assigned anything else needs neither.
-    """
-
-    def init(self) -> None:
-        self._assigned = defaultdict(list)
-        for block in self.blocks.values():
-            for assignment in block.find_insts(ir.Assign):
-                self._assigned[assignment.target.name].append(assignment.value)
-        # A generator outlives the call.
-        names = [] if self.generator_info else list(self._assigned)
-        self._borrowed = {name: path for name in names if (path := self._path(name))}
-        for block in self.blocks.values():
-            block.body = [line for line in block.body if _target(line) not in self._borrowed]
-        super().init()
-
-    def _path(self, name: str) -> list[int] | None:
-        """The argument that a variable always is, followed by the fields within it, if any."""
-        if len(self._assigned[name]) != 1:
-            return None
-        (value,), kind = self._assigned[name], self.typeof(name)
-        if isinstance(value, ir.Arg):
-            return [value.index] if kind == self.fndesc.argtypes[value.index] else None
-        operation = value.op if isinstance(value, ir.Expr) else None
-        if isinstance(value, ir.Var) or operation == "exhaust_iter":
-            source = (value.value if operation else value).name
-            return self._path(source) if kind == self.typeof(source) else None
-        if operation in ("getattr", "static_getitem"):
-            whole = self.typeof(value.value.name)
-            if isinstance(whole, types.BaseTuple) and (path := self._path(value.value.name)):
-                by_name = operation == "getattr"
-                keys = getattr(whole, "fields", ()) if by_name else range(len(whole))
-                key = value.attr if by_name else value.index
-                if key in keys and kind == whole[keys.index(key)]:
-                    return [*path, keys.index(key)]
-        return None
-
-    def loadvar(self, name: str) -> Any:
-        if name not in self._borrowed:
-            return super().loadvar(name)
-        position, *fields = self._borrowed[name]
-        argument = self.fnargs[position]
-        return self.builder.extract_value(argument, fields) if fields else argument
-
-
-class _CompactLower(_BorrowingLower):
-    """Keep LLVM from multiplying the code. Its time grows faster than a function's length."""
-
-    def pre_lower(self) -> None:
-        super().pre_lower()
-        # LLVM would merge any private function that has one caller into it.
-        if len(self.blocks) > MOST_INLINED_BLOCKS and not self.fndesc.inline:
-            self.function.attributes.add("noinline")
-        # Loops are still vectorised, and unrolled if their length is known. A loop's note starts
-        # with itself.
-        hint = self.module.add_metadata(["llvm.loop.unroll.runtime.disable"])
-        self._loop_note = self.module.add_metadata([hint])
-        self._loop_note.operands = self._loop_note, hint
-        self._begun: set[int] = set()
-
-    def post_block(self, block: Any) -> None:
-        super().post_block(block)
-        self._begun.add(id(block))
-        if any(id(self.blocks[k]) in self._begun for k in block.terminator.get_targets()):
-            self.builder.block.terminator.set_metadata("llvm.loop", self._loop_note)
-
-
-def _target(line: Any) -> str | None:
-    """The variable that a statement assigns or deletes."""
-    if isinstance(line, ir.Assign):
-        return str(line.target.name)
-    return line.value if isinstance(line, ir.Del) else None
-
-
 @register_pass(mutates_CFG=True, analysis_only=False)
-class _BorrowingPass(NativeLowering):
-    _name = "borrowing_lowering"
-    lowering_class = _CompactLower
+class _LoweringPass(typed_passes.NativeLowering):
+    _name = "kernel_lowering"
+    lowering_class = KernelLower
+
+
+def _short_pipelines(self: Any) -> list[Any]:
+    """Numba's passes, with our lowering."""
+    state, (pipeline,) = self.state, _USUAL_PIPELINES(self)
+    if state.flags.force_pyobject or state.flags.auto_parallel.enabled:
+        return [pipeline]
+    # Numba compiles np.empty and the like anew for each set of a caller's options. These four
+    # only say how the caller is entered, so its callees see those of a step.
+    seen = ConfigStack().top()
+    seen.no_cpython_wrapper = seen.no_cfunc_wrapper = True
+    seen.release_gil = seen.no_compile = False
+    # Only a `callback` is entered from C without being entered from Python.
+    if state.flags.no_cpython_wrapper and not state.flags.no_compile:
+        state.flags.no_cfunc_wrapper = True
+    # Fusing array expressions saves no time in code that is written as loops.
+    pipeline.passes = [
+        (_LoweringPass if each is typed_passes.NativeLowering else each, purpose)
+        for each, purpose in pipeline.passes
+        if each is not typed_passes.NopythonRewrites
+    ]
+    pipeline.finalize()
+    return [pipeline]
+
+
+def _remembering(resolve: Any) -> Any:
+    """Numba tries every known meaning of `+` or `[]` for each use, in each round of inference."""
+    known: dict[Any, Any] = {}
+
+    def remembered(function: Any, context: Any, arguments: Any, keywords: Any) -> Any:
+        key = function, tuple(arguments)
+        if keywords or (signature := known.get(key)) is None:
+            signature = resolve(function, context, arguments, keywords)
+            # The answer of an `overload` depends on the caller's options.
+            if not keywords and function.get_impl_key(signature) is function.typing_key:
+                known[key] = signature
+        return signature
+
+    return remembered
+
+
+def _resolve_once(call: Any, inference: Any, variables: Any, fnty: Any) -> None:
+    """Each round of inference goes through all calls, although few have new arguments."""
+    seen = fnty, typeinfer.fold_arg_vars(variables, call.args, call.vararg, call.kws)
+    if seen != getattr(call, "settled", None):
+        _USUAL_RESOLVE(call, inference, variables, fnty)
+        # The type of an empty list, or of a recursion, is found from what follows it.
+        precise = call.signature is not None and call.signature.return_type.is_precise()
+        call.settled = seen if precise and not isinstance(fnty, types.RecursiveCall) else None
+
+
+def _analyse_lazily(self: Any, emit_dels: bool = False, extend_lifetimes: bool = False) -> None:
+    """Numba works out where variables live after most passes, and needs it after the last."""
+    if emit_dels or self.func_ir.is_generator:
+        _USUAL_ANALYSIS(self, emit_dels, extend_lifetimes)
+    else:
+        self.func_ir.blocks = transforms.canonicalize_cfg(self.func_ir.blocks)
+        self.func_ir.variable_lifetime = postproc.VariableLifetime(self.func_ir.blocks)
 
 
 class _KernelCompiler(compiler.Compiler):
@@ -156,30 +189,23 @@ class _KernelCompiler(compiler.Compiler):
 
         The garbage collector would pass over the growing syntax trees again and again.
         """
-        generator = self.state.targetctx.codegen()
-        usual, collecting = generator._library_class, gc.isenabled()
-        try:
-            generator._library_class = _LazyLibrary
-            gc.disable()
+        if compiler.Compiler.define_pipelines is _short_pipelines:
             return super().compile_extra(function)
-        finally:
-            generator._library_class = usual
-            if collecting:
-                gc.enable()
-
-    def define_pipelines(self) -> list[Any]:
-        # Numba compiles np.empty and the like anew for each set of a caller's options. These four
-        # only say how the caller is entered, so its callees see those of a step.
-        seen = ConfigStack().top()
-        seen.no_cpython_wrapper = seen.no_cfunc_wrapper = True
-        seen.release_gil = seen.no_compile = False
-        (pipeline,) = super().define_pipelines()
-        pipeline.passes = [
-            (_BorrowingPass if each is NativeLowering else each, purpose)
-            for each, purpose in pipeline.passes
-        ]
-        pipeline.finalize()
-        return [pipeline]
+        with ExitStack() as undo:
+            for owner, name, replacement in (
+                (self.state.targetctx.codegen(), "_library_class", _LazyLibrary),
+                (compiler.Compiler, "define_pipelines", _short_pipelines),
+                (BaseFunction, "get_call_type", _remembering(BaseFunction.get_call_type)),
+                (typeinfer.CallConstraint, "resolve", _resolve_once),
+                (postproc.PostProcessor, "run", _analyse_lazily),
+                (base, "_has_loc", cache(base._has_loc)),
+            ):
+                undo.callback(setattr, owner, name, getattr(owner, name))
+                setattr(owner, name, replacement)
+            if gc.isenabled():
+                undo.callback(gc.enable)
+                gc.disable()
+            return super().compile_extra(function)
 
 
 PIPELINE = _KernelCompiler if numba.version_info.short <= NEWEST_TESTED else compiler.Compiler

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 import pytest
 
-from bayesreg.arrays import callback, kernel, step
+from bayesreg.arrays import callback, kernel, lean_kernel, short_loops, step
 from bayesreg.families import FAMILIES
 from bayesreg.families.row_loops import SIGNATURES
 
@@ -31,6 +31,15 @@ def empty_cache(tmp_path, monkeypatch):
 def only(compiled):
     (result,) = compiled.overloads.values()
     return result
+
+
+def patched():
+    core = numba.core
+    return (
+        *(GENERATOR._library_class, core.compiler.Compiler.define_pipelines, core.base._has_loc),
+        *(core.typeinfer.CallConstraint.resolve, core.postproc.PostProcessor.run),
+        numba.types.Function.get_call_type,
+    )
 
 
 def test_only_the_kernel_becomes_machine_code():
@@ -62,6 +71,46 @@ def test_a_loop_of_unknown_length_is_not_copied():
 
     assert chain(4.0, 2) == np.sqrt(3)
     assert len(re.findall(r"call .*sqrt", only(chain).library.get_llvm_str())) == 1
+
+
+def indexing(x, first, last):
+    total, visited = 0.0, 0
+    for k in range(first, last):
+        plane, row = x[k], x[k, np.uint8(1)]
+        x[k, -1, first] = k > 0
+        x[0, 1, 2] += row[-1] ** 2
+        total += plane[1, k] + plane.size + row.shape[0]
+    for k in range(last, first, -2):
+        visited = 10 * visited + k
+    for j in range(np.uint64(2), np.uint64(last + 3)):
+        visited += np.int64(j)
+    steps = iter(range(5))
+    for k in steps:
+        if k == 1:
+            break
+    return total, visited, next(steps), x[1], x[-1, 2]
+
+
+def test_indices_and_ranges_mean_what_they_do_in_python():
+    compiled, x = kernel(indexing), np.arange(120.0).reshape(4, 5, 6)
+    for arranged in (np.copy, lambda x: np.repeat(x, 2, axis=1)[:, ::-2]):
+        for ends in ((-2, 3), (2, 2), (3, -3)):
+            ours, theirs = arranged(x), arranged(x)
+            np.testing.assert_equal(compiled(ours, *ends), indexing(theirs, *ends))
+            np.testing.assert_equal(ours, theirs)
+
+
+def test_only_loops_that_are_called_short_go_without_vector_instructions():
+    def squares(x):
+        total = 0.0
+        for i in range(x.size):
+            total += x[i] ** 2
+        return total
+
+    for vectorised in (True, False):
+        compiled = kernel(squares) if vectorised else lean_kernel(short_loops(squares))
+        assert compiled(np.arange(4.0)) == 14
+        assert ("x double>" in only(compiled).library.get_llvm_str()) == vectorised
 
 
 def choose(nest, other):
@@ -121,8 +170,16 @@ def test_a_user_s_family_may_call_anything_that_numba_compiles():
 
     doubled = numba.vectorize(lambda x: 2 * x)
 
+    @numba.njit
+    def guarded(x):
+        found = {k: x + k for k in range(2)}
+        try:
+            return np.array([found[k] for k in range(3)]).sum()
+        except Exception:
+            return sorted([2 * x, x], key=lambda value: -value)[1] - x
+
     def outer(x):
-        total = doubled(x) + even(4)
+        total = doubled(x) + even(4) + guarded(x)
         for value in each(np.full(2, x)):
             total += value
         return total
@@ -152,11 +209,11 @@ def test_threads_and_failures_leave_numba_and_the_collector_as_they_were(collect
         assert k % 2 or type(only(compiled).library).__module__.startswith("numba")
         return result
 
-    usual = GENERATOR._library_class
+    usual = patched()
     (gc.enable if collecting else gc.disable)()
     try:
         with ThreadPoolExecutor(4) as pool:
             assert list(pool.map(work, range(5))) == [2, 3, 4, 5, 6]
-        assert (GENERATOR._library_class, gc.isenabled()) == (usual, collecting)
+        assert (patched(), gc.isenabled()) == (usual, collecting)
     finally:
         gc.enable()
