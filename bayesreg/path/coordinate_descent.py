@@ -23,6 +23,7 @@ from bayesreg.path.coordinate_kernels import (
     add_columns,
     multiply,
     multiply_many,
+    shortlist,
     sweep,
     weigh,
 )
@@ -48,7 +49,7 @@ HISTORY = 5  # sweeps from which one extrapolation is made
 MOST_ROUNDS = 20  # of such sweeps, on one quadratic model
 
 
-# A descent pauses with True where it needs its `gradient` measured, and with False for Ctrl-C.
+# A descent pauses with True where it needs its `products` measured, and with False for Ctrl-C.
 Steps = Generator[bool, None, None]
 
 
@@ -90,15 +91,14 @@ class Descent:
         self.ids = (own + problem.scaling.width * np.arange(rows.outputs)[:, None]).ravel()
         used = np.tile(used, rows.outputs)
         self.parts = np.array(problem.penalty[:5]).take(self.ids, axis=1) * used
-        self.penalty = Penalty._make([*self.parts, self.ids])
         tolerance = tolerance_for(columns.values.size, tolerance)
         self.accuracy, self.moves_sigma = Accuracy.of(problem, tolerance), sigma_joins_mode(problem)
         self.coef, self.sigma = start.coef[self.ids] * used, start.sigma
-        self.eta, self.support = np.tile(rows.offset, (rows.outputs, 1)), np.flatnonzero(self.coef)
-        self._add(self.support, self.coef[self.support])
-        l1, (self.gradient, self.steepness) = self.penalty.l1, np.empty((2, self.ids.size))
-        self.inverse, self.free = 1 / np.where(l1, l1, np.inf), np.flatnonzero((l1 == 0) & used)
+        self.eta, support = np.tile(rows.offset, (rows.outputs, 1)), np.flatnonzero(self.coef)
+        self._add(support, self.coef[support])
+        self.kept = (self.coef != 0) | ((self.parts[0] == 0) & used)
         self.older, self.path = (self.coef.copy(), self.eta), list[Stretch]()
+        self.products = np.empty(0)  # (outputs, width): of the scores with the stored values
 
     @property
     def hold(self) -> float:
@@ -117,12 +117,14 @@ class Descent:
         self.working = working
         self.evaluate()
         yield True
-        for k, lam in enumerate(lams):
-            ids = yield from self.solve(lam, lams[max(k - 1, 0)])
-            used, sigmas = self.support, np.array([self.sigma])
-            self.path.append(Stretch(self.ids[used], self.coef[used][None], sigmas))
-            if k + 1 < len(lams):
-                self.foresee(ids, min((lams[k + 1] - lam) / (lam - lams[k - 1]), 1.0) if k else 0.0)
+        penalty, _ = self._shortlist(lams[0])
+        for k, (lam, following) in enumerate(pairwise([*lams, lams[-1]])):
+            # The strong rule: a gradient seldom changes faster than lambda does.
+            penalty = yield from self.solve(penalty, lam, max(2 * following - lam, 0.9 * following))
+            used = (ids := penalty.group).compress(self.coef[ids] != 0)
+            self.path.append(Stretch(self.ids[used], self.coef[used][None], np.array([self.sigma])))
+            if following < lam:
+                self.foresee(ids, min((following - lam) / (lam - lams[k - 1]), 1.0) if k else 0.0)
 
     def foresee(self, ids: Array, reach: float) -> None:
         """The path is close to a straight line, until a coefficient reaches zero.
@@ -142,52 +144,35 @@ class Descent:
         """The log-likelihood, and its derivatives in each row on the scale of the penalty."""
         given = self.rows.y, self.rows.weights[None], self.eta[None], np.array([self.sigma])
         [values], [score], [curvature] = derive(self.problem.family, *given, self.moves_sigma)
-        self.value, self.score, self.curvature = (
-            values[MIDDLE],
-            self.hold * score,
-            self.hold * curvature,
-        )
+        score *= self.hold
+        curvature *= self.hold
+        self.value, self.score, self.curvature = values[MIDDLE], score, curvature
         self.sigma_step = sigma_step(*values) if self.moves_sigma else 0.0
 
-    def take_gradient(self, products: Array) -> None:
-        """From the (outputs, width) products of the scores with the stored values.
+    def _shortlist(self, lam: float) -> tuple[Penalty, Array]:
+        """The penalty and gradient of the coefficients to work on, whose positions are its `group`.
 
-        `steepness` is the lambda below which each coefficient wants to leave zero.
+        They are those that want to leave zero at lambda, and all that are `kept`.
         """
-        gradient = self.gradient.reshape(products.shape)
-        np.multiply(self.columns.centre, -self.score.sum(axis=1, keepdims=True), out=gradient)
-        gradient += products
-        gradient *= self.stretch
-        np.abs(self.gradient, out=self.steepness)
-        self.steepness *= self.inverse
+        ids, gradient = np.empty(self.ids.size, np.int64), np.empty(self.ids.size)
+        given = self.products, self.score.sum(axis=1), self.columns.centre, self.stretch
+        count = shortlist(*given, self.parts[0], lam, self.kept, ids, gradient)
+        return Penalty._make([*self.parts.take(ids[:count], axis=1), ids[:count]]), gradient[:count]
 
-    def solve(self, lam: float, before: float) -> Generator[bool, None, Array]:
-        """Descend to the solution at lambda, and return the coefficients that it worked on.
-
-        `before` is the lambda of the gradient at hand.
-        """
-        # The strong rule: a gradient seldom changes faster than lambda does.
-        working = self.steepness > max(2 * lam - before, 0.9 * lam)
-        working[self.support] = working[self.free] = True
-        ids = np.flatnonzero(working)
-        penalty = self._penalty(ids)
+    def solve(self, penalty: Penalty, lam: float, ahead: float) -> Generator[bool, None, Penalty]:
+        """Descend to the solution at lambda, and return the shortlist for the lambda `ahead`."""
         for steps in range(MOST_STEPS):
             # Among correlated columns, small moves can leave a large violation.
-            self.strictness = max(0.8 * 0.5 ** max(steps - 1, 0), 1e-3)
+            self.strictness, ids = max(0.8 * 0.5 ** max(steps - 1, 0), 1e-3), penalty.group
             yield from self._step(ids, penalty, lam)
+            self.kept[ids] = (self.coef[ids] != 0) | (self.older[0][ids] != 0) | (penalty.l1 == 0)
             yield True
-            working |= self.steepness > lam
-            if np.count_nonzero(working) > ids.size:
-                penalty = self._penalty(ids := np.flatnonzero(working))
-            state = penalty, self.coef[ids], self.gradient[ids], lam, self.hold
+            penalty, gradient = self._shortlist(ahead)
+            state = penalty, self.coef[penalty.group], gradient, lam, self.hold
             worst, limit = optimality(*state, self.accuracy)
             if worst <= limit and sigma_settled(self.sigma, self.sigma_step, self.accuracy):
-                self.support = ids.compress(self.coef[ids] != 0)
-                return ids
+                return penalty
         raise not_converged(lam)
-
-    def _penalty(self, ids: Array) -> Penalty:
-        return Penalty._make([*self.parts.take(ids, axis=1), ids])
 
     def _step(self, ids: Array, penalty: Penalty, lam: float) -> Steps:
         """Minimise each output's quadratic model, and halve the step until the objective falls."""
@@ -201,7 +186,7 @@ class Descent:
             yield from self._minimise(k, Penalty._make(x[first:last] for x in penalty), lam)
         if not penalty.l1.any():
             # Where the likelihood is blind to a shift of all classes, the penalty alone decides it.
-            gaps = (self.coef - self.penalty.loc).reshape(-1, self.width)
+            gaps = (self.coef - self.parts[2]).reshape(-1, self.width)
             self.coef -= (self.problem.family.blind @ gaps).ravel()
         target, reached = self.coef[ids], self.eta
 
@@ -220,10 +205,8 @@ class Descent:
         (l1, l2, loc, fixed, kink, ids), curvature = penalty, self.curvature[output]
         root = np.sqrt(np.maximum(curvature, 1e-12 * curvature.mean() + 1e-200)) * self.train
         pulls = lam * l1 + self.hold * kink, lam * l2 + self.hold * fixed, loc
-        model, by_row = (
-            Parabolas._make([*np.empty((3, ids.size)), *pulls]),
-            np.c_[self.score[output], root],
-        )
+        model = Parabolas._make([*np.empty((3, ids.size)), *pulls])
+        by_row = np.stack([self.score[output], root], axis=1)
         weigh(self.columns, self.stretch, ids - output * self.width, by_row, self.working, model)
         coef, change = self.coef[ids], np.zeros(root.size)
         # The closer the columns come to filling the rows' space, the more it pays to overshoot.
@@ -295,7 +278,7 @@ def descend_together(
             else:
                 multiply(columns, scores[first], 0.0, products[first])
         for k, descent in enumerate(under_way):
-            descent.take_gradient(products[k * outputs : (k + 1) * outputs])
+            descent.products = products[k * outputs : (k + 1) * outputs]
 
 
 def solve_by_coordinates(

@@ -87,6 +87,32 @@ def multiply_many(columns: Columns, vectors: Array, out: Array) -> None:
 
 
 @lean_kernel
+def shortlist(
+    products: Array,
+    totals: Array,
+    centre: Array,
+    stretch: Array,
+    l1: Array,
+    lam: float,
+    kept: Array,
+    ids: Array,
+    gradient: Array,
+) -> int:
+    """List the coefficients that are `kept` or want to leave zero at lambda, and count them.
+
+    `products` is (outputs, columns): the stored values times the scores, which sum to `totals`.
+    """
+    count = at = index(0)
+    for k in range(len(products)):
+        for j in range(index(centre.size)):
+            slope = (products[k, j] - centre[j] * totals[k]) * stretch[j]
+            ids[count], gradient[count] = at, slope
+            count += index(kept[at] | (abs(slope) > lam * l1[at]))
+            at += index(1)
+    return np.int64(count)
+
+
+@lean_kernel
 def weigh(
     source: Columns, stretch: Array, ids: Array, by_row: Array, target: Columns, model: Parabolas
 ) -> None:
