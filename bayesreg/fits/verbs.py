@@ -12,7 +12,7 @@ from bayesreg.fits.run_recipe import run
 from bayesreg.predict import effects, level_contrasts, prediction
 from bayesreg.predict.survival_curves import baseline_hazard, median_survival, survival_curves
 from bayesreg.problem import Problem
-from bayesreg.results import describe, group_tables
+from bayesreg.results import describe, group_tables, prior_words
 from bayesreg.results.fit import Fit
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class FitVerbs(FitPlots):
     proportional_hazards = proportional_hazards
     icc = group_tables.icc
     facts = describe.model_facts
-    prior_in_words = describe.prior_in_words
+    prior_in_words = prior_words.prior_in_words
 
     def save(
         self,

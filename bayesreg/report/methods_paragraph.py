@@ -11,13 +11,14 @@ from bayesreg.errors import listing
 from bayesreg.report.prior_sentences import prior_sentences
 from bayesreg.report.wording import family_equation, uses_prior
 from bayesreg.results.back_transform import errors_are_normal
-from bayesreg.results.describe import mean_classes, row_counts, shrinks_slopes
+from bayesreg.results.describe import mean_classes, row_counts
 from bayesreg.results.display import amount, percent
 from bayesreg.results.fit import Fit
 from bayesreg.results.labels import MOST_NAMED, Labels, check_labels, in_series
 from bayesreg.results.point_fit import PointFit
 from bayesreg.results.posterior_sample import PosteriorSample
 from bayesreg.results.prior_sample import PriorSample
+from bayesreg.results.prior_words import shrinks_slopes
 from bayesreg.results.projected_sample import ProjectedSample
 from bayesreg.select.best_subset import CRITERIA
 from bayesreg.version import __version__

@@ -9,11 +9,10 @@ from bayesreg.evaluate.folds import plan_of, rows_with_folds
 from bayesreg.priors import Flat, PenaltyPrior, Prior, Weak
 from bayesreg.report.wording import divides_by_variance, penalty_size
 from bayesreg.results.back_transform import mean_is_eta
-from bayesreg.results.describe import flat_columns
 from bayesreg.results.fit import Fit
-from bayesreg.results.group_prior_words import group_prior_facts
 from bayesreg.results.labels import Labels, in_series
 from bayesreg.results.point_fit import PointFit
+from bayesreg.results.prior_words import flat_columns, group_prior_facts
 
 
 def _spelt(prior: Any, unit: str = "") -> str:

@@ -1,4 +1,4 @@
-"""A fit's model, rows and prior, in the words that every printed fit uses."""
+"""A fit's model, rows and coefficients, as every printed fit shows them."""
 
 import textwrap
 from typing import Any
@@ -10,21 +10,11 @@ from bayesreg.arrays import Array
 from bayesreg.data.outcome import Outcome
 from bayesreg.data.rows import Block
 from bayesreg.errors import listing
-from bayesreg.priors import Flat, PenaltyPrior, ScalePrior, Weak
 from bayesreg.results.display import amount
 from bayesreg.results.fit import Fit
 from bayesreg.results.labels import Labels
 
 FEW_ROWS = 10  # for each predictor
-
-SHRUNK = (
-    "This prior pulls every slope towards zero. That serves prediction, but the interval of a "
-    "single slope can miss its true value far more often than 1 time in 20. To report an effect, "
-    "name it in focus=, or leave prior= out."
-)
-ONLY_FOCUS = (
-    "Report the intervals of the focus terms only: the other slopes are pulled towards zero."
-)
 
 
 def mean_classes(fit: Fit) -> tuple[Any, ...]:
@@ -89,60 +79,6 @@ def _comparison(fit: Fit) -> str:
     if fit.penalised or (np.abs(sums.sum(axis=0)) > 1e-6 * np.abs(sums).sum(axis=0)).any():
         return "no reference class: only differences between classes have a meaning"
     return "the mean of all classes, so coefficients sum to zero; reference= names a class instead"
-
-
-def prior_in_words(fit: Fit) -> str:
-    """The prior on the slopes as it is: with its strength or hyperprior, and its exceptions."""
-    settings, prior = fit.settings, fit.settings.prior
-    raw = not settings.standardize and not isinstance(prior, Weak | Flat)
-    words = repr(prior) + (" on the raw predictors" if raw else "") + _strength(fit)
-    if (factors := settings.penalty_factors) is not None:
-        columns, stated = fit.encoder.columns, settings.stated_priors
-        own = [f"{columns[j]} ~ {x!r}" for j, x in stated.items()]
-        for what, names in {
-            "in the units of the data": own,
-            "focus": [columns[j] for j in settings.focus],
-            "flat, so not shrunk": [columns[j] for j in flat_columns(fit)],
-            "not shrunk, because they predict the focus": [
-                columns[j] for j in settings.confounders
-            ],
-        }.items():
-            words += f"; {what}: {listing(names, 30)}" if names else ""
-        if not np.isin(factors, (0, 1)).all():
-            pairs = zip(columns, factors, strict=True)
-            words += (
-                f"; penalty factors: {listing(f'{x} {f:g}' for x, f in pairs if f not in (0, 1))}"
-            )
-    if not isinstance(settings.intercept, Flat):
-        words += f"; intercept ~ {settings.intercept!r}"
-    if isinstance(settings.sigma, ScalePrior | Flat):
-        words += f"; sigma ~ {settings.sigma!r}"
-    return words
-
-
-def _strength(fit: Fit) -> str:
-    prior = fit.settings.prior
-    if fit.tuned_by is not None:
-        rule = "one-standard-error" if fit.tuned_by == "cv-1se" else "minimum"
-        return f", lambda chosen by cross-validation ({rule} rule)"
-    if not isinstance(prior, PenaltyPrior) or prior.learned:
-        return f", {fit.hyperprior}" if fit.hyperprior else ""
-    given = "scale" if prior.lam is None else "lambda"
-    return "" if isinstance(prior, Flat) else f", {given} as given"
-
-
-def flat_columns(fit: Fit) -> list[int]:
-    """The positions of the columns that have a flat prior, without those that predict a focus."""
-    settings = fit.settings
-    free = np.flatnonzero(unpenalised(fit)[int(fit.encoder.intercept) : len(fit.encoder.names)])
-    return sorted(set(free.tolist()) - {*settings.stated_priors, *settings.confounders})
-
-
-def shrinks_slopes(fit: Fit) -> bool:
-    """Whether the common prior pulls some slope towards zero so hard that its interval misleads."""
-    factors = fit.settings.penalty_factors
-    some = bool(fit.encoder.columns) and (factors is None or bool(factors.any()))
-    return some and not isinstance(fit.settings.prior, Weak | Flat)
 
 
 def unpenalised(fit: Fit) -> Array:

@@ -15,17 +15,11 @@ from bayesreg.families import Parameters
 from bayesreg.impute.completed import stack_of
 from bayesreg.problem.partial_likelihood import PartialLikelihood
 from bayesreg.results.back_transform import errors_are_normal
-from bayesreg.results.describe import (
-    model_facts,
-    prior_in_words,
-    ratio_columns,
-    ratio_table,
-    shown,
-    unpenalised,
-)
+from bayesreg.results.describe import model_facts, ratio_columns, ratio_table, shown, unpenalised
 from bayesreg.results.display import MOST_ROWS, Page, amount, number, percent
 from bayesreg.results.fit import Fit
 from bayesreg.results.mixture import RowBatch
+from bayesreg.results.prior_words import prior_in_words
 from bayesreg.results.uncertainty import Uncertainty, checked_share
 
 # The methods that use no prior.

@@ -8,19 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
-from bayesreg.results.describe import (
-    ONLY_FOCUS,
-    SHRUNK,
-    model_facts,
-    prior_in_words,
-    ratio_columns,
-    ratio_table,
-    shown,
-    shrinks_slopes,
-    unpenalised,
-)
+from bayesreg.results.describe import model_facts, ratio_columns, ratio_table, shown, unpenalised
 from bayesreg.results.display import Page, largest_terms
-from bayesreg.results.group_prior_words import group_prior_facts
+from bayesreg.results.prior_words import ONLY_FOCUS, SHRUNK, prior_facts, shrinks_slopes
 from bayesreg.results.sampled_fit import SampledFit
 
 
@@ -93,8 +83,7 @@ class PosteriorSample(SampledFit):
         least = checks[["ess_bulk", "ess_tail"]].min(axis=None)
         verdict = "passed" if self.converged else "FAILED"
         return model_facts(self) | {
-            "Prior": prior_in_words(self),
-            **group_prior_facts(self),
+            **prior_facts(self),
             "Draws": f"{chains * draws:,} in {chains} chains, seed {self.seed} ({self.engine})",
             "Convergence": f"{verdict}; largest R-hat {checks['r_hat'].max():.3f}, "
             f"least ESS {least:,.0f}",

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
-from bayesreg.results.describe import model_facts, prior_in_words
+from bayesreg.results.describe import model_facts
 from bayesreg.results.display import Page, largest_terms, percent
-from bayesreg.results.group_prior_words import group_prior_facts
 from bayesreg.results.mixture import RowBatch
+from bayesreg.results.prior_words import prior_facts
 from bayesreg.results.sampled_fit import SampledFit
 
 _SHARES = (0.025, 0.25, 0.5, 0.75, 0.975)
@@ -52,9 +52,5 @@ class PriorSample(SampledFit):
         if self.problem is not None:
             tables["Quantiles of what the prior expects"] = self.outcomes()
         drawn = f"{len(self.components()):,}, seed {self.seed}"
-        facts = model_facts(self) | {
-            "Prior": prior_in_words(self),
-            **group_prior_facts(self),
-            "Draws": drawn,
-        }
+        facts = model_facts(self) | prior_facts(self) | {"Draws": drawn}
         return Page("Prior predictive", facts, tables, self.notes)

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from bayesreg.errors import listing
-from bayesreg.results.describe import model_facts, prior_in_words
+from bayesreg.results.describe import model_facts
 from bayesreg.results.display import Page
+from bayesreg.results.prior_words import prior_in_words
 from bayesreg.results.sampled_fit import SampledFit
 
 

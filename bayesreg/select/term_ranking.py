@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from bayesreg.errors import listing
-from bayesreg.results.describe import model_facts, prior_in_words
+from bayesreg.results.describe import model_facts
 from bayesreg.results.display import Displayed, Page, number
 from bayesreg.results.posterior_sample import PosteriorSample
+from bayesreg.results.prior_words import prior_in_words
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
