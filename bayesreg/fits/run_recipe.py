@@ -85,7 +85,7 @@ def _map(problem: Problem, **options: Any) -> Fit:
     from bayesreg.path.fit_map import fit_map
 
     problem, rule = _tuned(problem, unset="cv")
-    return replace(fit_map(problem, **options), tuned_by=rule)
+    return replace(fit_map(problem, tuned=rule is not None, **options), tuned_by=rule)
 
 
 def _sample(problem: Problem, **options: Any) -> Fit:
