@@ -55,18 +55,15 @@ class Independence(Engine):
         if probes is not None:
             draws, base = States.joined([draws, probes[0]]), np.r_[base, probes[1]]
         weights = self._weigh(draws, base)
-        pilot, self.acceptance, self.covers_tails = weights[:PILOT], 0.0, False
-        if np.isfinite(pilot.max()):
-            shares = softmax(pilot)
-            self.acceptance = float(np.minimum.outer(shares, shares).sum() / PILOT)
-            excess = MOST_TAIL_EXCESS if self.replaceable else LAST_RESORT_EXCESS
-            self.covers_tails = bool((weights[PILOT:] < shares @ pilot.clip(-1e300) + excess).all())
+        self.acceptance, excess = judged(weights, PILOT)
+        self.covers_tails = excess < (MOST_TAIL_EXCESS if self.replaceable else LAST_RESORT_EXCESS)
+        if self.acceptance:
             if self.exact and self.acceptance < 0.7:  # so few rows that sigma's prior counts
                 self.first_thinning, self.most_thinning = math.ceil(2 / self.acceptance), 32
             elif self.replaceable and target.tiny:
                 self.first_thinning = 2
-            first = rng.choice(PILOT, chains, p=shares)
-            self.state, self.weights = draws.take(first), pilot[first]
+            first = rng.choice(PILOT, chains, p=softmax(weights[:PILOT]))
+            self.state, self.weights = draws.take(first), weights[first]
 
     def _weigh(self, draws: States, base: Array) -> Array:
         weights = base + self.target.log_likelihood(draws.coef, draws.log_sigma)
@@ -89,6 +86,19 @@ class Independence(Engine):
             self.state, self.weights = draws.take(held[:, -1]), weights[held[:, -1]]
             progress(length)
         return Output(out, {"acceptance_rate": chances})
+
+
+def judged(weights: Array, count: int) -> tuple[float, float]:
+    """From the log weights of `count` proposals, and then of probes: the share of proposals that
+    will be taken, and by how much the heaviest probe exceeds the usual weight."""
+    if not np.isfinite(weights[:count].max()):
+        return 0.0, math.inf
+    pilot = np.sort(weights[:count])
+    shares = softmax(pilot)
+    # This is the sum of the lesser share over all pairs.
+    acceptance = shares @ np.arange(2 * count - 1, 0, -2) / count
+    usual = shares @ pilot.clip(-1e300)
+    return float(acceptance), float(weights[count:].max(initial=-np.inf) - usual)
 
 
 @kernel

@@ -12,9 +12,12 @@ from bayesreg.results.convergence import Mixing, diagnose, within_reach
 from bayesreg.sample.approximation import Approximation, with_observed_information
 from bayesreg.sample.engine import Engine, Output, Progress
 from bayesreg.sample.independence import (
+    MOST_TAIL_EXCESS,
+    PILOT,
     Independence,
     Proposer,
     is_exact,
+    judged,
     normal_proposer,
     probe_points,
 )
@@ -26,6 +29,7 @@ from bayesreg.sample.tempering import retabulated, tempered
 DEFAULT_DRAWS = 4000
 # From so many cells on, HMC on the rows is slower than sampling their surrogate.
 MANY_CELLS, MANY_FOR_MIXTURES = 1e6, 2e4
+MUCH_EFFORT = 3000  # and from this `Target.effort` on, if that surrogate is close
 FEW_VALUES = 1e6
 
 
@@ -133,9 +137,30 @@ def _proposers(
     observable = target.mixture is None and target.additive and target.in_memory
     if observable and (observed := with_observed_information(target, normal)):
         yield normal_proposer(target, observed)
-    many = MANY_CELLS if target.mixture is None else MANY_FOR_MIXTURES
-    if target.penalty.l1.any() and target.row_count > max(many / target.size, 20 * target.size):
+    if not target.penalty.l1.any() or target.row_count <= 20 * target.size:
+        return
+    cells = target.row_count * target.size
+    slow = target.effort > MUCH_EFFORT or (target.mixture is not None and cells > MANY_FOR_MIXTURES)
+    if cells > MANY_CELLS or (slow and _is_nearly_normal(target, approximation, rng)):
         yield surrogate_proposer(target, approximation, rng)
+
+
+def _is_nearly_normal(target: Target, found: Approximation, rng: np.random.Generator) -> bool:
+    """Whether the surrogate's posterior will pass its pilot, as far as normal draws can tell."""
+    assert found.marginal is not None
+    draws = found.normal.draw(rng, *found.marginal.draw(rng, PILOT // 2)[:2])
+    coef, log_sigma, _ = States.joined([draws, _probes(found)])
+    weights = target.log_likelihood(coef, log_sigma)
+    weights -= Target(target.problem, found.squares).log_likelihood(coef, log_sigma)
+    acceptance, excess = judged(weights, PILOT // 2)
+    return acceptance > 0.8 and excess < 1.5 * MOST_TAIL_EXCESS
+
+
+def _probes(approximation: Approximation) -> States:
+    z, log_sigma, log_scale, _ = probe_points(approximation)
+    return States(
+        approximation.normal.coefficients(z, log_sigma, log_scale)[0], log_sigma, log_scale
+    )
 
 
 def _between_modes(mixture: ModeMixture, chains: int, rng: np.random.Generator) -> Engine:
@@ -195,6 +220,4 @@ def surrogate_proposer(
         pool = engine.draw(math.ceil(count / engine.chains), apart, lambda _: None).draws.pooled()
         return weighed(pool.take(rng.permutation(len(pool.coef))[:count]))
 
-    z, log_sigma, log_scale, _ = probe_points(approximation)
-    coef, _ = approximation.normal.coefficients(z, log_sigma, log_scale)
-    return propose, weighed(States(coef, log_sigma, log_scale))
+    return propose, weighed(_probes(approximation))

@@ -111,6 +111,13 @@ class Target:
         return rows * self.size < TINY_CELLS
 
     @property
+    def effort(self) -> float:
+        """The time of a pass over the rows, in rows of a logistic model."""
+        family = self.family
+        slow = family.timed or not family.sigma_is_noise
+        return self.row_count * family.outputs * (4 if slow else 1)
+
+    @property
     def normal_errors(self) -> bool:
         """Whether the log-likelihood is -RSS / (2 sigma^2) - n log(sigma)."""
         return self.surrogate is not None or self.problem.sums_squares
