@@ -5,9 +5,8 @@ The peer is nutpie on the same model from `to_pymc()`: 4 chains of 1,000 draws, 
 warm-up, on the same cores, and with its compiling left out. It counts with the better of its
 diagonal and low-rank mass matrices. Where one of them takes minutes only the other is run:
 low-rank for the tall and large cases, and diagonal for the wide. ArviZ measures both sides.
-nutpie is stopped once the lead would exceed 100 even if all its draws were effective, and then
-counts as if it had just finished with 4,000 effective draws. Such a row cannot confirm a target
-above 100, and is marked as missed.
+nutpie is stopped once the lead would exceed 100, or a higher target, even if all its draws were
+effective. It then counts as if it had just finished with 4,000 effective draws.
 """
 
 import math
@@ -65,7 +64,8 @@ def theirs(model, name, seed, our_rate=None, longest=math.inf):
     import nutpie
 
     adaptations = {"tall": ["low_rank"], "large": ["low_rank"], "wide": ["diag"]}
-    limit, best = min(longest, SURE_LEAD * DRAWS / our_rate if our_rate else math.inf), 0.0
+    sure = max(SURE_LEAD, 1.01 * WORKLOADS.get(name, 0))
+    limit, best = min(longest, sure * DRAWS / our_rate if our_rate else math.inf), 0.0
     with warnings.catch_warnings(action="ignore"):
         compiled = nutpie.compile_pymc_model(model.to_pymc())
         for adaptation in adaptations.get(name.split("-")[0], ["low_rank", "diag"]):
