@@ -63,7 +63,7 @@ def _sigma(target: Target) -> Any:
 
 def _coefficients(target: Target, sigma: Any) -> Any:
     penalty, coef = target.penalty, pt.zeros(target.size)
-    held, flat = penalty.fixed > 0, penalty.flat
+    held, flat = penalty.fixed > 0, penalty.flat.copy()
     flat[: target.problem.scaling.named.start] = False  # a vector has a prior of its own
     if flat.any():
         values = pm.Flat("unshrunk", shape=int(flat.sum()))
