@@ -12,10 +12,12 @@ import pandas as pd
 
 from bayesreg.data import columns
 from bayesreg.data.design import Design
+from bayesreg.data.encoder import NewRows
 from bayesreg.data.frames import as_frame
 from bayesreg.data.numeric_matrix import odd_columns
 from bayesreg.data.outcome import Outcome, numeric_family, outcome_of_labels
-from bayesreg.data.ranges import Ranges
+from bayesreg.data.ranges import SAMPLED_ROWS, Ranges
+from bayesreg.data.row_sample import RowSample
 from bayesreg.data.row_values import refuse_no_rows
 from bayesreg.data.rows import Moments
 from bayesreg.data.summary import Summary
@@ -35,7 +37,7 @@ from bayesreg.formula.variables import (
     without_unused_levels,
 )
 
-SAMPLE_ROWS = 10_000
+FIRST_ROWS = 10_000
 MOST_OUTCOME_LABELS = 1000
 MOST_PRODUCT_COLUMNS = 500
 
@@ -50,7 +52,7 @@ def design_from_partitions(request: Request, frame: Any) -> Design:
     by_column = replace(encoder, layout=replace(encoder.layout, by_column=True))
     checked = _total(each_partition(parts, partial(_check, by_column)))
     encoder = encoder.with_ranges(checked.ranges)
-    rows = Partitions(frame, encoder, checked.rows, checked.summary)
+    rows = Partitions(frame, encoder, checked.rows, checked.sample.extents, checked.summary)
     return Design(rows, encoder, None, None, checked.dropped, notes)
 
 
@@ -64,28 +66,29 @@ def _total(items: Iterable[Any]) -> Any:
 class _Checked:
     rows: int
     dropped: int
-    summary: Summary | None
-    ranges: Ranges | None
+    summary: Summary | None = None
+    ranges: Ranges | None = None
+    sample: RowSample | None = None
 
     def __add__(self, other: "_Checked") -> "_Checked":
-        summary = _total([self.summary, other.summary])
-        ranges = _total([self.ranges, other.ranges])
-        return _Checked(self.rows + other.rows, self.dropped + other.dropped, summary, ranges)
+        return _Checked(*map(_total, zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
-def _check(encoder: FormulaEncoder, _: int, table: pd.DataFrame) -> _Checked | None:
-    family = encoder.outcome.family
+def _check(encoder: FormulaEncoder, number: int, table: pd.DataFrame) -> _Checked | None:
+    family, rng = encoder.outcome.family, np.random.default_rng(number)
     products = family.quadratic and len(encoder.columns) <= MOST_PRODUCT_COLUMNS
     measure = partial(Summary.of, additive=family.location, products=products)
-    return _total(
-        _Checked(
-            len(new.block),
-            new.dropped,
-            _total(map(measure, new.block.pieces())),
-            encoder.ranges(new.table) if len(new.block) else None,
-        )
-        for _, new in encoded(encoder, table)
-    )
+    spaced = slice(None, None, max(len(table) // SAMPLED_ROWS, 1))
+
+    def check(new: NewRows) -> _Checked:
+        block = new.block
+        if new.table is None or not len(block):
+            return _Checked(0, new.dropped)
+        summary = _total(map(measure, block.pieces()))
+        ranges, sample = encoder.ranges(new.table.iloc[spaced]), RowSample.of(block.X, rng)
+        return _Checked(len(block), new.dropped, summary, ranges, sample)
+
+    return _total(check(new) for _, new in encoded(encoder, table))
 
 
 @dataclass(frozen=True)
@@ -160,8 +163,8 @@ def _sample(request: Request, parts: list[Any]) -> pd.DataFrame:
 
 def _first_rows(request: Request, _: int, table: pd.DataFrame) -> tuple[pd.DataFrame, int]:
     usable = table.iloc[:0]
-    for start in range(0, len(table), SAMPLE_ROWS):
-        if len(usable := request.usable(table.iloc[start : start + SAMPLE_ROWS])[0]):
+    for start in range(0, len(table), FIRST_ROWS):
+        if len(usable := request.usable(table.iloc[start : start + FIRST_ROWS])[0]):
             break
     return usable.copy(), len(table)
 

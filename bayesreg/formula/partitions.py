@@ -15,11 +15,12 @@ from bayesreg.arrays import Array
 from bayesreg.data import columns
 from bayesreg.data.encoder import NewRows
 from bayesreg.data.frames import as_frame, name_rows, positions
+from bayesreg.data.row_sample import Extents
 from bayesreg.data.rows import Block, Rows
 from bayesreg.data.summary import Summary
 from bayesreg.errors import InputError
 from bayesreg.formula.formula_encoder import FormulaEncoder
-from bayesreg.machine import cores, require_memory, single_threaded_blas
+from bayesreg.machine import cores, counter, require_memory, single_threaded_blas
 
 Result = TypeVar("Result")
 
@@ -41,9 +42,11 @@ def each_partition(
     A few rounds of partitions are under way at a time, so that their results cannot pile up.
     """
     task, (threads, options) = dask.delayed(partial(_run, work), pure=False), _scheduler()
-    for start in range(0, len(parts), 8 * threads):
-        numbers = range(start, min(start + 8 * threads, len(parts)))
-        yield from dask.compute(*(task(k, parts[k]) for k in numbers), **options)
+    with counter("Reading partitions", len(parts)) as advance:
+        for start in range(0, len(parts), 8 * threads):
+            numbers = range(start, min(start + 8 * threads, len(parts)))
+            yield from dask.compute(*(task(k, parts[k]) for k in numbers), **options)
+            advance(len(numbers))
 
 
 def _scheduler() -> tuple[int, dict[str, Any]]:
@@ -77,7 +80,7 @@ class Partitions(Rows):
     ----------
     count
         The usable rows.
-    summary
+    extents, summary
         What the pass that checked the rows has measured.
     folds
         Gives each row's fold from a partition's number and table, which includes `fold_column`.
@@ -86,6 +89,7 @@ class Partitions(Rows):
     frame: Any
     encoder: FormulaEncoder
     count: int
+    extents: Extents
     summary: Summary | None = None
     folds: Callable[[int, pd.DataFrame], Array] | None = None
     fold_column: tuple[str, ...] = ()

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import bayesreg as br
 from bayesreg.formula.from_formula import design_from_formula
+from bayesreg.problem.spreads import spreads
 
 CUTS = [0, 0, 5, 400, 400, 900, 2000]  # two partitions are empty, and one has only gaps
 
@@ -123,8 +124,29 @@ def test_a_linear_posterior_reads_the_rows_once_or_twice(formula, passes):
 
     # Dask would take an equal expression of an earlier test, with that test's list.
     frame = partitioned().map_partitions(counted, formula, meta=TABLE[:0])
-    br.Model(formula, frame, prior=br.Laplace()).sample(seed=1)
+    br.Model(formula, frame).sample(seed=1)
     assert reads.count(CUTS[-1] - CUTS[-2]) == passes
+
+
+def test_the_weak_prior_has_the_spreads_of_all_partitions():
+    rng, count = np.random.default_rng(0), 40_000
+    table = pd.DataFrame({"time": np.arange(count), "y": rng.normal(size=count)})
+    table["rare"] = 3.0 * (table.time == 33_333)
+    table["wild"] = np.where(table.time == 7, 1e7, table.time / count)
+    # The first partitions are many and short, and must not count for more than their rows.
+    frame = dd.from_pandas(table, 1).repartition([*range(0, 900, 100), 20_000, count - 1])
+    parts, whole = (br.Model("y ~ time + rare + wild", x).problem for x in (frame, table))
+    found, expected = (spreads(x.design.rows, x.moments[0]) for x in (parts, whole))
+    assert_allclose(expected, [count / 12**0.5, 1.5, 2.5], rtol=0.01)
+    assert_allclose(found[:2], expected[:2])
+    assert found[2] == pytest.approx(expected[2], rel=0.1)
+
+
+def test_a_long_pass_shows_its_progress(monkeypatch, capsys):
+    monkeypatch.setattr("bayesreg.machine.PATIENCE", 0)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    design_from_formula("y ~ x", partitioned())
+    assert "Reading partitions" in capsys.readouterr().err
 
 
 def test_dealt_folds_are_balanced_and_the_same_in_every_pass():
