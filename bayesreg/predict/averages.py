@@ -7,8 +7,9 @@ import numpy as np
 
 from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
+from bayesreg.machine import in_threads
 from bayesreg.predict.population import Population, dense
-from bayesreg.results.mixture import Draws, RowBatch
+from bayesreg.results.mixture import BLOCK_CELLS, Draws, RowBatch
 
 _NUDGE = 1e-7
 
@@ -72,7 +73,9 @@ def average_slopes(
     """Each variable's (probes, outputs) average derivative of the mean, in one pass for all."""
     if not tangents:
         return {}
-    block = rows.block
+    block, width = rows.block, sum(len(tangent.columns) for tangent in tangents.values())
+    if 0 < width < probes.family.outputs**2 and not probes.groups:
+        return _class_slopes(probes, rows, tangents)
     own = [tangent.rates for tangent in tangents.values() if tangent.rates is not None]
     rates = np.column_stack([np.ones(len(block)), *own]) * rows.shares[:, None]
     if probes.linear:
@@ -83,12 +86,13 @@ def average_slopes(
         )
     coefs, start, slopes = _coefficients(probes), 1, {}
     for name, (columns, own_rates, _) in tangents.items():
-        width = 1 if own_rates is None else own_rates.shape[1]
-        places = [0] if own_rates is None else start + np.arange(width)
-        start += 0 if own_rates is None else width
-        ones = np.ones((*coefs.shape[:2], width - len(columns)))
-        moved = np.concatenate([coefs[..., columns], ones], axis=-1)
-        slopes[name] = np.einsum("mskc,smc->sk", gains[..., places], moved)
+        if own_rates is None:
+            own_gains = gains[..., :1]
+        else:
+            own_gains = gains[..., start : (start := start + own_rates.shape[1])]
+        of_columns, of_offset = np.split(own_gains, [len(columns)], axis=-1)
+        slopes[name] = np.einsum("mskc,smc->sk", of_columns, coefs[..., columns])
+        slopes[name] += of_offset.sum(axis=(0, 3))
     return slopes
 
 
@@ -97,8 +101,41 @@ def _gains(probes: Draws, part: RowBatch, rates: Array) -> Array:
     family, eta = part.mixture.family, part.mixture.at.eta
     size = _NUDGE * (np.abs(eta).max() if probes.back else 1.0)  # eta then has the units of y
     nudges, means = size * np.eye(family.outputs)[..., None], _means(probes, part)
-    gains = [(_means(probes, part, nudge) - means) @ rates for nudge in nudges]
-    return np.reshape(gains, (family.outputs, len(eta), family.means, -1)) / size
+    rises = np.array([_means(probes, part, nudge) - means for nudge in nudges]) / size
+    gains = rises.reshape(-1, len(rates)) @ rates
+    return gains.reshape(family.outputs, len(eta), family.means, -1)
+
+
+def _class_slopes(
+    probes: Draws, rows: Population, tangents: Mapping[str, Tangent]
+) -> dict[str, Array]:
+    """As `average_slopes`, for classes that are too many to nudge one by one.
+
+    With p = softmax(w(eta)) and q = p w'(eta), a column with the slopes b moves p_k at the rate
+    q_k b_k - p_k sum(q b).
+    """
+    family: Any = probes.family
+    ones, ends = np.ones(len(rows.block)), np.cumsum([len(x.columns) for x in tangents.values()])
+    columns = np.concatenate([x.columns for x in tangents.values()])
+    rates = np.column_stack([ones if x.rates is None else x.rates for x in tangents.values()])
+    rates *= rows.shares[:, None]
+
+    def by_column(start: int) -> Array:
+        # A few draws meet many rows, so that the sums over the rows are matrix products.
+        some = probes.take(np.arange(start, min(start + size, len(probes))))
+        b = _coefficients(some)[..., columns]
+
+        def summed(part: RowBatch) -> Array:
+            eta, own = np.ascontiguousarray(part.mixture.at.eta), rates[part.place]
+            p = family.mean(eta)
+            q = p * (family.log_weights(eta + _NUDGE) - family.log_weights(eta))
+            return ((q @ own) * b - p @ ((q.swapaxes(1, 2) @ b) * own)) / _NUDGE
+
+        return np.asarray(sum(some.visit(rows.block, summed, len(some) * columns.size)))
+
+    size = max(BLOCK_CELLS // (max(family.outputs, columns.size) * len(ones)), 1)
+    found = np.concatenate(list(in_threads(by_column, range(0, len(probes), size))))
+    return dict(zip(tangents, (x.sum(-1) for x in np.split(found, ends[:-1], -1)), strict=True))
 
 
 def average_switches(

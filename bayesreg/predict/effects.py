@@ -12,6 +12,7 @@ import scipy.sparse
 
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError, listing
+from bayesreg.machine import counted
 from bayesreg.predict.averages import (
     Switch,
     Tangent,
@@ -134,7 +135,7 @@ def marginal_effects(
     names = fit.encoder.variables if names is None else [names] if isinstance(names, str) else names
     if not len(names):
         raise InputError("there is no predictor whose effect could be computed.")
-    tangents = {name: _tangent(rows, name) for name in names}
+    tangents = {name: _tangent(rows, name) for name in counted("Effects", names)}
     probes = fit.probes(BackTransform.of(fit.encoder) if back_transform else None, groups)
     work = partial(_marginal, rows=rows, tangents=tangents)
     return with_groups(effect_table(fit, rows, probes, work, level), fit, rows.block, groups)
@@ -154,7 +155,7 @@ def _marginal(probes: Draws, rows: Population, tangents: Mapping[str, Tangent | 
     }
     switched = average_switches(probes, rows, switches)
     effects: Effects = {}
-    for name in names:
+    for name in counted("Effects", names):
         if name in slopes:
             effects[name, "slope"] = slopes[name]
         elif name in switched:
@@ -185,9 +186,7 @@ def few_levels(rows: Population, name: str) -> list[Any]:
 
 
 def quartiles(rows: Population, name: str) -> list[Any]:
-    shares = [0.25, 0.5, 0.75]
-    values = rows.values(name).astype(float)
-    return np.quantile(values, shares, weights=rows.shares, method="inverted_cdf").tolist()
+    return rows.quantiles(name, [0.25, 0.5, 0.75])
 
 
 def _grid(rows: Population, name: str) -> list[Any]:
@@ -206,7 +205,7 @@ def differences(
     scale: Callable[[Array], Array] = np.asarray,
 ) -> Effects:
     """Between the average means that the rows have at each level, on some scale."""
-    blocks = (rows.with_values(name, value) for value in levels)
+    blocks = (rows.with_values(name, value) for value in counted("Contrasts", levels))
     means = [scale(average_mean(probes, block, rows.shares)) for block in blocks]
     pairs = (pair for pair in combinations(range(len(levels)), 2) if pairwise or pair[0] == 0)
     return {(name, _versus(levels[i], levels[j])): means[j] - means[i] for i, j in pairs}
@@ -225,6 +224,8 @@ def _tangent(rows: Population, name: str) -> Tangent | None:
         return Tangent(np.array([column]))
     if rows.is_dropped(name):
         return Tangent(np.empty(0, int), np.empty((len(values), 0)))
+    if rows.only_multiplies(name):
+        return Tangent(rows.places(name), dense(rows.own_values(name, 1.0).X))
     x = values.astype(float)
     # The step is relative near zero, for log(x), and stays within the range of a spline's knots.
     spread = x.std() if np.ptp(x) else abs(x[0]) or 1.0

@@ -4,6 +4,7 @@ An effect that changes along such a direction is not estimable: its value would 
 column the coding happened to leave out.
 """
 
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -37,9 +38,10 @@ def null_direction(fit: Fit, rows: Population, rng: np.random.Generator) -> Arra
         return direction
     if rows.table is None or getattr(fit, "method", None) in ("MLE", "Firth"):
         return direction
+    discrete = cache(partial(_is_discrete, rows))
     for term, lower in encoder.contains.items():
         names = list(encoder.term_variables[term])
-        if term not in fit.reader.unread and all(_is_discrete(rows, name) for name in names):
+        if term not in fit.reader.unread and all(map(discrete, names)):
             columns = np.array([j for each in (*lower, term) for j in encoder.terms[each]])
             cells = X[np.flatnonzero(~rows.table.duplicated(names))][:, columns]
             direction[np.r_[0, 1 + columns]] += _unseen(_with_ones(cells, encoder.centred), rng)

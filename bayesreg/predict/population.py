@@ -136,6 +136,18 @@ class Population:
         """A factor's levels, the reference first, or a number's distinct values."""
         return list(self.encoder.levels.get(name) or np.unique(self.values(name)).tolist())
 
+    def quantiles(self, name: str, shares: list[float]) -> list[float]:
+        """Values that a number takes."""
+        values = self.values(name).astype(float)
+        return np.quantile(values, shares, weights=self.shares, method="inverted_cdf").tolist()
+
+    def only_multiplies(self, name: str) -> bool:
+        """Whether a variable enters X alone, and only as it is: by itself or in products."""
+        if self.table is None or self.in_offset(name) or self.in_groups(name):
+            return False
+        factors = {factor for term in self._narrowed(name).parsed.terms for factor in term}
+        return name not in variables_in(factors - {name})
+
     def own_column(self, name: str) -> int | None:
         """The position of a variable that enters the model once, and as it is."""
         columns = self._columns[name]

@@ -56,9 +56,9 @@ def findings(fit: Fit, label: Any) -> Iterator[Section]:
 
 def _by_importance(fit: Fit) -> list[str]:
     """The variables that the fit uses, in the order of their leading slopes."""
-    encoder = fit.encoder
+    encoder, width = fit.encoder, len(fit.encoder.names)
     terms = {j + encoder.intercept: term for term, own in encoder.terms.items() for j in own}
-    places = {name: j % len(encoder.names) for j, name in enumerate(encoder.labels)}
+    places = {name: j % width for j, name in enumerate(encoder.labels)}
     ranked = (encoder.term_variables[terms[places[name]]] for name in leading({"": fit}))
     needed = dict.fromkeys(fit.reader.needed)
     return list(dict.fromkeys([*(x for own in ranked for x in own if x in needed), *needed]))
@@ -70,15 +70,8 @@ def _compared(rows: Population, name: str) -> list[Any]:
     if name in rows.encoder.levels or len(levels) <= _FEW_VALUES:
         common = pd.Series(values).value_counts().drop(levels[0], errors="ignore")
         return [x for x in levels if x == levels[0] or x in common.index[: _MOST_LEVELS - 1]]
-    pairs = (_quantiles(rows, name, tail) for tail in (0.25, 0.05, 0.01, 0))
+    pairs = (rows.quantiles(name, [tail, 1 - tail]) for tail in (0.25, 0.05, 0.01, 0))
     return next(pair for pair in pairs if pair[0] < pair[1])
-
-
-def _quantiles(rows: Population, name: str, tail: float) -> list[float]:
-    values = rows.values(name).astype(float)
-    return np.quantile(
-        values, [tail, 1 - tail], weights=rows.shares, method="inverted_cdf"
-    ).tolist()
 
 
 def _affordable(fit: Fit, rows: Population, probes: Draws, passes: int) -> tuple[Population, Draws]:
@@ -216,9 +209,9 @@ def _curves(fit: Fit, rows: Population, ranked: list[str], back: Any, label: Any
         drawn, axes = panels(ax, len(shown), 3.1, columns)
         tables = []
         for name in shown:
-            low, high = _quantiles(rows, name, 0.01)
+            low, high = rows.quantiles(name, [0.01, 0.99])
             if low == high:
-                low, high = _quantiles(rows, name, 0)
+                low, high = rows.quantiles(name, [0, 1])
             grid = np.linspace(low, high, 40)
             few = (x for x in _partners(fit, name) if len(rows.levels(x)) <= _FEW_VALUES)
             by = None if classes else next(few, None)

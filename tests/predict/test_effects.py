@@ -32,6 +32,19 @@ def test_marginal_effects_on_many_classes_are_those_of_statsmodels(table_of, mod
     assert_allclose(found["se"], expected.margeff_se.ravel(), rtol=1e-3)
 
 
+@pytest.mark.parametrize("name", ["linear", "multinomial", "one-vs-all"])
+def test_slopes_through_products_are_the_changes_in_predictions(name, posterior_of):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(-3, 4, (400, 3)), columns=[*"abc"])
+    table["y"] = (table.a * table.b + 4 * rng.normal(size=400)).rank() // 81
+    post = posterior_of(br.Model("y ~ a * b + b:c + I(c**2)", table, family=name).mle(), 40)
+    found = post.marginal_effects()["estimate"].sort_index()
+    for x in "abc":
+        ends = (post.predict(table.assign(**{x: table[x] + step})) for step in (-1e-4, 1e-4))
+        below, above = (end.filter(regex=r"^mean($|\[)").mean() for end in ends)
+        assert_allclose(found[x, "slope"], (above - below) / 2e-4, atol=1e-5)
+
+
 def test_effects_are_average_changes_in_predictions(family, table_of, model_of, posterior_of):
     table = table_of(family, 400).assign(flag=lambda t: 2 + 3 * (t.index % 3 == 0))
     weights = table.tries if family == "binomial" else None
