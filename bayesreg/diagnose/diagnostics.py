@@ -120,7 +120,9 @@ class Diagnostics(Displayed):
         )
         seen = "The checks use the rows that the fit has seen. br.compare scores it on others."
         table = "The checks against the data use the first imputed table, with a fit to it alone."
-        return (table,) * self.imputed + (sample,) * rows.sampled + (seen,) * (rows.loo is None)
+        thinned = f"The checks against the data use one draw in {rows.step}, and loo() uses all."
+        reasons = {table: self.imputed, sample: rows.sampled, thinned: rows.step > 1}
+        return tuple(note for note, holds in (reasons | {seen: rows.loo is None}).items() if holds)
 
     def page(self) -> Page:
         ordered = {check.name: check for check in self.concerns} | self.checks

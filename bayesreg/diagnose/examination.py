@@ -1,6 +1,7 @@
 """The training rows, or a sample of them, beside what a fit predicts for each."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,7 +11,7 @@ from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
 from bayesreg.evaluate import psis
 from bayesreg.evaluate.forecast import forecast
-from bayesreg.evaluate.loo import Loo, leave_one_out, weighted_parts
+from bayesreg.evaluate.loo import Loo, in_one_pass
 from bayesreg.evaluate.scores import Forecast
 from bayesreg.problem import Problem
 from bayesreg.results.describe import FEW_ROWS
@@ -22,6 +23,8 @@ AnyFit = TypeVar("AnyFit", bound=Fit)
 
 MOST_ROWS = 4000
 _CDF_DRAWS = 500  # a cdf is slow, and this many draws place a row well enough
+_BUDGET = 30_000_000  # predicted means, which take about half a second
+_PRODUCTS_FOR_A_MEAN = 200  # of a coefficient and a predictor, in the same time
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,8 @@ class Examination:
         How many rows it was really fitted on.
     below, reached, variance : (rows,)
         P(Y < y), P(Y <= y) and the variance of Y. NaN for classes.
+    step
+        The predictions use every `step`-th draw.
     """
 
     fit: Fit
@@ -47,6 +52,7 @@ class Examination:
     below: Array
     reached: Array
     variance: Array
+    step: int
 
     @property
     def sampled(self) -> bool:
@@ -125,23 +131,22 @@ def examine(fit: Fit) -> Examination:
     """Predict the training rows, or `MOST_ROWS` of them."""
     problem = fit.training("This check")
     fit = on_some_rows(fit)
-    if isinstance(fit, PosteriorSample) and fit.group_level is None:
-        # A draw costs as much again for every class, so many classes get fewer draws.
-        step = min(fit.family.means // 8, len(fit.components()) // _CDF_DRAWS)
-        if step > 1:
-            fit = replace(fit, draws={name: x[:, ::step] for name, x in fit.draws.items()})
-    rows = fit.training("This check").design.as_new_rows()
-    loo = None
-    if isinstance(fit, PosteriorSample) and len(fit.components()) >= psis.FEWEST_DRAWS:
-        loo = leave_one_out(fit)  # of single rows, since the checks are about those
-    if fit.encoder.outcome.classes is not None:
-        placed = np.full((3, len(rows.block)), np.nan)
-    elif isinstance(fit, PosteriorSample) and loo is not None:
-        placed = weighted_parts(fit, lambda part, _: _placed(part))
+    rows, draws = fit.training("This check").design.as_new_rows(), fit.components()
+    place = partial(_placed, fit.encoder.outcome.classes is not None)
+    if isinstance(fit, PosteriorSample) and len(draws) >= psis.FEWEST_DRAWS:
+        # Many classes or columns get fewer draws.
+        products = fit.family.outputs * rows.block.X.size / _PRODUCTS_FOR_A_MEAN
+        cost = len(draws) * (fit.family.means * len(rows.block) + products)
+        step = max(min(int(cost / _BUDGET), len(draws) // _CDF_DRAWS), 1)
+        # Single rows are left out even from groups, since the checks are about those.
+        loo, fitted, placed = in_one_pass(fit, step, place)
     else:
-        placed = fit.components().collect(rows.block, _placed)
-    fitted = forecast(fit, rows.block, None)
-    return Examination(fit, row_count(problem), rows.block, rows.index, fitted, loo, *placed)
+        step, loo, fitted = 1, None, forecast(fit, rows.block, None)
+        placed = draws.collect(rows.block, place)
+    below, reached, variance = placed
+    return Examination(
+        fit, row_count(problem), rows.block, rows.index, fitted, loo, below, reached, variance, step
+    )
 
 
 def row_count(problem: Problem) -> int:
@@ -167,5 +172,7 @@ def on_some_rows(fit: AnyFit, most: int = MOST_ROWS) -> AnyFit:
     return replace(fit, problem=replace(problem, design=some))
 
 
-def _placed(part: RowBatch) -> Array:
+def _placed(classes: bool, part: RowBatch) -> Array:
+    if classes:
+        return np.full((3, len(part.rows)), np.nan)
     return np.array([*part.mixture.thinned(_CDF_DRAWS).steps(part.rows.y), part.mixture.variance()])

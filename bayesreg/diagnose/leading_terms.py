@@ -13,8 +13,8 @@ from bayesreg.results.posterior_sample import PosteriorSample
 
 
 def slopes(fit: Fit) -> list[str]:
-    encoder = fit.encoder
-    return [x for j, x in enumerate(encoder.labels) if j % len(encoder.names) >= encoder.intercept]
+    encoder, width = fit.encoder, len(fit.encoder.names)
+    return [x for j, x in enumerate(encoder.labels) if j % width >= encoder.intercept]
 
 
 def predictor_sds(fits: Mapping[str, Fit]) -> pd.Series:

@@ -44,8 +44,9 @@ def sensitivity(post: PosteriorSample) -> pd.Series:
     order = np.argsort(-np.abs(np.concatenate(pulls)))[:_MOST_PARAMETERS]
     # So slight a power leaves the weights too even to need smoothing.
     lower, upper = (np.exp((power - 1) * centred) for power in _POWERS)
+    names = post.parameters
     values = {
-        post.parameters[j]: float(array_stats.power_scale_sense(x, lower, upper, *_POWERS))
+        names[j]: float(array_stats.power_scale_sense(x, lower, upper, *_POWERS))
         for j in order
         if np.ptp(x := post.parameter(j))
     }
@@ -91,7 +92,7 @@ def _under_weak(fit: Fit, seed: Any) -> PosteriorSample:
         kept = tuple(own for own in settings.term_priors if own[0] not in stated)
         weak = replace(weak, penalty_factors=factors, term_priors=kept)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return fit_posterior(fit.training("This check").restated(weak), seed=seed, progress=False)
+        return fit_posterior(fit.training("This check").restated(weak), seed=seed)
 
 
 def _left_open(post: PosteriorSample, sensitive: pd.Series) -> Check:

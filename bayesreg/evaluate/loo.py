@@ -15,7 +15,9 @@ from bayesreg.errors import InputError, count
 from bayesreg.evaluate import psis, sigma_points
 from bayesreg.evaluate.forecast import (
     LOG_DENSITY,
+    MEAN,
     as_forecast,
+    blank_record,
     fit_record,
     record,
     refitted_record,
@@ -210,7 +212,7 @@ def leave_one_out(
 
 
 def _weighed(post: PosteriorSample, block: Block, level: float | None) -> tuple[Array, float]:
-    """Each row's k, log density when seen, and record; and the error of any approximation.
+    """What `_weigh` gives for all rows, and the error of any approximation.
 
     Among very many rows only the influential ones get PSIS, and a random few to measure that error.
     """
@@ -260,11 +262,25 @@ def _result(
     )
 
 
-def weighted_parts(post: PosteriorSample, work: Callable[[RowBatch, Array], Array]) -> Array:
-    """Join `work(part, pareto_k)` over the training rows, under leave-one-out weights."""
-    block = post.training("Leave-one-out cross-validation").design.rows.collect()
-    importance = _importance(post)
-    return post.components().collect(block, lambda part: work(*_left_out(part, importance)[:2]))
+def in_one_pass(
+    post: PosteriorSample, step: int, work: Callable[[RowBatch], Array]
+) -> tuple[Loo, Forecast, Array]:
+    """PSIS on every `step`-th draw, the in-sample forecast, and `work` on the left-out rows."""
+    problem, family, draws = post.training(""), post.family, post.components()
+    if step > 1:
+        draws = draws.take(np.arange(0, len(draws), step))
+
+    def also(left_out: RowBatch) -> Array:
+        return np.vstack([left_out.mixture.means.mean(axis=0), work(left_out)])
+
+    block = problem.design.rows.collect()
+    joined = draws.collect(block, partial(_weigh, _importance(post, step), None, also=also))
+    fitted = blank_record(family, len(block))
+    (k, seen), fields, means, rest = np.split(joined, np.cumsum([2, len(fitted), family.means]))
+    fitted[LOG_DENSITY], fitted[MEAN] = seen, means
+    result = _result(post, fields, seen, k, False, row_units(problem))
+    result = replace(result, reliable_k=psis.reliable_k(len(draws)))
+    return result, as_forecast(family, block, fitted), rest
 
 
 class _Importance(NamedTuple):
@@ -278,7 +294,8 @@ class _Importance(NamedTuple):
     design_effect: float | None
 
 
-def _importance(post: PosteriorSample) -> _Importance:
+def _importance(post: PosteriorSample, step: int = 1) -> _Importance:
+    """For every `step`-th draw."""
     draws = len(post.components())
     if draws < psis.FEWEST_DRAWS:
         raise InputError(
@@ -288,7 +305,8 @@ def _importance(post: PosteriorSample) -> _Importance:
     sizes = post.convergence["ess_mean"].dropna()
     effect = design_effect(post.training("")) if post.settings.sampling_weights else None
     total = len(post.parameter_draws()[0])  # more, if only some draws keep their groups' effects
-    return _Importance(float(sizes.mean()) / total if len(sizes) else 1.0, effect)
+    efficiency = float(sizes.mean()) / total if len(sizes) else 1.0
+    return _Importance(max(efficiency, min(efficiency * step, 1.0)), effect)
 
 
 def _left_out(part: RowBatch, importance: _Importance) -> tuple[RowBatch, Array, Array]:
@@ -306,7 +324,14 @@ def _left_out(part: RowBatch, importance: _Importance) -> tuple[RowBatch, Array,
     return part._replace(mixture=replace(part.mixture, weights=weights)), k, logs
 
 
-def _weigh(importance: _Importance, level: float | None, part: RowBatch) -> Array:
+def _weigh(
+    importance: _Importance,
+    level: float | None,
+    part: RowBatch,
+    also: Callable[[RowBatch], Array] | None = None,
+) -> Array:
+    """Each row's k, log density when seen, record when left out, and what `also` makes of it."""
     left_out, k, logs = _left_out(part, importance)
     fields = record(left_out.mixture, part.rows.y, level, logs)
-    return np.vstack([k, part.mixture.log_average(logs), fields])
+    beside = [] if also is None else [also(left_out)]
+    return np.vstack([k, part.mixture.log_average(logs), fields, *beside])

@@ -12,7 +12,7 @@ import scipy.linalg
 from bayesreg.arrays import Array
 from bayesreg.errors import InputError
 from bayesreg.evaluate.fold_scores import Measure
-from bayesreg.machine import require_memory
+from bayesreg.machine import counted, require_memory
 from bayesreg.problem import Problem
 
 ROWS_AT_ONCE = 5000
@@ -35,7 +35,7 @@ def leave_one_out(problem: Problem, lams: Array, measure: Measure) -> tuple[Arra
     basis, values, residual, leverage = _decomposed(problem)
     projected, sums = basis.T @ residual, np.zeros((2, len(lams)))
     shares = values[:, None] / (values[:, None] + (problem.n - 1) * lams)
-    for start in range(0, len(weights), ROWS_AT_ONCE):
+    for start in counted("Leave-one-out", range(0, len(weights), ROWS_AT_ONCE)):
         part = slice(start, start + ROWS_AT_ONCE)
         left = residual[part, None] - basis[part] @ (shares * projected[:, None])
         pull = (leverage[part, None] + basis[part] ** 2 @ shares) / units[part, None]

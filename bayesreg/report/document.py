@@ -2,13 +2,15 @@
 
 import platform
 import textwrap
+from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
 
 import jinja2
 
-from bayesreg.diagnose.diagnostics import diagnose
+from bayesreg.diagnose.diagnostics import Diagnostics, diagnose
 from bayesreg.evaluate.compared_fits import ComparedFits
+from bayesreg.machine import counted
 from bayesreg.plots.intervals import labeller
 from bayesreg.report import sections, wording
 from bayesreg.report.elements import Element, Section, paragraphs
@@ -51,16 +53,8 @@ def _of_fit(fit: Fit, labels: Any) -> dict[str, Any]:
     kind = own_name(fit) + (f", under {facts['Prior']}" if "Prior" in facts else "")
     family, outcome = fit.family.name.capitalize(), label(fit.encoder.outcome.name)
     said = {f"{check.finding} {check.advice}" for check in found.reasons}
-    body = [
-        *findings(fit, label),
-        sections.coefficients(*side_by_side(fit), labels, main={"": fit}),
-        *sections.group_level(fit),
-        *missing_values(fit, label),
-        sections.methods(fit, labels),
-        *sections.evidence(fit, found, label),
-        sections.model(fit, facts),
-        _provenance({own_name(fit): fit}),
-    ]
+    beside = sections.coefficients(*side_by_side(fit), labels, main={"": fit})
+    body = counted("Writing sections", _sections(fit, found, facts, label, labels, [beside]))
     return {
         "title": f"{family} regression of {'time to ' * bool(fit.baseline)}{outcome}",
         "subtitle": textwrap.shorten(fit.encoder.formula, 120, placeholder=" …"),
@@ -68,8 +62,20 @@ def _of_fit(fit: Fit, labels: Any) -> dict[str, Any]:
         "summary": "",
         "verdicts": {"": found},
         "notes": [note for note in fit.remarks() if note not in said],
-        "sections": body,
+        "sections": [*body, _provenance({own_name(fit): fit})],
     }
+
+
+def _sections(
+    fit: Fit, found: Diagnostics, facts: Any, label: Any, labels: Any, coefficients: list[Section]
+) -> Iterator[Section]:
+    yield from findings(fit, label)
+    yield from coefficients
+    yield from sections.group_level(fit)
+    yield from missing_values(fit, label)
+    yield sections.methods(fit, labels)
+    yield from sections.evidence(fit, found, label)
+    yield sections.model(fit, facts)
 
 
 def _of_comparison(comparison: ComparedFits, labels: Any) -> dict[str, Any]:
@@ -79,17 +85,9 @@ def _of_comparison(comparison: ComparedFits, labels: Any) -> dict[str, Any]:
         sections.scores(comparison, label),
         sections.coefficients(fits, [], labels, comparison.level),
     ]
-    for name, fit in fits.items():
-        own = [
-            *findings(fit, label),
-            *sections.group_level(fit),
-            *missing_values(fit, label),
-            sections.methods(
-                fit, {x: label(x) for x in (fit.encoder.outcome.name, *fit.encoder.variables)}
-            ),
-            *sections.evidence(fit, verdicts[name], label),
-            sections.model(fit, wording.facts(fit)),
-        ]
+    for name, fit in counted("Writing sections", fits.items()):
+        named = {x: label(x) for x in (fit.encoder.outcome.name, *fit.encoder.variables)}
+        own = _sections(fit, verdicts[name], wording.facts(fit), label, named, [])
         remarks = paragraphs(*(f"Note: {note}" for note in fit.remarks()))
         parts = [x for each in own for x in (Element("heading", each.title), *each.parts)]
         body.append(Section(f"{name}: effects, checks and model", remarks + parts, folded=True))

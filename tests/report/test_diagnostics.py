@@ -211,3 +211,16 @@ def test_the_findings_do_not_depend_on_units(power, shift):
         for rows in (data, (data + shift) * 10**power)
     )
     pd.testing.assert_frame_equal(*tables)
+
+
+def test_costly_checks_use_fewer_draws_and_say_so(monkeypatch):
+    post = br.Model("progression ~ bmi + s5", br.datasets.diabetes()).sample(seed=1)
+    whole, alone = post.diagnostics(), post.loo()
+    pd.testing.assert_frame_equal(whole.loo.pointwise, alone.pointwise)
+    means = post.predict(br.datasets.diabetes())["mean"]
+    np.testing.assert_allclose(whole.examination.fitted.mean, means)
+    monkeypatch.setattr("bayesreg.diagnose.examination._BUDGET", 1000)
+    thinned = post.diagnostics()
+    assert "one draw in" in str(thinned) and "one draw in" not in str(whole)
+    assert thinned.table["status"].equals(whole.table["status"])
+    assert 0 < abs(thinned.loo.elpd - alone.elpd) < 0.5
