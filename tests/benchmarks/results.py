@@ -8,13 +8,20 @@ and shows what the call costs beside the fit. `million` is a logistic model with
 samples on 1,000,000 rows, and predicts and cross-validates 500,000. Its peer is the time on a
 tenth of the rows, times ten; memory is the peak rise in resident size during the call. `tenth`
 is the same at a tenth of the size, and runs only on request.
+
+`linear` has 100,000 rows and 50 predictors, `classes` 50 classes with 1,000 rows and 3 predictors,
+and `pairs` 300 rows with 100 predictors and all their products: 5,050 terms. The last two time
+each call once, after the same calls on a small model.
 """
 
 import signal
+import tempfile
 import threading
 import time
 import warnings
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import arviz_stats
 import numpy as np
@@ -29,7 +36,9 @@ from bayesreg.io.to_arviz import datatree
 from tests.benchmarks import workloads
 from tests.benchmarks.harness import Row, main, timed
 
-CASES = ("titanic", "diabetes", "small-poisson", "small-robust", "wide", "tall", "million")
+CASES = ("titanic", "diabetes", "small-poisson", "small-robust", "wide", "tall")
+CASES += ("linear", "classes", "pairs", "million")
+PATIENCE = 3  # seconds, for a report or a table of effects
 TALL_ROWS_PREDICTED = 10_000
 
 
@@ -132,6 +141,38 @@ def everyday(case, seed):
         yield Row(f"{case}: {job}", seconds, peer, name, target=target, remark=remark)
 
 
+def linear_loo(seed):
+    model = br.Model("y ~ .", as_table(workloads.make("tall-linear", seed)))
+    fitting, post = timed(lambda: model.sample(seed=seed, progress=False))
+    # A copy has not yet cached its convergence diagnostics.
+    yield Row("linear: loo", timed(lambda: replace(post).loo())[0], fitting, "sample()", target=0.5)
+
+
+def many_classes(rng, classes=50):
+    X = rng.standard_normal((1000, 3))
+    y = np.argmax(X @ rng.normal(0, 0.5, (3, classes)) + rng.gumbel(size=(1000, classes)), axis=1)
+    return br.Model("y ~ .", pd.DataFrame(X).add_prefix("x").assign(y=y), family="multinomial")
+
+
+def many_pairs(rng, predictors=100):
+    table = pd.DataFrame(rng.standard_normal((300, predictors))).add_prefix("x")
+    y = table.x0 * table.x1 + table.x2 + rng.standard_normal(len(table))
+    return br.Model(f"y ~ ({' + '.join(table)})^2", table.assign(y=y))
+
+
+def many_coefficients(case, model_of, seed):
+    rng = np.random.default_rng(seed)
+    with tempfile.TemporaryDirectory() as folder:
+        for model in model_of(rng, 3), model_of(rng):
+            fitting, post = timed(partial(model.sample, seed=seed, progress=False), 1)
+            report = partial(post.report, Path(folder) / "report.html")
+            calls = {"report": report, "marginal effects": post.marginal_effects}
+            times = {job: timed(call, 1)[0] for job, call in calls.items()}
+    for job, seconds in times.items():
+        remark = f"{seconds / fitting:.2g} times sample()"
+        yield Row(f"{case}: {job}", seconds, PATIENCE, "the limit", target=1, remark=remark)
+
+
 def watched(call):
     """The seconds, the peak rise in resident megabytes, and the result."""
     process, done = psutil.Process(), threading.Event()
@@ -185,13 +226,15 @@ def at_scale(rows, seed):
 
 
 def run(seed, cases=CASES):
-    sizes = {"million": 1_000_000, "tenth": 100_000}
+    special = {
+        "linear": linear_loo,
+        "classes": partial(many_coefficients, "classes", many_classes),
+        "pairs": partial(many_coefficients, "pairs", many_pairs),
+        "million": partial(at_scale, 1_000_000),
+        "tenth": partial(at_scale, 100_000),
+    }
     warnings.filterwarnings("ignore", "Estimated shape parameter")  # ArviZ, on the wide case
-    return [
-        row
-        for case in cases
-        for row in (at_scale(sizes[case], seed) if case in sizes else everyday(case, seed))
-    ]
+    return [row for case in cases for row in special.get(case, partial(everyday, case))(seed)]
 
 
 if __name__ == "__main__":
