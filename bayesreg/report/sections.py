@@ -27,8 +27,8 @@ from bayesreg.report.publication_table import publication_table
 from bayesreg.report.reference_fits import MLE, against_mle
 from bayesreg.results.display import percent
 from bayesreg.results.fit import Fit
-from bayesreg.results.group_tables import described
 from bayesreg.results.posterior_sample import PosteriorSample
+from bayesreg.results.uncertainty import described
 
 SHOWN_TERMS = 15
 FOLDED_TERMS = 5000
