@@ -70,8 +70,10 @@ def prior_sentences(fit: Fit, label: Labels) -> Iterator[str]:
         yield "The baseline hazard had a gamma process prior with no weight."
     if fit.family.response.ranked:
         yield (
-            "At the means of the predictors, the cumulative probabilities had Beta(1/2, 1/2) "
-            "priors, restricted to their order."
+            "At the means of the predictors, the probabilities of the K categories had a "
+            "Dirichlet prior, with concentrations of 1/2 at both ends and 1/K between them. An "
+            "inner category and its prior counted as at least 4/3 rows, and adjacent empty "
+            "categories were fitted as one."
         )
     for extra in () if isinstance(settings.sigma, float) else fit.family.extras:
         name = extra.name if extra.power == 1 else f"{extra.name}^{1 / extra.power:g}"
