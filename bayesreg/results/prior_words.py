@@ -65,8 +65,8 @@ def _strength(fit: Fit) -> str:
 
 def flat_columns(fit: Fit) -> list[int]:
     """The positions of the columns that have a flat prior, without those that predict a focus."""
-    settings = fit.settings
-    free = [] if (factors := settings.penalty_factors) is None else np.flatnonzero(factors == 0)
+    settings, factors = fit.settings, fit.settings.penalty_factors
+    free: list[int] = [] if factors is None else np.flatnonzero(factors == 0).tolist()
     return [j for j in free if j not in {*settings.stated_priors, *settings.confounders}]
 
 
