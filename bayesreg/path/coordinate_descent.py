@@ -45,6 +45,7 @@ from bayesreg.problem import Penalty, Problem, Scaling, StandardRows
 
 OVERSHOOT = 0.6  # the most by which a move goes past its minimum, as a share
 PLAIN_SWEEPS = 4  # while signs still change, extrapolating seldom helps
+GOOD_RATE, MOST_PLAIN = 0.8, 20  # nor does it while each sweep leaves no more of the violation
 HISTORY = 5  # sweeps from which one extrapolation is made
 MOST_ROUNDS = 20  # of such sweeps, on one quadratic model
 
@@ -81,7 +82,8 @@ class Descent:
         self, problem: Problem, shared: SharedColumns, train: Array, tolerance: float, start: Start
     ) -> None:
         columns, order, rows, scaling = shared
-        self.problem, self.width, self.train = problem, order.size, train
+        self.problem, self.width, self.train = problem, order.size, 1.0 * train
+        self.count = np.count_nonzero(train)
         basis, own = Basis.between(problem.scaling, scaling), np.full(order.size, -1)
         own[basis.places] = np.arange(basis.places.size)
         own, used = own[order], own[order] >= 0
@@ -203,7 +205,7 @@ class Descent:
     def _minimise(self, output: int, penalty: Penalty, lam: float) -> Steps:
         """Move some coefficients of one output to the minimum of their quadratic model."""
         (l1, l2, loc, fixed, kink, ids), curvature = penalty, self.curvature[output]
-        root = np.sqrt(np.maximum(curvature, 1e-12 * curvature.mean() + 1e-200)) * self.train
+        root = np.sqrt(np.maximum(curvature, (1e-12 * curvature.mean() + 1e-200) * self.train))
         pulls = lam * l1 + self.hold * kink, lam * l2 + self.hold * fixed, loc
         model = Parabolas._make([*np.empty((3, ids.size)), *pulls])
         by_row = np.stack([self.score[output], root], axis=1)
@@ -212,26 +214,27 @@ class Descent:
         # The closer the columns come to filling the rows' space, the more it pays to overshoot.
         # That fails among correlated columns, so it ends with the first extrapolation.
         bend = model.bend.copy()
-        model.bend[:] /= 1 + OVERSHOOT * min(
-            np.count_nonzero(coef != 0) / np.count_nonzero(self.train), 1
-        )
+        model.bend[:] /= 1 + OVERSHOOT * min(np.count_nonzero(coef != 0) / self.count, 1)
         worst = sweep(self.working, root, model, coef, change)
         pull = lam * (l1 * (coef != 0) + l2 * np.abs(coef - loc)).max(initial=0)
         goal = self.strictness * self.accuracy.tolerance * pull + 0.8 * self.accuracy.floor
         if not self.problem.sums_squares:  # a rough model deserves no exact solution
             goal = max(goal, 0.02 * worst)
+        plain, pace = 0, worst
+        while goal < worst and (plain < PLAIN_SWEEPS or worst < pace) and plain < MOST_PLAIN:
+            worst = sweep(self.working, root, model, coef, change)
+            plain, pace = plain + 1, GOOD_RATE * pace
         coefs, changes = np.empty((HISTORY + 1, ids.size)), np.empty((HISTORY + 1, root.size))
-        for k in [None] * PLAIN_SWEEPS + list(range(HISTORY + 1)) * MOST_ROUNDS:
+        for k in list(range(HISTORY + 1)) * MOST_ROUNDS:
             if worst <= goal:
                 break
-            if k is not None:
-                coefs[k], changes[k] = coef, change
+            coefs[k], changes[k] = coef, change
             if k == HISTORY:
                 (coef, change), model.bend[:] = _extrapolated(model, coefs, changes), bend
                 yield False
             worst = sweep(self.working, root, model, coef, change)
         self.coef[ids] = coef
-        self.eta[output] += change / (root + ~self.train)
+        self.eta[output] += change / (root + 1e-300)
 
 
 def _extrapolated(model: Parabolas, coefs: Array, changes: Array) -> tuple[Array, Array]:
@@ -255,10 +258,8 @@ def descend_together(
 ) -> Generator[None, None, None]:
     """Fill the paths of some descents on the same columns, which may be multiplied `in_lanes`."""
     columns, (outputs, rows) = descents[0].columns, descents[0].eta.shape
-    working, vectors = (
-        Columns._make(map(np.empty_like, columns)),
-        padded(rows * in_lanes + 1, LANES),
-    )
+    working = Columns._make(map(np.empty_like, columns))
+    lanes, together = padded(rows * in_lanes + 1, LANES), LANES if in_lanes else 1
     products = np.empty((len(descents) * outputs, columns.centre.size))
     under_way = {descent: descent.follow(lams, working) for descent in descents}
     while under_way:
@@ -270,13 +271,12 @@ def descend_together(
             else:
                 del under_way[descent]
         scores = [score for descent in under_way for score in descent.score]
-        for first in range(0, len(scores), LANES if in_lanes else 1):
+        for first in range(0, len(scores), together):
+            some = np.array(scores[first : first + together])
             if in_lanes:
-                some = scores[first : first + LANES]
-                np.stack(some, axis=1, out=vectors[:-1, : len(some)])
-                multiply_many(columns, vectors, products[first : first + len(some)])
+                multiply_many(columns, some, lanes, products[first : first + len(some)])
             else:
-                multiply(columns, scores[first], 0.0, products[first])
+                multiply(columns, some[0], 0.0, products[first])
         for k, descent in enumerate(under_way):
             descent.products = products[k * outputs : (k + 1) * outputs]
 

@@ -23,12 +23,12 @@ class Columns(NamedTuple):
         """A dense or `CentredSparse` matrix; a sparse one's columns may get another order."""
         if isinstance(Z, np.ndarray):
             starts = np.arange(Z.shape[1] + 1, dtype=np.uint64) * np.uint64(len(Z))
-            return cls(Z.T.ravel(), np.empty(0, np.uint32), starts, np.zeros(Z.shape[1]))
+            return cls(Z.T.ravel(), np.empty(0, np.uint16), starts, np.zeros(Z.shape[1]))
         matrix, centre = (
             (Z.matrix, Z.centre) if order is None else (Z.matrix[:, order], Z.centre[order])
         )
-        indices, starts = matrix.indices.astype(np.uint32), matrix.indptr.astype(np.uint64)
-        return cls(matrix.data, indices, starts, centre)
+        rows = matrix.indices.astype(np.uint16 if Z.shape[0] <= 2**16 else np.uint32)
+        return cls(matrix.data, rows, matrix.indptr.astype(np.uint64), centre)
 
 
 class Parabolas(NamedTuple):
@@ -71,19 +71,22 @@ def multiply(columns: Columns, vector: Array, total: float, out: Array) -> None:
 
 
 @lean_kernel
-def multiply_many(columns: Columns, vectors: Array, out: Array) -> None:
-    """out[k] = vectors[:-1, k] @ the stored sparse values, for up to `LANES` vectors in one pass.
+def multiply_many(columns: Columns, vectors: Array, lanes: Array, out: Array) -> None:
+    """out = vectors @ the stored sparse values, for up to `LANES` vectors in one pass.
 
-    The last row of `vectors` is scratch.
+    `lanes` is scratch: (rows + 1, LANES).
     """
-    (values, rows, starts, centre), last = columns, len(vectors) - 1
+    (values, rows, starts, centre), last = columns, len(lanes) - 1
+    for row in range(index(last)):
+        for k in range(index(len(vectors))):
+            lanes[row, k] = vectors[k, row]
     for j in range(index(centre.size)):
         sums = fma(0.0, 0.0, 0.0)
         for i in range(starts[j], starts[j + index(1)]):
-            sums = fma(values[i], load(vectors, (np.int64(rows[i]), 0)), sums)
-        store(vectors, (last, 0), sums)
+            sums = fma(values[i], load(lanes, (np.int64(rows[i]), 0)), sums)
+        store(lanes, (last, 0), sums)
         for k in range(index(len(out))):
-            out[k, j] = vectors[index(last), k]
+            out[k, j] = lanes[index(last), k]
 
 
 @lean_kernel

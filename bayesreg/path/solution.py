@@ -61,8 +61,8 @@ class Solution(NamedTuple):
         places, row = np.cumsum(wanted) - 1, 0
         coefs = np.zeros((sum(len(part.coefs) for part in parts), wanted.sum()))
         for ids, values, _ in parts:
-            taken = wanted[ids]
-            coefs[row : row + len(values), places[ids[taken]]] = values[:, taken]
+            taken, rows = wanted[ids], np.arange(row, row + len(values))[:, None]
+            coefs.ravel()[rows * coefs.shape[1] + places[ids[taken]]] = values.compress(taken, 1)
             row += len(values)
         used, slopes = scaling.used.copy(), keep[first:]
         used[scaling.used] = slopes
