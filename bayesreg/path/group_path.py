@@ -49,6 +49,7 @@ from bayesreg.problem.centred_sparse import CentredSparse
 GROUP_TOLERANCE = 1e-4  # for paths; unlike an active set, sweeps pay for every digit
 BATCH = 16  # lambdas
 NEAR = 0.95  # a group whose gradient will reach this share of its bound is a candidate
+SMALL_PRODUCT = 1_000_000  # multiplications
 MOST_STALLS = 200  # new Hessians for one lambda
 
 
@@ -212,7 +213,8 @@ class GroupPath:
         likely = self.free | (not screens)
         likely[0] = True  # the kernel needs a column
         lams, compiled = np.r_[[lams[0]] * PAST, lams], self.problem.family.compiled("derivatives")
-        past, parts = np.tile(self.coef.ravel(), (PAST, 1)), list[Stretch]()
+        found, all_sigmas = np.zeros((self.coef.size, len(lams))), np.empty(len(lams) - PAST)
+        ever = np.zeros_like(likely)
         done, stalls, resumed = 0, 0, True
         while done + PAST < len(lams):
             if likely.mean() > 0.7 and 2 * self.coef.shape[1] < len(self.rows.y):
@@ -222,10 +224,10 @@ class GroupPath:
             if stalls > 1:
                 coef = self._newton_step(coef, lams[done + PAST])
             most = int(max(2e8 / (coef.size * (coef.size + count)), BATCH))
-            batch = lams[done : done + PAST + ((BATCH if parts else 1) if screens else most)]
+            batch = lams[done : done + PAST + ((BATCH if done else 1) if screens else most)]
             path, sigmas = np.empty((len(batch), coef.size)), np.empty(len(batch))
             loc = self.penalty.loc
-            path[:PAST] = past[:, self.ids] - loc
+            path[:PAST] = found[self.ids, done : done + PAST].T - loc
             # What a new Hessian costs, in steps: its products, and the calls from Python.
             patience = min(coef.size, count) / 20 + 1e6 / (1 + count * (coef.size + 20))
             self.model = self.model or self._model(coef)
@@ -246,28 +248,27 @@ class GroupPath:
             self.coef.ravel()[self.ids] = path[good] if good < solved else coef
             if screens:
                 likely = likely | self.columns.lengths(self.coef).any(axis=0)
-            for values in path[:good][-PAST:]:
-                past[:-1], past[-1] = past[1:], 0
-                past[-1, self.ids] = values
-            if good:
-                parts.append(self._standardised(path[:good], sigmas[:good]))
+            found[self.ids, PAST + done : PAST + done + good] = path[:good].T
+            all_sigmas[done : done + good], ever = sigmas[:good], ever | self.chosen
             done, stalls = done + good, 0 if solved else stalls + 1
             if stalls > MOST_STALLS:
                 raise not_converged(lams[done + PAST])
             yield
-        return Solution.sparse(self.problem.scaling, parts)
+        return self._standardised(found[:, PAST:], ever.repeat(self.columns.sizes), all_sigmas)
 
-    def _standardised(self, path: Array, sigmas: Array) -> Stretch:
-        coefs = path.reshape(-1, self.own.size) @ self.columns.basis[:, self.own].T
-        coefs = coefs.reshape(len(path), -1)
-        ids = np.flatnonzero(coefs.any(axis=0))
-        return Stretch(ids, coefs[:, ids], sigmas)
+    def _standardised(self, path: Array, used: Array, sigmas: Array) -> Solution:
+        """From the (coefficients, lams) path of the groups' columns, of which some are `used`."""
+        rows = np.flatnonzero(abs(self.columns.basis) @ used)
+        basis, scaling = self.columns.basis[:, used][rows], self.problem.scaling
+        coefs = np.concatenate([basis @ own[used] for own in np.split(path, self.outputs)]).T
+        ids = rows + scaling.width * np.arange(self.outputs)[:, None]
+        return Solution.sparse(scaling, [Stretch(ids.ravel(), coefs, sigmas)])
 
     def _review(self, path: Array, sigmas: Array, lams: Array) -> tuple[int, Array]:
         """How many of these solutions hold for all groups, and which groups to try next."""
         count, scores = len(path), self._derive(path, sigmas)[1]
-        gradients = (scores.reshape(-1, len(self.rows.y)) @ self.Z).reshape(count, self.outputs, -1)
-        lengths = self.columns.lengths(gradients).max(axis=1)
+        gradients = _products(scores.reshape(-1, len(self.rows.y)), self.Z)
+        lengths = self.columns.lengths(gradients.reshape(count, self.outputs, -1)).max(axis=1)
         violates = (lengths > lams[:count, None] * (1 + self.accuracy.tolerance)) & ~self.chosen
         good = int(np.append(violates.any(axis=1), True).argmax())
         # The gradient is close to linear in lambda.
@@ -343,7 +344,8 @@ def _axes(matrix: Array, sizes: Array, factored: bool) -> tuple[Array, Array]:
         at = (sizes.cumsum() - sizes)[sizes == size, None] + np.arange(size)
         if factored:  # neighbours need no copy
             own = matrix[at[0, 0] :][: at.size] if np.ptp(at) < at.size else matrix[at]
-            blocks = ((own := own.reshape(*at.shape, -1)) @ own.swapaxes(1, 2)).astype(float)
+            own = own.reshape(*at.shape, -1)
+            blocks = (own.copy() @ own.swapaxes(1, 2)).astype(float)  # small syrk calls are slow
         else:
             blocks = matrix[at[:, :, None], at[:, None]]
         values, vectors = blocks[:, 0, :1], np.eye(size)[None]
@@ -353,6 +355,15 @@ def _axes(matrix: Array, sizes: Array, factored: bool) -> tuple[Array, Array]:
         bends[at] = np.maximum(values, rounding * values[:, -1:] + 1e-100)
         axes[0, at, :size], axes[1, at, :size] = vectors.transpose(0, 2, 1), vectors
     return axes, bends
+
+
+def _products(vectors: Array, Z: Any) -> Array:
+    """vectors @ Z, in pieces that are so small that BLAS does not first rearrange them."""
+    size = SMALL_PRODUCT // vectors.size
+    if size < 32 or not isinstance(Z, np.ndarray):
+        return vectors @ Z
+    vectors = vectors.T.copy()
+    return np.concatenate([Z.T[j : j + size] @ vectors for j in range(0, Z.shape[1], size)]).T
 
 
 def _taken(matrix: Array, positions: Array, axis: int) -> Array:

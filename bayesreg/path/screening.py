@@ -24,6 +24,7 @@ from bayesreg.problem import Problem
 
 MOST_ACTIVE = 1500
 MOST_UNSCREENED = 150  # columns
+MOST_TRANSPOSED = 2_000_000  # numbers
 ROUNDING = 4e-6  # of a single-precision product, relative to the lengths of its vectors
 TILE = 64  # BLAS multiplies matrices this narrow without first rearranging them
 BATCH = 16  # lambdas
@@ -35,9 +36,9 @@ class Source(NamedTuple):
 
     Attributes
     ----------
-    X, rows
-        The data as they are, and the positions of the training rows.
-    places, centre, scale : (slopes,)
+    X, rows, places
+        The data as they are, flat. A training row's value for a slope is at its row plus its place.
+    centre, scale : (slopes,)
     slots, gathered : (width,)
         Each column's slot in the workspace, or -1; and each slot's column.
     """
@@ -64,6 +65,13 @@ class SharedRows:
         self.screens = self.scaling.width > MOST_UNSCREENED and whole.penalty.l1.any()
         if self.screens:
             self.rough = self._standardised()
+        # Each fold picks a few columns, which is quicker if they are not spread over all rows.
+        by_column = self.screens and block.fold is not None and X.size <= MOST_TRANSPOSED
+        self.flat = self.X.ravel("F" if by_column else "C")
+        self.flat.flags.writeable, self.strides = (
+            False,
+            (1, len(X)) if by_column else (X.shape[1], 1),
+        )
 
     def _standardised(self) -> Array:
         scaling, rows = self.scaling, len(self.X)
@@ -113,8 +121,9 @@ class Screened:
             work.offset[: rows.size] = block.offset[rows]
         self.filled, slots = int(scaling.intercept), np.full((2, width), -1)
         work.columns[: self.filled], slots[:, : self.filled] = 1, 0
-        given = np.flatnonzero(scaling.used), scaling.centre, scaling.scale
-        self.source = Source(matrix.X, rows, *given, *slots)
+        self.rows, (down, across) = rows, matrix.strides
+        given = rows * down, np.flatnonzero(scaling.used) * across, scaling.centre, scaling.scale
+        self.source = Source(matrix.flat, *given, *slots)
         # Without a ridge, no more slopes enter than there are rows.
         rank = outputs * rows.size + int(np.count_nonzero(penalty.l2 + (penalty.l1 == 0))) + 32
         self.active = ActiveSet.empty(penalty, min(size, rank, MOST_ACTIVE), OWN_FIELDS)
@@ -139,7 +148,7 @@ class Screened:
         (outputs, width), done = self.chosen.shape, 0
         compiled = self.problem.family.compiled("derivatives")
         path, sigmas = np.zeros((0, outputs, len(lams))), np.empty(len(lams))
-        scores = np.zeros((BATCH * screens, outputs, len(source.X)), np.float32)
+        scores = np.zeros((BATCH * screens, outputs, len(self.matrix.X)), np.float32)
         while done < len(lams):
             masks = self.chosen.ravel(), self.likely.ravel()
             self.filled = _choose(active, source, work.columns, self.filled, *masks)
@@ -147,7 +156,7 @@ class Screened:
                 earlier, path = path, np.zeros((min(4 * self.filled + 500, width), *path.shape[1:]))
                 path[: len(earlier)] = earlier
             stop = min(done + (self._batch() if done or not screens else 1), len(lams))
-            results = path, sigmas, scores, source.rows
+            results = path, sigmas, scores, self.rows
             solved = good = follow(compiled, work, active, self.task, lams, done, stop, *results)
             if screens and solved > done:
                 good = done + self._review(scores[: solved - done], lams[done:])
@@ -163,7 +172,7 @@ class Screened:
 
     def _batch(self) -> int:
         """How many lambdas to solve in one call, which should take well under a second."""
-        count, rows = int(self.active.counts[CANDIDATES]), self.source.rows.size
+        count, rows = int(self.active.counts[CANDIDATES]), self.rows.size
         work = rows * (count + 50) * (1 + min(count, rows) / 100)
         # Threads share the last training sets between calls, so long paths come in pieces.
         return int(min(max(2e8 / work, 1), BATCH if self.matrix.screens else max(5e7 / work, 25)))
@@ -205,7 +214,7 @@ def _choose(
             place, middle, inverse = index(places[slope]), centre[slope], 1 / scale[slope]
             for i in range(index(start), index(min(start + 32, columns.shape[1]))):
                 inside = i < index(rows.size)
-                columns[slot, i] = (X[index(rows[i]), place] - middle) * inverse if inside else 0.0
+                columns[slot, i] = (X[index(rows[i]) + place] - middle) * inverse if inside else 0.0
     return filled
 
 

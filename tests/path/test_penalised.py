@@ -15,7 +15,7 @@ from scipy.special import expit, softmax
 
 import bayesreg as br
 from bayesreg.path import fold_problems as trainings
-from bayesreg.path import screening
+from bayesreg.path import proximal_newton, screening
 from bayesreg.path import solve_paths as penalised
 from bayesreg.path.solution import LARGE_TOLERANCE, MANY_VALUES, PATH_TOLERANCE
 
@@ -192,6 +192,54 @@ def test_only_a_path_over_many_values_has_the_loose_tolerance(route, monkeypatch
     assert 2 * PATH_TOLERANCE < worst(20_000, path) < LARGE_TOLERANCE
     assert worst(16_000, path) < 2 * PATH_TOLERANCE
     assert worst(20_000, mode) < 1e-9
+
+
+def test_a_forecast_saves_passes(monkeypatch):
+    monkeypatch.setattr(penalised, "_suits_passes", lambda *_: True)
+    X, y, options = simulate("logistic", 20_000, 30)
+    answer, passes = proximal_newton.Passes.answer, []
+    monkeypatch.setattr(proximal_newton.Passes, "answer", lambda *x: passes.append(1) or answer(*x))
+    br.Model.from_arrays(X, y, prior=br.Laplace(), **options).path()
+    assert 100 <= len(passes) < 130
+
+
+def test_a_tuned_lambda_needs_no_second_solver(monkeypatch):
+    monkeypatch.setattr(penalised, "solve_by_passes", None)
+    X, y, options = simulate("logistic", 100, 5)
+    fit = br.Model.from_arrays(X, y, prior=br.Laplace(), **options).map()
+    assert violation(X, y, options, br.Laplace(), fit.lam, fit.values) < 1e-8
+
+
+@pytest.mark.parametrize("variant", ["outlier", "no intercept", "cox"])
+def test_sparse_folds_that_share_a_matrix_score_as_dense_ones(variant, monkeypatch):
+    X, y, options = simulate("poisson", 110, 12)
+    if variant == "outlier":  # its predictor would overflow in the fold that leaves it out
+        X[0, 2] = 1e5
+    elif variant == "cox":
+        y = np.c_[np.exp(-X[:, 0] + 3 * options["offset"]), y > 0]
+        options = {"family": "cox", "weights": options["weights"]}
+    options |= {"intercept": False} if variant == "no intercept" else {}
+
+    def scores(X):
+        model = br.Model.from_arrays(X, y, prior=br.Laplace(), **options)
+        return model.cv(np.arange(110) % 11, LAMS).table["mean"].to_numpy()
+
+    dense, found = scores(X), []
+    monkeypatch.setattr(penalised, "LARGE", 0)
+    for threads in "13":
+        monkeypatch.setenv("BAYESREG_THREADS", threads)
+        found.append(scores(scipy.sparse.csr_array(X)))
+    assert found[0] == pytest.approx(dense, rel=1e-5) and np.array_equal(*found)
+
+
+@pytest.mark.thorough
+def test_a_sparse_path_reaches_rows_beyond_sixteen_bits():
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.random_array((70_000, 4000), density=2e-4, rng=rng).tolil()
+    X[-3000:, 7] = 1
+    y = X[:, [7]].toarray().ravel() + rng.standard_normal(70_000)
+    fit = br.Model.from_arrays(X.tocsr(), y, prior=br.Laplace(lam=0.05)).map()
+    assert list(np.flatnonzero(fit.values[1:])) == [7] and fit.values[8] > 0.6
 
 
 def test_a_sparse_matrix_too_large_to_fill_in_is_fitted():
