@@ -64,6 +64,14 @@ def _means(typed: str, known: str) -> bool:
     return alike and len(typed) > 4 and known not in typed
 
 
+def flag(name: str, value: Any) -> bool:
+    """Return a setting as True or False, or refuse it. NumPy's own two pass as well."""
+    from_numpy = getattr(value, "shape", None) == () and value.dtype == bool
+    if not (isinstance(value, bool) or from_numpy):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """Return a setting as a finite float from `low` to `high`, or refuse it."""
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):

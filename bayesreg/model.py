@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesreg.data.design import Design
 from bayesreg.data.from_arrays import design_from_arrays
-from bayesreg.errors import InputError
+from bayesreg.errors import InputError, flag
 from bayesreg.evaluate.folds import row_codes
 from bayesreg.evaluate.formula_folds import model_folds
 from bayesreg.families import Family
@@ -127,8 +127,7 @@ class Model:
         reserved = [n for n in (folds, getattr(folds, "groups", None)) if isinstance(n, str)]
         options: dict[str, Any] = {"family": family, "event": event, "functions": functions}
         options |= extras | {"reserved": reserved}
-        build: Callable[..., Design] = partial(design_from_formula, formula)
-        build, wanted = partial(build, **options), checked_request(missing)
+        build, wanted = partial(design_from_formula, formula, **options), checked_request(missing)
         if is_imputed(data):
             if wanted:
                 raise InputError("a list of tables is imputed already. Leave missing= out.")
@@ -138,8 +137,17 @@ class Model:
         folds = model_folds(folds, design, data)
         if not design.partitioned:
             self._table = data.copy(deep=False) if isinstance(data, pd.DataFrame) else data
-        stated = prior, sigma, intercept, standardize, cv_seed, reference
-        self._pose(design, folds, weights, (penalty_factors, priors, focus), *stated, group_priors)
+        settings = Settings(
+            prior,
+            sigma,
+            Flat() if intercept is None else intercept,
+            standardize,
+            cv_seed=cv_seed,
+            reference=reference_class(reference, design.encoder),
+            group_priors=group_settings(design.encoder, group_priors),
+            **term_settings(design.encoder, penalty_factors, priors, focus),
+        )
+        self._problem = _posed(design, settings, folds, weights)
 
     @classmethod
     def from_arrays(
@@ -186,47 +194,16 @@ class Model:
             event=event,
             terms=terms,
         )
-        model = cls.__new__(cls)
-        intercept = None if isinstance(intercept, bool) else intercept
-        folds = model_folds(folds, design)
-        stated = prior, sigma, intercept, standardize, cv_seed, reference
-        model._pose(design, folds, weights, (penalty_factors, priors, focus), *stated)
-        return model
-
-    def _pose(
-        self,
-        design: Design,
-        folds: Any,
-        weights: Any,
-        by_term: tuple[Any, Any, Any],
-        prior: Prior | None,
-        sigma: Any,
-        intercept: Any,
-        standardize: bool,
-        cv_seed: int,
-        reference: Any,
-        group_priors: Any = None,
-    ) -> None:
-        sampling, notes = meaning(design, weights)
         settings = Settings(
             prior,
             sigma,
-            Flat() if intercept is None else intercept,
+            Flat() if isinstance(intercept, bool | None) else intercept,
             standardize,
             cv_seed=cv_seed,
-            sampling_weights=sampling,
             reference=reference_class(reference, design.encoder),
-            group_priors=group_settings(design.encoder, group_priors),
-            **term_settings(design.encoder, *by_term),
+            **term_settings(design.encoder, penalty_factors, priors, focus),
         )
-        design = replace(design, notes=design.notes + notes)
-        self._problem = Problem(weighted(design, settings), settings, folds)
-        check_groups(self._problem)
-        if settings.focus:
-            from bayesreg.problem.focus import with_confounders
-
-            found = with_confounders(stacked(self._problem))
-            self._problem = self._problem.restated(found.settings)
+        return cls.from_problem(_posed(design, settings, model_folds(folds, design), weights))
 
     def __repr__(self) -> str:
         problem = self._problem
@@ -298,10 +275,8 @@ class Model:
         >>> fit.summary()["odds_ratio"].round(3).tolist()
         [2.669, 0.088]
         """
-        if not isinstance(reml, bool | np.bool_):
-            raise InputError(f"reml must be True or False, not {reml!r}.")
         options = {"learning_rate": learning_rate, "max_iter": max_iter}
-        options |= {"reml": True} if reml else {}
+        options |= {"reml": True} if flag("reml", reml) else {}
         design, of_rows = self._problem.design, {}
         if cluster is not None:
             if design.partitioned:
@@ -442,3 +417,17 @@ class Model:
         plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in options.items()}
         recipe = Recipe(method, self._problem.settings.prior, plain)
         return promoted(run(recipe, self._problem, **of_rows or {}), kind, recipe=recipe)
+
+
+def _posed(design: Design, settings: Settings, folds: Any, weights: Any) -> Problem:
+    """The checked problem, with what only the rows tell: the weights' meaning, and confounders."""
+    sampling, notes = meaning(design, weights)
+    settings = replace(settings, sampling_weights=sampling)
+    design = weighted(replace(design, notes=design.notes + notes), settings)
+    problem = Problem(design, settings, folds)
+    check_groups(problem)
+    if not settings.focus:
+        return problem
+    from bayesreg.problem.focus import with_confounders
+
+    return problem.restated(with_confounders(stacked(problem)).settings)

@@ -83,7 +83,8 @@ def as_levels(column: pd.Series, text: bool = False) -> pd.Series:
 def level_counts(column: pd.Series) -> dict[Any, int]:
     """The rows at each level of a categorical, in order, leaving out the levels that have none."""
     counts = np.bincount(column.array.codes.astype(int) + 1, minlength=1)[1:].tolist()
-    return {k: count for k, count in zip(column.dtype.categories, counts, strict=False) if count}
+    levels = column.dtype.categories.tolist()
+    return {level: count for level, count in zip(levels, counts, strict=False) if count}
 
 
 def parse_numbers(labels: Sequence[Any]) -> Array:
@@ -105,6 +106,8 @@ def mostly_numbers(counts: Mapping[Any, int]) -> bool:
 
 def as_numbers(column: pd.Series, remedy: str = "") -> Array:
     """The column as floats, NaN where it is missing. Cells that are no numbers are refused."""
+    if isinstance(column.dtype, np.dtype) and is_numeric(column.dtype):
+        return np.asarray(column.values, float)
     if is_numeric(column.dtype):
         return column.to_numpy(float, na_value=np.nan)
     if is_date(column.dtype) or column.dtype.kind == "c":
@@ -155,6 +158,8 @@ def level_codes(column: pd.Series, levels: Sequence[Any], what: str) -> Array:
 def all_finite(values: Array) -> bool:
     """One quick pass that notices NaN, infinity and numbers too large to square."""
     flat = values.ravel(order="K")
+    if flat.size < 30_000:  # limiting BLAS's threads would take longer
+        return bool(np.abs(flat).max(initial=0) < LARGEST)
     with np.errstate(all="ignore"), single_threaded_blas():
         return bool(flat @ flat < LARGEST**2 or (np.abs(flat) < LARGEST).all())
 

@@ -60,12 +60,13 @@ class Design:
 
         The columns stay the same, even if a level does not occur in `train`.
         """
-        block, encoder = self.rows.collect(), self.encoder
-        if self.learns_transforms:
-            encoder, X = encoder.relearn(self.table, train, block.weights)
-            block = replace(block, X=X, Z=encoder.effect_columns(self.table))
-        index = None if self.index is None else self.index[train]
+        block = self.rows.collect()
+        encoder: Any = self.encoder
         table = None if self.table is None else self.table[train]
+        if self.learns_transforms:
+            encoder = encoder.relearned(table, block.weights[train])
+            block = encoder.refilled(block, self.table)
+        index = None if self.index is None else self.index[train]
         inner = Design(block.take(train), encoder, train, index, self.dropped, self.notes, table)
         return replace(inner, gaps=self.gaps and self.gaps[train]), block.take(~train)
 

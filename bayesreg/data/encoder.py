@@ -176,14 +176,6 @@ class Encoder(ABC):
         """Whether X depends on the rows as a whole, through `poly`, `bs`, `scale` and the like."""
         return False
 
-    def relearn(self, table: pd.DataFrame, train: Array, weights: Array) -> tuple["Encoder", Any]:
-        """The encoder with its transforms learned from the rows in a mask, and X for all rows."""
-        return self, self.encode(table).block.X
-
-    def effect_columns(self, table: pd.DataFrame) -> Array | None:
-        """Z for complete rows whose columns have been read."""
-        return None
-
     def encode_training(self, data: Any, y: Any, **extras: Any) -> tuple["Encoder", NewRows]:
         """Read the training rows again, and learn from them any group labels that were not kept."""
         return self, self.encode(data, y, outcome=True, **extras)

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesreg.arrays import Array
 from bayesreg.data import columns
 from bayesreg.data.frames import as_frame, is_table, name_rows
-from bayesreg.data.outcome import Outcome, chosen_family, learn_outcome
+from bayesreg.data.outcome import Outcome, chosen_family, is_zero_and_one, learn_outcome
 from bayesreg.errors import InputError, listing
 from bayesreg.families import Cox, Family, Logistic, family_named
 
@@ -73,7 +73,7 @@ def learn_any_outcome(
 
 def _status(column: pd.Series, event: Any) -> Outcome:
     name = str(column.name)
-    if event is None and column.dtype.kind in "iuf" and set(np.unique(column)) == {0, 1}:
+    if event is None and is_zero_and_one(column):
         return Outcome(name, Logistic(), (0, 1))
     counts = columns.level_counts(columns.as_levels(column))
     if len(counts) == 1:

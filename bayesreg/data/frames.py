@@ -91,18 +91,20 @@ def positions(frame: pd.DataFrame, names: Iterable[str]) -> Array:
 
 def select(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     """These columns in the frame's own order, in which pandas need not copy them."""
-    table = take_columns(frame, np.unique(positions(frame, names)))
+    table = frame.copy(deep=False)
     table.attrs = {}  # pandas copies them in every step
-    return table
+    table.columns = frame.columns.astype(object)  # its string index makes every step slower
+    return take_columns(table, np.unique(positions(table, names)))
 
 
 def take_columns(frame: pd.DataFrame, places: Array) -> pd.DataFrame:
     """The columns at some positions: a view, if they are a few runs of neighbours."""
-    breaks = np.flatnonzero(np.diff(places) != 1) + 1
+    breaks = np.flatnonzero(places[1:] - places[:-1] != 1) + 1
     if not places.size or breaks.size > min(frame.size // 100_000, 20):
         return frame.take(places, axis=1)
-    runs = [frame.iloc[:, run[0] : run[-1] + 1] for run in np.split(places, breaks)]
-    return pd.concat(runs, axis=1) if breaks.size else runs[0]
+    if not breaks.size:
+        return frame.iloc[:, places[0] : places[-1] + 1]
+    return pd.concat([frame.iloc[:, x[0] : x[-1] + 1] for x in np.split(places, breaks)], axis=1)
 
 
 def as_column(values: Any, name: str, index: pd.Index | None = None) -> pd.Series:

@@ -17,20 +17,10 @@ from bayesreg.data.event_times import family_for, learn_any_outcome, split_times
 from bayesreg.data.frames import as_column, as_frame, is_table, positions, take_columns
 from bayesreg.data.limits import within_limit
 from bayesreg.data.numeric_matrix import missing_rows, numeric_matrix, widened
-from bayesreg.data.outcome import (
-    Outcome,
-    read_outcome,
-    refuse_guess_for_counts,
-)
+from bayesreg.data.outcome import Outcome, read_outcome, refuse_guess_for_counts
 from bayesreg.data.ranges import Ranges, beyond, sampled
 from bayesreg.data.reading import as_trained, remembered
-from bayesreg.data.row_values import (
-    Usable,
-    checked_block,
-    new_extras,
-    read_extra,
-    refuse_no_rows,
-)
+from bayesreg.data.row_values import Usable, checked_block, new_extras, read_extra, refuse_no_rows
 from bayesreg.errors import InputError
 from bayesreg.families import Family
 

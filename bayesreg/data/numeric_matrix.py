@@ -15,7 +15,7 @@ from bayesreg.data.columns import (
     is_numeric,
     refuse_non_finite,
 )
-from bayesreg.data.frames import as_frame, is_table
+from bayesreg.data.frames import as_frame, is_table, positions, take_columns
 from bayesreg.errors import InputError
 from bayesreg.machine import require_memory
 
@@ -59,17 +59,15 @@ def widened(X: Any, places: Array, width: int, sparse: bool = False) -> Any:
 
 def odd_columns(frame: pd.DataFrame) -> list[str]:
     """The columns that are not stored as numbers."""
-    dtypes = frame.dtypes.tolist()
-    odd = [j for j, dtype in enumerate(dtypes) if dtype.kind not in NUMERIC_KINDS]
-    return frame.columns[odd].tolist() if odd else []
+    pairs = zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
+    return [name for name, dtype in pairs if dtype.kind not in NUMERIC_KINDS]
 
 
 def numeric_matrix(X: Any, width: int = 1) -> tuple[Any, pd.Index]:
     """X as a C-ordered or CSR array, and its index. A vector is one row if `width` is above 1."""
     if scipy.sparse.issparse(X):
-        return _sparse(X.reshape(1, -1) if X.ndim == 1 else X), pd.RangeIndex(
-            X.shape[0] if X.ndim == 2 else 1
-        )
+        matrix = _sparse(X.reshape(1, -1) if X.ndim == 1 else X)
+        return matrix, pd.RangeIndex(matrix.shape[0])
     if isinstance(X, pd.Series) and width == 1:
         X = X.to_frame()
     if is_table(X):
@@ -115,6 +113,14 @@ def table_numbers(frame: pd.DataFrame) -> Array:
         return frame.to_numpy(float)
     except (TypeError, ValueError):  # nullable columns with a gap
         return frame.to_numpy(float, na_value=np.nan)
+
+
+def named_numbers(frame: pd.DataFrame, names: Sequence[str]) -> Array:
+    """The same for some of its columns."""
+    if len(names) > 4:
+        return table_numbers(take_columns(frame, positions(frame, names)))
+    # One by one, a few columns come sooner than a table of them.
+    return np.array([as_numbers(frame[name]) for name in names]).reshape(len(names), len(frame)).T
 
 
 def missing_rows(X: Any, names: Sequence[str], index: pd.Index) -> Array:

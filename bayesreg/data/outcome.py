@@ -88,7 +88,7 @@ def read_outcome(column: pd.Series) -> pd.Series:
     if columns.is_date(column.dtype) or column.dtype.kind == "c":
         return pd.Series(columns.as_numbers(column))
     labels = columns.as_levels(column)
-    levels = labels.cat.categories
+    levels = labels.dtype.categories
     if columns.is_categorical(column.dtype) or levels.inferred_type == "boolean":
         return labels
     if np.isnan(columns.parse_numbers(levels)).any():
@@ -121,12 +121,23 @@ def numeric_family(column: pd.Series, family: Family | None) -> Family | None:
     return Linear() if between else None
 
 
+def is_zero_and_one(column: pd.Series) -> bool:
+    """Whether complete rows hold both of these numbers, and no other."""
+    if column.dtype.kind not in "iuf":
+        return False
+    numbers = columns.as_numbers(column)
+    ones = np.count_nonzero(numbers == 1)
+    return 0 < ones == np.count_nonzero(numbers) < len(numbers)
+
+
 def learn_outcome(column: pd.Series, family: Family | None, event: Any) -> Outcome:
     """Describe the complete rows of a column from `read_outcome`."""
     if columns.is_numeric(column.dtype):
-        columns.refuse_non_finite(
-            columns.as_numbers(column), f"the outcome {column.name!r}", column.index
-        )
+        numbers = columns.as_numbers(column)
+        columns.refuse_non_finite(numbers, f"the outcome {column.name!r}", column.index)
+        binary = event is None and (family is None or family.response.name == "binary")
+        if binary and is_zero_and_one(column):
+            return Outcome(str(column.name), family or Logistic(), (0, 1))
     if numeric := numeric_family(column, family):
         return Outcome(str(column.name), numeric)
     labels = columns.as_levels(column)
@@ -138,12 +149,10 @@ def outcome_of_labels(
 ) -> Outcome:
     """Describe an outcome with classes, from its categorical and the rows in each class."""
     name = str(labels.name)
-    if family is None and labels.cat.ordered and len(counts) > 2:
+    if family is None and labels.dtype.ordered and len(counts) > 2:
         family = Ordinal()
     if family is not None and family.response.ranked and len(counts) > 1:
-        classes = _in_order(labels, counts)
-        within_limit("classes", len(classes), f"the outcome {name!r}", "Is it a number?")
-        return Outcome(name, replace(family, classes=len(classes)), classes)  # type: ignore[call-arg]
+        return _of_classes(name, family, _in_order(labels, counts))
     folded: dict[Any, Any] = {}
     for label in counts:
         folded.setdefault(_fold(label), label)
@@ -151,14 +160,13 @@ def outcome_of_labels(
     classes = tuple(folded.values() if len(folded) == 2 else counts)
     if len(classes) == 2 and not several:
         refuse_case_variants(name, classes, "labels that differ in more")
-        last = _event(name, classes, labels.cat.ordered, event)
+        last = _event(name, classes, labels.dtype.ordered, event)
         return Outcome(name, family or Logistic(), (classes[1 - last], classes[last]))
     if len(classes) > 1 and family is not None and several:
-        within_limit("classes", len(classes), f"the outcome {name!r}", "Is it a number?")
-        declared = labels.cat.ordered or len(folded) == len(classes)
-        if not declared:
+        outcome = _of_classes(name, family, classes)
+        if not labels.dtype.ordered:
             refuse_case_variants(name, classes, "an ordered categorical")
-        return Outcome(name, replace(family, classes=len(classes)), classes)  # type: ignore[call-arg]
+        return outcome
     if family is None and columns.holds_text(labels) and columns.mostly_numbers(counts):
         columns.as_numbers(labels)
     shown = listing(
@@ -178,10 +186,15 @@ def outcome_of_labels(
     )
 
 
+def _of_classes(name: str, family: Any, classes: tuple[Any, ...]) -> Outcome:
+    within_limit("classes", len(classes), f"the outcome {name!r}", "Is it a number?")
+    return Outcome(name, replace(family, classes=len(classes)), classes)
+
+
 def _in_order(labels: pd.Series, counts: dict[Any, int]) -> tuple[Any, ...]:
     """An ordered categorical's categories, with the empty ones; or else the numbers that occur."""
-    if labels.cat.ordered:
-        return tuple(labels.cat.categories)
+    if labels.dtype.ordered:
+        return tuple(labels.dtype.categories)
     if np.isnan(numbers := columns.parse_numbers(list(counts))).any():
         if columns.mostly_numbers(counts):
             columns.as_numbers(labels)
@@ -223,7 +236,7 @@ def _fold(label: Any) -> Any:
 def _respelt(labels: pd.Series, classes: tuple[Any, ...]) -> pd.Series:
     """Labels in the letter case of the classes."""
     spelling = {str(label).casefold(): label for label in classes}
-    known = [k if k in classes else spelling.get(k.casefold(), k) for k in labels.cat.categories]
+    known = [k if k in classes else spelling.get(k.casefold(), k) for k in labels.dtype.categories]
     return pd.Series(np.array([*known, None], object)[labels.array.codes], labels.index)
 
 

@@ -94,9 +94,17 @@ class Block(Rows, WeightedOutcomes):
         return len(self.y)
 
     def take(self, rows: Array | slice) -> Self:
-        """The rows at these positions."""
+        """The rows at these positions, or in a mask."""
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            rows = np.arange(len(self))[rows]
+
+        def taken(part: Any) -> Any:
+            # On whole rows, `take` needs half the time of indexing.
+            quick = isinstance(part, np.ndarray) and part.flags.c_contiguous
+            return part.take(rows, 0) if quick and isinstance(rows, np.ndarray) else part[rows]
+
         parts = ((field.name, getattr(self, field.name)) for field in fields(self))
-        return replace(self, **{name: part[rows] for name, part in parts if part is not None})
+        return replace(self, **{name: taken(part) for name, part in parts if part is not None})
 
     @property
     def modelled(self) -> Array:

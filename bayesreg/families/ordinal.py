@@ -21,7 +21,7 @@ from bayesreg.arrays import Array
 from bayesreg.families.cutpoints import INFORMATION, Cutpoints
 from bayesreg.families.family import Family, Parameters
 from bayesreg.families.logistic import Logistic
-from bayesreg.families.responses import Classes
+from bayesreg.families.responses import Classes, class_counts
 from bayesreg.families.scalar_math import at_least, exp, log1p, rough_exp, where
 
 FINEST_GAP = 1e-12  # below it, the log-likelihood falls along its tangent
@@ -48,15 +48,10 @@ class Ordered(Classes):
         return super().strata(y, max(outputs, int(y.max(initial=0)) + 1))
 
     def totals(self, rows: Any, n: float, mean: float, outputs: int) -> Array:
-        return np.array([n - _counts(rows, outputs).max()])
+        return np.array([n - class_counts(rows, outputs).max()])
 
     def direction(self, y: Array, mean: Array) -> Any:
         return np.sign(y - np.arange(len(mean)) @ mean)
-
-
-def _counts(rows: Any, classes: int) -> Array:
-    counts = rows.map(lambda block: np.bincount(block.y.astype(int), block.weights, classes))
-    return np.sum(list(counts), axis=0)
 
 
 @dataclass(frozen=True)
@@ -80,7 +75,7 @@ class Ordinal(Family):
         return [f"cutpoint[{a}|{b}]" for a, b in pairwise(classes)]
 
     def vector_coding(self, rows: Any, classes: Any) -> Cutpoints:
-        return Cutpoints(_counts(rows, self.classes), classes)
+        return Cutpoints(class_counts(rows, self.classes), classes)
 
     # The formulas of one term. Its two kinds differ in a sign, and so share their exp and log.
 

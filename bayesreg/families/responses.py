@@ -254,8 +254,7 @@ class Classes(Successes):
         return y == np.arange(outputs)[:, None]
 
     def totals(self, rows: Any, n: float, mean: float, outputs: int) -> Array | None:
-        counts = rows.map(lambda block: np.bincount(block.y.astype(int), block.weights, outputs))
-        return np.sum(list(counts), axis=0)
+        return class_counts(rows, outputs)
 
     def mean_classes(self, classes: Any) -> tuple[Any, ...]:
         return tuple(classes)
@@ -274,3 +273,9 @@ class Classes(Successes):
 
     def brier(self, y: Array, mean: Array) -> Array:
         return ((mean - self.strata(y, mean.shape[-2])) ** 2).sum(axis=-2)
+
+
+def class_counts(rows: Any, classes: int) -> Array:
+    """The weight of the rows in each class."""
+    counts = rows.map(lambda block: np.bincount(block.y.astype(int), block.weights, classes))
+    return np.sum(list(counts), axis=0)

@@ -44,6 +44,14 @@ class LikelihoodTerms(NamedTuple):
         out[len(self.rows) :] = fill
         return out
 
+    def joined(self, Z: Array) -> Array:
+        """The terms' matrix: the vector's `columns`, then the rows' predictors `Z`."""
+        count, first = self.columns.shape
+        joined = np.zeros((count, first + Z.shape[1]))
+        joined[:, :first], joined[: len(Z), first:] = self.columns, Z
+        joined[len(Z) : len(self.rows), first:] = Z.take(self.rows[len(Z) :], axis=0)
+        return joined
+
 
 class VectorCoding(ABC):
     """The vector's coefficients for one training set, which come before the slopes.

@@ -4,7 +4,8 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import chain
 
 from bayesreg.data.limits import within_limit
 from bayesreg.errors import InputError
@@ -59,12 +60,12 @@ class Expression:
         """The checked syntax tree. Every name in it is whole: `np.log` is no attribute."""
         return _parse(self.source)
 
-    @property
+    @cached_property
     def calls(self) -> list[ast.Call]:
         """The calls that work on data, which leaves out the options of `C()`."""
         return [node for node in _data_nodes(self.tree) if isinstance(node, ast.Call)]
 
-    @property
+    @cached_property
     def variables(self) -> list[str]:
         names = (node.id for node in _data_nodes(self.tree) if isinstance(node, ast.Name))
         return [name.strip("`") for name in names if name not in CONSTANTS]
@@ -79,7 +80,10 @@ def variables_of(factor: Factor) -> list[str]:
 
 def variables_in(factors: Iterable[Factor]) -> tuple[str, ...]:
     """The columns that some factors use, each once."""
-    return tuple(dict.fromkeys([name for factor in factors for name in variables_of(factor)]))
+    distinct = dict.fromkeys(factors)
+    if Expression not in set(map(type, distinct)):  # `.` may bring in many thousands of names
+        return tuple(distinct)  # type: ignore[arg-type]
+    return tuple(dict.fromkeys(chain.from_iterable(map(variables_of, distinct))))
 
 
 def factor_of(node: ast.expr) -> Factor:

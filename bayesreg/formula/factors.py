@@ -117,7 +117,7 @@ def merged_counts(first: dict[Any, int], second: dict[Any, int]) -> dict[Any, in
 def _counts(factor: Factor, column: pd.Series) -> dict[Any, int]:
     labels = columns.as_levels(column)
     refuse_undefined(factor, labels.array.codes, column.index)
-    return dict.fromkeys(labels.cat.categories, 0) | columns.level_counts(labels)
+    return dict.fromkeys(labels.dtype.categories.tolist(), 0) | columns.level_counts(labels)
 
 
 def _refuse_dates(factor: Factor, swept: bool) -> None:
@@ -135,23 +135,16 @@ def refuse_borrowing(scope: Scope, values: Values) -> None:
 
     It would centre or rank new rows among themselves, and so predict wrongly without a sign.
     """
-    count = min(len(scope.table) // 2, 50)
+    if not scope.functions or not (count := min(len(scope.table) // 2, 50)):
+        return
     few = replace(scope, table=scope.table.iloc[:count])
     for factor, value in values.items():
-        if (
-            count
-            and isinstance(factor, Expression)
-            and any(called(c) in scope.functions for c in factor.calls)
-        ):
+        calls = factor.calls if isinstance(factor, Expression) else ()
+        if any(called(call) in scope.functions for call in calls):
             whole, alone = np.asarray(value.iloc[:count]), np.asarray(few.value(factor))
             if whole.dtype.kind == alone.dtype.kind == "f" and whole.shape == alone.shape:
-                same = np.allclose(
-                    whole,
-                    alone,
-                    1e-6,
-                    1e-9 * np.nan_to_num(np.abs(whole)).max(initial=0),
-                    equal_nan=True,
-                )
+                rounding = 1e-9 * np.nan_to_num(np.abs(whole)).max(initial=0)
+                same = np.allclose(whole, alone, 1e-6, rounding, equal_nan=True)
             else:
                 same = np.array_equal(whole, alone)
             if not same:

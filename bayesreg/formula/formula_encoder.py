@@ -14,9 +14,9 @@ from bayesreg.arrays import Array
 from bayesreg.data.columns import as_numbers
 from bayesreg.data.encoder import Encoder, NewRows
 from bayesreg.data.event_times import TIMES
-from bayesreg.data.frames import as_column, as_frame, positions, select, take_columns
+from bayesreg.data.frames import as_column, as_frame, select
 from bayesreg.data.group_codes import group_labels
-from bayesreg.data.numeric_matrix import empty_matrix, table_numbers, widened
+from bayesreg.data.numeric_matrix import empty_matrix, named_numbers, widened
 from bayesreg.data.outcome import Outcome
 from bayesreg.data.ranges import Ranges, beyond, sampled
 from bayesreg.data.reading import as_trained
@@ -25,7 +25,7 @@ from bayesreg.data.rows import Block
 from bayesreg.formula.expression import Factor, subject, variables_in, variables_of
 from bayesreg.formula.group_effects import codes_of, effect_columns, learned_terms
 from bayesreg.formula.interpreter import Functions, Scope, learned_calls
-from bayesreg.formula.model_matrix import filled
+from bayesreg.formula.model_matrix import evaluated
 from bayesreg.formula.parser import Formula, Term
 from bayesreg.formula.term_columns import Layout, term_label
 from bayesreg.formula.variables import Kind, read_new_columns, with_orders
@@ -58,7 +58,7 @@ class FormulaEncoder(Encoder):
     def of(
         cls, parsed: Formula, outcome: Outcome, layout: Layout, **learned: Any
     ) -> "FormulaEncoder":
-        parsed = replace(parsed, swept=())
+        parsed = replace(parsed, swept=()) if parsed.swept else parsed
         return cls(
             outcome,
             parsed.intercept,
@@ -120,12 +120,16 @@ class FormulaEncoder(Encoder):
     def learns_transforms(self) -> bool:
         return any(map(self.states.get, learned_calls(self._factors, self.functions)))
 
-    def relearn(self, table: pd.DataFrame, train: Array, weights: Array) -> tuple[Encoder, Any]:
-        scope = Scope(table[train], self.functions, weights=weights[train])
+    def relearned(self, table: pd.DataFrame, weights: Array) -> "FormulaEncoder":
+        """The encoder with its transforms learned from these rows alone."""
+        scope = Scope(table, self.functions, weights=weights)
         for factor in self._factors:
             scope.value(factor)
-        encoder = replace(self, states={**self.states, **scope.states})
-        return encoder, encoder.matrix(table)
+        return replace(self, states={**self.states, **scope.states})
+
+    def refilled(self, block: Block, table: pd.DataFrame) -> Block:
+        """The block, with the X and Z of these rows."""
+        return replace(block, X=self.matrix(table), Z=self.effect_columns(table))
 
     def scope(self, table: pd.DataFrame) -> Scope:
         return Scope(table, self.functions, dict(self.states))
@@ -135,7 +139,7 @@ class FormulaEncoder(Encoder):
         layout, scope, width = self._read_layout, self.scope(table), len(self.columns)
         if not len(table):
             return empty_matrix(0, width)
-        X = filled(layout, table, {f: scope.value(f) for f in layout.factors})
+        X = evaluated(layout, scope)
         return widened(X, self.read_columns, width, self.layout.sparse) if self.unread else X
 
     def narrowed(self, name: str) -> Encoder:
@@ -163,6 +167,7 @@ class FormulaEncoder(Encoder):
         return found
 
     def effect_columns(self, table: pd.DataFrame) -> Array | None:
+        """Z for complete rows whose columns have been read."""
         if not self.groups:
             return None
         return effect_columns(self.parsed, self.slopes, self.groups, self.scope(table))
@@ -180,14 +185,14 @@ class FormulaEncoder(Encoder):
     @cached_property
     def _numeric(self) -> tuple[list[str], Array]:
         """The needed variables that have a range, and their positions among all variables."""
-        wanted = set(self.needed).difference(self.kinds, self.levels)
-        places = [j for j, name in enumerate(self.variables) if name in wanted]
-        return [self.variables[j] for j in places], np.array(places, int)
+        wanted, variables = set(self.needed).difference(self.kinds, self.levels), self.variables
+        places = [j for j, name in enumerate(variables) if name in wanted]
+        return [variables[j] for j in places], np.array(places, int)
 
     def ranges(self, table: pd.DataFrame) -> Ranges:
         """Of the numeric variables in some complete rows."""
-        rows = table.iloc[sampled(len(table))]
-        return Ranges.of(table_numbers(take_columns(rows, positions(rows, self._numeric[0]))))
+        rows = table if isinstance(some := sampled(len(table)), slice) else table.iloc[some]
+        return Ranges.of(named_numbers(rows, self._numeric[0]))
 
     def with_ranges(self, ranges: Ranges) -> "FormulaEncoder":
         limits = np.full((2, len(self.variables)), np.nan)
@@ -198,8 +203,7 @@ class FormulaEncoder(Encoder):
         if self.limits is None or rows.table is None:
             return {}
         names, places = self._numeric
-        numbers = table_numbers(take_columns(rows.table, positions(rows.table, names)))
-        return beyond(numbers, self.limits[:, places], names)
+        return beyond(named_numbers(rows.table, names), self.limits[:, places], names)
 
     def encode(self, new: Any, y: Any = None, *, outcome: bool = False, **extras: Any) -> NewRows:
         return self._encode(as_frame(new), y, outcome, extras, training=False)

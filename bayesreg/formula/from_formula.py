@@ -95,7 +95,7 @@ def _from_table(request: Request, frame: pd.DataFrame) -> Design:
     block = encoder.with_groups(checked_block(X, y, extras, outcome, table.index), table)
     encoder = encoder.with_ranges(encoder.ranges(table))
     # The reader's notes quote cells, and a fit keeps its notes.
-    public = table.columns.drop(list(parsed.grouping))
+    public = set(table.columns.tolist()).difference(parsed.grouping)
     notes = unused + notes + _reader_notes(frame.attrs.get("notes"), public)
     if kept.all():  # otherwise the rows were copied when they were chosen
         table = _detached(table, layout, X)
@@ -105,15 +105,14 @@ def _from_table(request: Request, frame: pd.DataFrame) -> Design:
 def _detached(table: pd.DataFrame, layout: Layout, X: Any) -> pd.DataFrame:
     """The table out of the caller's reach. Floats that open a large X are not copied twice."""
     first = layout.parts[0].plain if layout.parts and not layout.sparse else []
+    if len(table) * len(first) < 1_000_000:
+        return table.copy()
     places = positions(table, first)
-    if len(table) * len(first) < 1_000_000 or set(take_columns(table, places).dtypes) != {
-        np.dtype(float)
-    }:
+    if set(take_columns(table, places).dtypes) != {np.dtype(float)}:
         return table.copy()
     floats = pd.DataFrame(X[:, : len(first)], table.index, first, copy=False)
-    return pd.concat(
-        [floats, table.take(np.delete(np.arange(table.shape[1]), places), axis=1).copy()], axis=1
-    )
+    others = table.take(np.delete(np.arange(table.shape[1]), places), axis=1)
+    return pd.concat([floats, others.copy()], axis=1)
 
 
 def _gaps(table: pd.DataFrame) -> str:
@@ -122,7 +121,7 @@ def _gaps(table: pd.DataFrame) -> str:
     return f" Most values are missing in {listing(found, 5)}." if found else ""
 
 
-def _reader_notes(notes: Any, used: pd.Index, most: int = 5) -> tuple[str, ...]:
+def _reader_notes(notes: Any, used: set[str], most: int = 5) -> tuple[str, ...]:
     """What `read_table` said about the whole table and about the columns in use."""
     if not isinstance(notes, Mapping):
         return ()

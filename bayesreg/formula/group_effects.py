@@ -13,7 +13,7 @@ from bayesreg.data.limits import within_limit
 from bayesreg.errors import InputError
 from bayesreg.formula.factors import FactorSurvey, refuse_borrowing
 from bayesreg.formula.interpreter import Scope
-from bayesreg.formula.model_matrix import filled
+from bayesreg.formula.model_matrix import evaluated
 from bayesreg.formula.parser import Formula
 from bayesreg.formula.splines import wiggles
 from bayesreg.formula.term_columns import Layout
@@ -81,7 +81,7 @@ def effect_columns(
     for bar, layout in zip(parsed.bars, layouts, strict=True):
         parts.append(np.ones((len(table), int(bar.intercept))))
         if layout.columns:
-            parts.append(filled(layout, table, {f: scope.value(f) for f in layout.factors}))
+            parts.append(evaluated(layout, scope))
     for smooth, term in zip(parsed.smooths, [t for t in terms if t.smooth], strict=True):
         basis = wiggles(scope.numbers(smooth), scope.state(smooth))
         # A training fold with few distinct values has fewer wiggles, and the rest stay idle.

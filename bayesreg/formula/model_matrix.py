@@ -11,10 +11,11 @@ import scipy.sparse
 from bayesreg.arrays import Array
 from bayesreg.data import numeric_matrix
 from bayesreg.data.columns import as_numbers, level_codes
-from bayesreg.data.frames import name_rows, positions, take_columns
+from bayesreg.data.frames import name_rows
 from bayesreg.errors import InputError
 from bayesreg.formula.contrasts import Coding
 from bayesreg.formula.expression import Factor, subject
+from bayesreg.formula.interpreter import Scope
 from bayesreg.formula.term_columns import Layout
 from bayesreg.machine import require_memory
 
@@ -60,15 +61,12 @@ class Entries(NamedTuple):
 def filled(layout: Layout, table: pd.DataFrame, values: Values) -> Any:
     """X for a table of complete rows, given the values of `layout.factors`."""
     arrays = {factor: _array(layout, factor, values[factor]) for factor in layout.factors}
-    plain = iter(positions(table, (name for part in layout.parts for name in part.plain)))
-    takes = [np.fromiter(plain, int, len(part.plain)) for part in layout.parts]
 
     def entries(rows: slice) -> Iterator[Entries]:
-        stretch = table.iloc[rows]
-        for part, take in zip(layout.parts, takes, strict=True):
+        stretch = table if not rows.start and rows.stop >= len(table) else table.iloc[rows]
+        for part in layout.parts:
             if part.plain:
-                numbers = numeric_matrix.table_numbers(take_columns(stretch, take))
-                yield Entries(numbers, None, len(take))
+                yield Entries(numeric_matrix.named_numbers(stretch, part.plain), None, part.width)
             else:
                 factors = (Entries.coded(arrays[f][rows], c) for f, c in part.product.items())
                 yield reduce(Entries.times, factors)
@@ -77,6 +75,11 @@ def filled(layout: Layout, table: pd.DataFrame, values: Values) -> Any:
         X = (_sparse if layout.sparse else _dense)(layout, len(table), entries)
     numeric_matrix.refuse_non_finite_columns(X, layout.columns, table.index)
     return X
+
+
+def evaluated(layout: Layout, scope: Scope) -> Any:
+    """X for the scope's table."""
+    return filled(layout, scope.table, {factor: scope.value(factor) for factor in layout.factors})
 
 
 def refuse_undefined(factor: Factor, codes: Array, index: pd.Index) -> None:
@@ -114,7 +117,7 @@ def _dense(layout: Layout, count: int, entries: Callable[[slice], Iterator[Entri
 
 def _sparse(layout: Layout, count: int, entries: Callable[[slice], Iterator[Entries]]) -> Any:
     require_memory(48.0 * count * layout.cells, "The sparse design", "Use fewer terms.")
-    found = list(entries(slice(None)))
+    found = list(entries(slice(0, count)))
     firsts = np.cumsum([0, *(entry.width for entry in found[:-1])])
     values = np.hstack([entry.values for entry in found]).ravel()
     places = np.hstack([e.all_places + first for e, first in zip(found, firsts, strict=True)])

@@ -4,8 +4,9 @@ import ast
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
-from bayesreg.formula.expression import Factor, called, factor_of
+from bayesreg.formula.expression import Expression, Factor, called, factor_of
 
 Monomial = frozenset[tuple[Factor, int]]
 
@@ -18,13 +19,12 @@ def monomial(factors: Iterable[Factor]) -> Monomial:
 
     Examples
     --------
-    >>> from bayesreg.formula.expression import Expression
     >>> sorted(monomial(["g", Expression("I((x - 50) ** 2 / 100)")]))
     [('g', 1), ('x', 2)]
     """
     powers: Counter[Factor] = Counter()
     for factor in factors:
-        own = Counter([factor]) if isinstance(factor, str) else _powers(factor.tree)
+        own = Counter([factor]) if isinstance(factor, str) else _powers_of(factor)
         powers.update(own if 0 < own.total() <= MOST_DEGREE else [factor])
     return frozenset(powers.items())
 
@@ -35,6 +35,11 @@ def divisors(product: Monomial) -> Iterator[Monomial]:
     for choice in itertools.product(*choices):
         if (lower := frozenset(pair for pair in choice if pair[1])) and lower != product:
             yield lower
+
+
+@lru_cache(maxsize=4096)
+def _powers_of(factor: Expression) -> Counter[Factor]:
+    return _powers(factor.tree)
 
 
 def _powers(node: ast.expr) -> Counter[Factor]:

@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from formulaic.errors import FormulaicError
@@ -97,14 +97,14 @@ class Formula:
     @cached_property
     def variables(self) -> tuple[str, ...]:
         """The columns that the predictors are made from."""
-        return variables_in(dict.fromkeys(itertools.chain(*self.terms, self.slopes)))
+        return variables_in(itertools.chain(*self.terms, self.slopes))
 
-    @property
+    @cached_property
     def expressions(self) -> list[Expression]:
         """All the code in the formula."""
         left = [self.outcome, self.trials, *dict(self.times).values()]
         factors = itertools.chain(left, self.offsets, *self.terms, self.slopes)
-        return list(dict.fromkeys(f for f in factors if isinstance(f, Expression)))
+        return list(dict.fromkeys([f for f in factors if isinstance(f, Expression)]))
 
     @property
     def marked(self) -> set[Factor]:
@@ -156,6 +156,7 @@ class _Operators(DefaultOperatorResolver):
         return [nested if each.symbol == "in" else each for each in super().operators]
 
 
+@lru_cache(maxsize=32)
 def _tree(masked: str) -> Any:
     return DefaultFormulaParser(_Operators(), include_intercept=False).get_ast(masked)
 

@@ -63,7 +63,7 @@ class Request:
             raise InputError(f"the time {time!r} is among its own predictors. Take it out.")
         chosen = family_for(family, event, sources)
         used = used_functions(parsed.expressions, functions)
-        parsed = parsed if "s" in used else _with_smooths(parsed)
+        parsed = _with_smooths(parsed) if parsed.expressions and "s" not in used else parsed
         return cls(parsed, chosen, event, sources, arrays, used)
 
     @property
@@ -102,13 +102,10 @@ class Request:
         states: Mapping[str, Any],
         **grouped: Any,
     ) -> FormulaEncoder:
-        learned = grouped | {
-            "sources": self.sources,
-            "kinds": kinds,
-            "states": states,
-            "reading": self.reading,
-        }
-        return FormulaEncoder.of(self.parsed, outcome, layout, functions=self.functions, **learned)
+        own = {"sources": self.sources, "reading": self.reading, "functions": self.functions}
+        return FormulaEncoder.of(
+            self.parsed, outcome, layout, kinds=kinds, states=states, **own, **grouped
+        )
 
 
 def _with_smooths(parsed: Formula) -> Formula:

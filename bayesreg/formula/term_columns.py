@@ -123,14 +123,12 @@ def _parts(
             return coding(factor, levels[factor], reduced)
         return Coding([f"{factor}[{field}]" for field in fields.get(factor, ())] or [str(factor)])
 
-    def is_plain(term: Term) -> bool:
-        return len(term) == 1 and type(term[0]) is str and term[0] not in levels
-
+    plains = {t for t in terms if len(t) == 1 and type(t[0]) is str and t[0] not in levels}
     # A plain term bears on the coding of the others only if it is in an interaction.
     crossed = {factor for term in terms if len(term) > 1 for factor in term}
-    planned = [term for term in terms if term[0] in crossed or not is_plain(term)]
+    planned = [term for term in terms if term[0] in crossed or term not in plains]
     products = dict(zip(planned, full_rank_products(planned, levels, intercept), strict=True))
-    for plain, run in itertools.groupby(terms, is_plain):
+    for plain, run in itertools.groupby(terms, plains.__contains__):
         if plain:
             yield TermPart([str(term[0]) for term in run], {})
             continue

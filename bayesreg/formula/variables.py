@@ -52,17 +52,14 @@ def _read(column: pd.Series, in_c: bool, swept: bool) -> Any:
     if columns.is_categorical(column.dtype):
         return columns.as_levels(column)
     # Tidying a million distinct cells is slow, and the first rows show when it is in vain.
-    first = (
-        columns.level_counts(columns.as_levels(column.iloc[:GLANCE]))
-        if len(column) > GLANCE
-        else {}
-    )
+    long = len(column) > GLANCE
+    first = columns.level_counts(columns.as_levels(column.iloc[:GLANCE])) if long else {}
     if len(first) > GLANCE / 2:
         if not in_c and reads_as_numbers(name, first, swept):
             return columns.as_numbers(column, remedy)
         refuse_many_levels(name, column.nunique(), int(column.count()), swept)
     labels = columns.as_levels(column)
-    if in_c or labels.cat.categories.inferred_type == "boolean":
+    if in_c or labels.dtype.categories.inferred_type == "boolean":
         return _lossless_numbers(labels)
     numeric = reads_as_numbers(name, columns.level_counts(labels), swept)
     return columns.as_numbers(labels, remedy) if numeric else labels
@@ -70,7 +67,7 @@ def _read(column: pd.Series, in_c: bool, swept: bool) -> Any:
 
 def _lossless_numbers(labels: pd.Series) -> Any:
     """The labels as numbers, unless that would change one, as it would the postcode "01067"."""
-    levels = labels.cat.categories
+    levels = labels.dtype.categories
     if levels.inferred_type == "boolean":
         return pd.array(labels.astype(object), "boolean")
     pairs = zip(map(str, levels), columns.parse_numbers(levels).tolist(), strict=True)
@@ -95,8 +92,8 @@ def reads_as_numbers(name: str, counts: Mapping[Any, int], swept: bool) -> bool:
 
 def observed_levels(table: pd.DataFrame) -> dict[str, set[Any]]:
     """The levels that occur in each categorical column."""
-    names = (name for name in odd_columns(table) if columns.is_categorical(table[name].dtype))
-    return {name: set(columns.level_counts(table[name])) for name in names}
+    odd = (table[name] for name in odd_columns(table))
+    return {x.name: set(columns.level_counts(x)) for x in odd if columns.is_categorical(x.dtype)}
 
 
 def without_unused_levels(
@@ -107,15 +104,17 @@ def without_unused_levels(
     Their rows may have been filtered out as private, so nothing that a fit keeps may name them.
     A level that the formula spells out stays, for comparisons such as `I(stage > 'mid')`.
     """
-    table, notes = table.copy(deep=False), []
-    nodes = (node for code in parsed.expressions for node in ast.walk(code.tree))
-    spelt = {node.value for node in nodes if isinstance(node, ast.Constant)}
+    notes = []
     for name, levels in observed.items():
-        declared = table[name].cat.categories
-        if name == parsed.outcome and table[name].cat.ordered:
+        column = table[name]
+        declared = column.dtype.categories
+        if name == parsed.outcome and column.dtype.ordered:
             continue  # an empty step of a scale is still a possible outcome
-        if unused := [level for level in declared if level not in levels]:
-            table[name] = table[name].cat.set_categories(declared[declared.isin(levels | spelt)])
+        if unused := [level for level in declared.tolist() if level not in levels]:
+            nodes = (node for code in parsed.expressions for node in ast.walk(code.tree))
+            spelt = {node.value for node in nodes if isinstance(node, ast.Constant)}
+            table = table.copy(deep=False)
+            table[name] = column.cat.set_categories(declared[declared.isin(levels | spelt)])
             if name in parsed.variables and len(levels) > 1:
                 notes.append(f"Levels of {name} left out because no row has them: {len(unused):,}.")
     return table, tuple(notes)
@@ -129,7 +128,7 @@ def kinds_of(table: pd.DataFrame, skip: Any) -> dict[str, Kind]:
         if columns.is_date(column.dtype):
             kinds[name] = "date"
         elif name != skip and columns.holds_text(column):
-            kinds[name] = tuple(column.cat.categories) if column.cat.ordered else "text"
+            kinds[name] = tuple(column.dtype.categories) if column.dtype.ordered else "text"
     return kinds
 
 

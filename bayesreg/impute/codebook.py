@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesreg.arrays import Array
 from bayesreg.data import columns
+from bayesreg.data.group_terms import stretches
 from bayesreg.errors import InputError
 
 MOST_LEVELS = 10  # a number with no more values than this is an ordered answer
@@ -56,8 +57,8 @@ class Codebook:
         """For a column that has been read as numbers or as a categorical."""
         if not columns.is_categorical(column.dtype):
             return cls(str(column.name), factor=factor)
-        labels = tuple(column.cat.categories) if columns.holds_text(column) else ()
-        return cls(str(column.name), labels, True, bool(column.cat.ordered))
+        labels = tuple(column.dtype.categories) if columns.holds_text(column) else ()
+        return cls(str(column.name), labels, True, bool(column.dtype.ordered))
 
     def read(self, column: pd.Series, strict: bool = False) -> Array:
         """The values of a column. Unless `strict`, an unknown label counts as a gap."""
@@ -169,5 +170,4 @@ def predictor_matrix(books: Sequence[Codebook], values: Array) -> Array:
 
 def predictor_places(books: Sequence[Codebook]) -> list[slice]:
     """Where each column's predictors lie in that matrix."""
-    ends = np.cumsum([1, *(book.width for book in books)]).tolist()
-    return list(map(slice, ends, ends[1:]))
+    return stretches([1, *(book.width for book in books)])[1:]

@@ -156,7 +156,8 @@ def as_imputed(problem: Problem) -> Problem:
 
 def unseen_rows(training: Problem, problem: Problem, rows: Array | None = None) -> Block:
     """The rows of a problem, or those in a mask, as a fit to `training` would read them if new."""
-    design, encoder = problem.design, training.design.encoder
+    design = problem.design
+    encoder: Any = training.design.encoder
     if design.gaps.outcomes is not None:
         raise InputError(
             "the outcome differs between the imputed tables, and imputed outcomes cannot score a "
@@ -165,14 +166,10 @@ def unseen_rows(training: Problem, problem: Problem, rows: Array | None = None) 
     rows = np.ones(len(design.gaps.values), bool) if rows is None else rows
     assert design.table is not None
     table = design.table[rows]
-    block = _encoded(encoder, design.rows.collect().take(rows), table)
+    block = encoder.refilled(design.rows.collect().take(rows), table)
     return with_completions(
         imputation_of(training), encoder, block, table, design.gaps.values[rows]
     )
-
-
-def _encoded(encoder: Any, block: Block, table: Any) -> Block:
-    return replace(block, X=encoder.matrix(table), Z=encoder.effect_columns(table))
 
 
 def _problem(
@@ -189,7 +186,7 @@ def _with_values(problem: Problem, origin: Array, block: Block, values: Array) -
     design: Any = problem.design
     books = design.gaps.books
     table = written(design.table.iloc[origin], books, values, gappy(books, design.gaps.values))
-    rows = {"rows": _encoded(design.encoder, block, table), "kept": np.ones(len(origin), bool)}
+    rows = {"rows": design.encoder.refilled(block, table), "kept": np.ones(len(origin), bool)}
     design = replace(design, **rows, index=design.index[origin], table=table, gaps=None)
     folds = problem.folds[origin] if hasattr(problem.folds, "keeps_together") else problem.folds
     return replace(problem, design=design, folds=folds)

@@ -119,9 +119,8 @@ def design_again(
     reader, filled, values = provisional(imputation, encoder, frame, strict=False)
     design = design_from_encoder(reader, filled, **extras)
     gaps = Gaps(imputation.request, books, values[design.kept])
-    return replace(
-        design, encoder=replace(design.encoder, reading=encoder.reading), gaps=gaps
-    ), frame
+    encoder = replace(design.encoder, reading=encoder.reading)
+    return replace(design, encoder=encoder, gaps=gaps), frame
 
 
 def _refuse_other_rows(first: Design, other: Design) -> None:

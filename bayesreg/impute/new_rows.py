@@ -93,8 +93,7 @@ def stacked_new_rows(
     origin, table = np.concatenate(origins), pd.concat([each for each in tables if len(each)])
     block = replace(rows.block, completions=None).take(origin)
     weights = block.weights / np.bincount(origin)[origin]
-    X, Z = encoder.matrix(table), encoder.effect_columns(table)
-    return replace(block, X=X, Z=Z, weights=weights), table, origin
+    return encoder.refilled(replace(block, weights=weights), table), table, origin
 
 
 def some_of_each(rows: int, count: int, most: int) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from bayesreg.errors import InputError
 from bayesreg.families import Parameters
 from bayesreg.families.poisson import Poisson
 from bayesreg.formula.expression import variables_in
-from bayesreg.formula.model_matrix import filled
+from bayesreg.formula.model_matrix import evaluated
 from bayesreg.impute.codebook import Codebook
 from bayesreg.impute.filled_tables import transforms, undefined
 from bayesreg.impute.regression_draws import Regression, VaryingEffects, weak_precision
@@ -58,10 +58,8 @@ class OutcomeModel:
         offset = np.zeros(len(block)) if block.offset is None else block.offset
         Z, family = (whole - self.centre) / self.scale, problem.family
         self.rows = rows = StandardRows(Z, block.response, block.exposure, offset, family.outputs)
-        self.block, self.trials = (
-            block,
-            np.ones(len(block)) if block.trials is None else block.trials,
-        )
+        self.block = block
+        self.trials = np.ones(len(block)) if block.trials is None else block.trials
         self.varying = None
         if block.Z is not None and block.groups is not None:
             self.varying = VaryingEffects.of(
@@ -134,8 +132,7 @@ class OutcomeModel:
 
         def encode(rows: Array, values: Array, x: Array) -> Candidates:
             table = table_of(rows, values, x)
-            scope = encoder.scope(table)
-            X = filled(layout, table, {factor: scope.value(factor) for factor in layout.factors})
+            X = evaluated(layout, encoder.scope(table))
             Z = encoder.effect_columns(table).reshape(*x.shape, -1) if varying else None
             return Candidates(columns, X.reshape(*x.shape, len(columns)), Z)
 
@@ -147,9 +144,8 @@ class OutcomeModel:
                 bad = undefined(transforms(factors, {book.name}), scope).reshape(x.shape)
                 return encode(rows, values, np.where(bad, values[:, j], x))._replace(impossible=bad)
 
-        if unknown[
-            :, [places[name] for name in names if name in places and places[name] != j]
-        ].any():
+        partners = [places[name] for name in names if places.get(name, j) != j]
+        if unknown[:, partners].any():
             return encode_defined
         if book.levels:  # the candidates are the same in every sweep
             return _remembered(encode_defined)

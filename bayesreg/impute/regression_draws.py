@@ -256,7 +256,7 @@ class Regression:
 def _as_terms(coding: VectorCoding, rows: StandardRows, groups: Any) -> tuple[StandardRows, Any]:
     """The rows as the terms of a likelihood with a vector of extra parameters."""
     terms = coding.terms(rows.y, rows.weights)
-    Z = np.hstack([terms.columns, terms.spread(rows.Z[:, 1:])])
+    Z = terms.joined(rows.Z[:, 1:])
     if groups is not None:
         groups = groups[terms.rows]
         groups.resize(len(Z), groups.shape[1])

@@ -47,7 +47,7 @@ def independent_columns(problem: Problem) -> Independent:
     """Keep each column in turn, unless what is new in it could be rounding error."""
     root, scaling = problem.least_squares.root, problem.scaling
     # A column far from zero has lost digits before it is centred.
-    origin = np.r_[np.zeros(scaling.first), np.abs(scaling.centre) / scaling.scale]
+    origin = np.concatenate([np.zeros(scaling.first), np.abs(scaling.centre) / scaling.scale])
     noise = (2e-13 + 1e-14 * origin) * np.linalg.norm(root, axis=0)
     width = scaling.width
     if width and len(root) == width and not np.tril(root, -1).any():

@@ -7,13 +7,14 @@ and in kernels. With u = log(sigma) and h = `NUDGE`, central differences give
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from bayesreg.arrays import Array, shared
 from bayesreg.families import Family
 from bayesreg.problem import Problem, StandardRows
-from bayesreg.problem.likelihood import Curvature, curvature
+from bayesreg.problem.likelihood import Curvature
 
 NUDGE = 3e-5  # balances the differences' bias against rounding, at about ten digits of sigma
 NARROWER, WIDER = math.exp(-NUDGE), math.exp(NUDGE)
@@ -73,7 +74,7 @@ def likeliest_sigma(family: Family, y: Array, eta: Array, weights: Array, start:
     """
     sigma = start
     for _ in range(MOST_STEPS):
-        step = sigma_step(*_at_multiples(family, y, eta, weights, sigma, NEIGHBOURS))
+        step = sigma_step(*_at_neighbours(family, y, eta, weights, sigma))
         sigma *= math.exp(step)
         if abs(step) < 1e-5:  # the error that is left is about its square
             break
@@ -84,24 +85,32 @@ def curvature_with_sigma(problem: Problem, point: Array) -> Curvature:
     """The likelihood around some coefficients followed by log(sigma), in one pass.
 
     The information between the two is taken as zero. It is so in expectation, for a mean and a
-    dispersion or a symmetric location and scale; elsewhere the step still leads uphill.
+    dispersion or a symmetric location and scale; elsewhere the step still leads uphill. A concave
+    family's own `curvature` halves the steps that its expected information would need.
     """
     family, coef, sigma = problem.family, point[:-1], np.exp(point[-1])
 
-    def of_block(rows: StandardRows) -> tuple[Curvature, list[float]]:
+    def of_block(rows: StandardRows) -> Curvature:
         eta = family.predictors(rows.eta(coef))
-        beside = _at_multiples(family, rows.y, eta, rows.weights, sigma, (NARROWER, WIDER))
-        return curvature(family, rows, coef, sigma), beside
+        with np.errstate(all="ignore"):  # a trial step may go anywhere
+            values: Any = _at_neighbours(family, rows.y, eta, rows.weights, sigma)
+            score, bend = family.derivatives(rows.y, eta, sigma)
+            if observes_information(family):
+                bend = family.curvature(rows.y, eta, sigma, family.constant)
+            return Curvature(values, rows.cross(score), rows.gram(bend))
 
-    parts, beside = zip(*problem.each_block(of_block), strict=True)
-    at, (narrower, wider) = Curvature.total(parts), np.sum(beside, axis=0)
+    values: Any
+    values, gradient, of_coef = Curvature.total(problem.each_block(of_block))
     information = np.zeros((point.size, point.size))
-    information[:-1, :-1] = at.information
-    score, information[-1, -1] = sigma_derivatives(narrower, at.value, wider)
-    return Curvature(at.value, np.append(at.gradient, score), information)
+    information[:-1, :-1] = of_coef
+    score, information[-1, -1] = sigma_derivatives(*values)
+    return Curvature(float(values[1]), np.append(gradient, score), information)
 
 
-def _at_multiples(
-    family: Family, y: Array, eta: Array, weights: Array, sigma: float, multiples: tuple[float, ...]
-) -> list[float]:
-    return [float(weights @ family.log_likelihood(y, eta, sigma * k)) for k in multiples]
+def observes_information(family: Family) -> bool:
+    """Whether `curvature_with_sigma` gives the observed information, and not the expected one."""
+    return family.concave and family.curvature is not None
+
+
+def _at_neighbours(family: Family, y: Array, eta: Array, weights: Array, sigma: float) -> Array:
+    return family.log_likelihood(y, eta, sigma * np.array(NEIGHBOURS)[:, None]) @ weights

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.errors import InputError, listing, unknown
+from bayesreg.errors import InputError, flag, listing, unknown
 from bayesreg.machine import single_threaded_blas
 from bayesreg.mle.aliasing import fixed_part
 from bayesreg.mle.goodness_of_fit import make_estimate, original_roots
@@ -96,9 +96,7 @@ def fit_mle(
 
 def _check(problem: Problem, solver: str, firth: Any, learning_rate: Any, max_iter: Any) -> None:
     check_solver(solver, learning_rate, max_iter, "pinv")
-    if not isinstance(firth, bool | np.bool_):
-        raise InputError(f"firth must be True or False, not {firth!r}.")
-    if firth:
+    if flag("firth", firth):
         problem.family.require("firth")
     if firth and solver != "auto":
         raise InputError("Firth's correction has its own solver. Leave solver out.")
@@ -107,9 +105,7 @@ def _check(problem: Problem, solver: str, firth: Any, learning_rate: Any, max_it
 
 
 def _check_reml(problem: Problem, reml: Any) -> None:
-    if not isinstance(reml, bool | np.bool_):
-        raise InputError(f"reml must be True or False, not {reml!r}.")
-    if reml and not problem.sums_squares:
+    if flag("reml", reml) and not problem.sums_squares:
         raise InputError(
             f"REML is for the linear family, not the {problem.family.name} one. Leave reml= out."
         )

@@ -116,10 +116,10 @@ def log_likelihood_of_deviance(problem: Problem, deviance: float) -> float:
 
 
 def _summed_goodness(problem: Problem, coef: Array, sigma: float) -> Goodness:
-    original, vector = problem.scaling.to_original(coef), problem.scaling.to_vector(coef)
     if problem.family.timed:  # its sample size is the count of events, as in R
         at = PartialLikelihood(problem.rows, coef, problem.family.constant)
         return Goodness(2 * (at.saturated - at.value), at.value, problem.events or 0, math.nan)
+    original, vector = problem.scaling.to_original(coef), problem.scaling.to_vector(coef)
     work = partial(_block_goodness, problem, original, vector, sigma)
     return Goodness(*np.sum(list(problem.design.rows.map(work)), axis=0).tolist())
 
@@ -155,7 +155,7 @@ def _null_deviance(problem: Problem, sigma: float) -> float:
     null = intercept_only(problem)
     coef, rows, family = null_start(null), problem.design.rows, problem.family
     no_offset = isinstance(rows, Block) and rows.offset is None
-    if not no_offset or family.sigma_moves_mode or family.outputs > 1:  # else the mean is the MLE
+    if not no_offset or not family.concave or family.outputs > 1:  # else the mean is the MLE
         around = (
             partial(curvature, family, null.rows) if isinstance(rows, Block) else null.curvature
         )

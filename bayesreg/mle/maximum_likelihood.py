@@ -11,7 +11,12 @@ from bayesreg.arrays import Array
 from bayesreg.errors import InputError
 from bayesreg.machine import require_memory
 from bayesreg.mle.aliasing import Independent, independent_columns
-from bayesreg.mle.extra_parameters import curvature_with_sigma, known_sigma, sigma_joins_mle
+from bayesreg.mle.extra_parameters import (
+    curvature_with_sigma,
+    known_sigma,
+    observes_information,
+    sigma_joins_mle,
+)
 from bayesreg.mle.firth import firth_curvature
 from bayesreg.mle.newton import Ascent, ascend, few_rows, first_guess, invertible
 from bayesreg.mle.robust_starts import other_starts
@@ -103,7 +108,7 @@ class Likelihood:
 
     def start(self) -> Array:
         """Least squares where y is the linear predictor plus noise, or else the `first_guess`."""
-        if self.problem.scaling.additive:
+        if self.problem.additive:
             coef, summed = self.least_squares(), self.problem.least_squares
             errors = summed.target - summed.root[:, self.columns.kept] @ coef
             sigma = math.sqrt((summed.residual + errors @ errors) / self.problem.n)
@@ -142,7 +147,9 @@ class Likelihood:
     def covariance_root(self, ascent: Ascent) -> Array:
         """(rank, size of `kept`): rows whose outer products sum to the inverse information."""
         size = self.kept.size
-        at = self.working.curvature(ascent.coef) if self.firth else ascent.curvature
+        at = ascent.curvature
+        if self.firth or (self.fits_sigma and observes_information(self.problem.family)):
+            at = self.working.curvature(ascent.coef[:size], self.sigma(ascent.coef))
         try:
             lower = np.linalg.cholesky(invertible(self.working, at.information[:size, :size]))
         except np.linalg.LinAlgError:
@@ -150,7 +157,7 @@ class Likelihood:
                 "the likelihood is flat at its maximum in some direction, so there are no standard "
                 "errors. Correct or transform extreme predictors, or use sample()."
             ) from None
-        root = scipy.linalg.solve_triangular(lower, np.eye(size), lower=True)
+        root = scipy.linalg.solve_triangular(lower, np.eye(size), lower=True, check_finite=False)
         by_output = root.reshape(size, self.problem.family.outputs, self.kept.scaling.width)
         return self.coef(self.problem.family.identified(by_output).reshape(size, size))
 

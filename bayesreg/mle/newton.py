@@ -108,6 +108,8 @@ def invertible(problem: Problem, information: Array, free: Array | bool = True) 
     Adding the projection onto those directions keeps each column's sum over the classes fixed.
     """
     family, pinned = problem.family, np.array(information, order="C")
+    if family.rank == family.outputs:
+        return pinned
     blocks = pinned.reshape((family.outputs, len(pinned) // family.outputs) * 2)
     np.einsum("kjmj->kmj", blocks)[:] += problem.n * family.blind[:, :, None] * free
     return pinned
@@ -126,7 +128,7 @@ def null_start(problem: Problem) -> Array:
     """No slopes, and the intercepts that match the outcome's mean."""
     family, start = problem.family, np.zeros((problem.family.outputs, problem.scaling.width))
     # Where y is eta plus noise, the scaling has already taken its mean and the offset from it.
-    if problem.scaling.intercept and not problem.scaling.additive:
+    if problem.scaling.intercept and not problem.additive:
         start[:, 0] = family.null_eta(problem.moments[1].mean) - problem.mean_offset
     if (vector := problem.scaling.vector) is not None:
         start[0, : vector.start.size] = vector.start
@@ -136,7 +138,7 @@ def null_start(problem: Problem) -> Array:
 def few_rows(problem: Problem) -> Problem | None:
     """A random tenth or so of many rows, weighted to stand for all, where that saves time."""
     rows = problem.design.rows
-    if problem.scaling.additive or not isinstance(rows, Block):  # least squares is the start
+    if problem.additive or not isinstance(rows, Block):  # least squares is the start
         return None
     if problem.family.vector or len(rows) < 5 * max(ROWS_FOR_A_START * problem.size, 3000):
         return None

@@ -1,10 +1,8 @@
 """The prior for the correlations of a group's effects."""
 
-import math
 from dataclasses import dataclass
-from numbers import Real
 
-from bayesreg.errors import InputError
+from bayesreg.errors import positive
 
 
 @dataclass(frozen=True)
@@ -20,10 +18,7 @@ class LKJ:
     eta: float = 2.0
 
     def __post_init__(self) -> None:
-        eta = self.eta
-        if isinstance(eta, bool) or not isinstance(eta, Real) or not 0 < eta < math.inf:
-            raise InputError(f"LKJ's eta must be a positive number, such as 2, not {eta!r}.")
-        object.__setattr__(self, "eta", float(eta))
+        object.__setattr__(self, "eta", positive("LKJ's eta", self.eta))
 
     def __str__(self) -> str:
         return f"LKJ({self.eta:g})"

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
-from bayesreg.errors import InputError, number, positive, unknown
+from bayesreg.errors import InputError, flag, number, positive, unknown
 from bayesreg.priors.scales import ScalePrior
 
 CV_RULES = ("cv", "cv-1se")
@@ -21,8 +21,7 @@ class Prior(_Grouping):
     name: ClassVar[str]
 
     def __post_init__(self) -> None:
-        if not isinstance(self.grouped, bool):
-            raise InputError(f"grouped must be True or False, not {self.grouped!r}.")
+        self._store("grouped", flag("grouped", self.grouped))
 
     def __repr__(self) -> str:
         given = ((f.name, getattr(self, f.name), f.default) for f in fields(self))

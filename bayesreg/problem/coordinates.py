@@ -42,7 +42,8 @@ def prior_coordinates(problem: Problem, focus: bool = True) -> Problem:
     for piece in pieces:
         alone[piece.rows[: piece.own]] = False
     alone = np.flatnonzero(alone)
-    plain = Piece(alone, scipy.sparse.diags_array(1 / sds[alone]), alone, factors[alone])
+    diagonal: Any = np.diag if alone.size < MANY_LEVELS else scipy.sparse.diags_array
+    plain = Piece(alone, diagonal(1 / sds[alone]), alone, factors[alone])
     pieces = [plain, *pieces, *directions]
     # The column of an empty cell does not vary, yet the prior has a view on it.
     covered, centre = used.copy(), x.mean.copy()
@@ -62,15 +63,26 @@ def _basis(problem: Problem, pieces: list[Piece], covered: Array, sds: Array) ->
     stated[[j for j, _ in problem.settings.term_priors]] = True
     cells, start = [(np.ones(first), np.arange(first), np.arange(first))], first
     for piece in pieces:
-        own = scipy.sparse.coo_array(piece.root)
-        rows = piece.rows[own.row]
+        row, column, values = _cells(piece.root)
+        rows = piece.rows[row]
         # A slope with a prior of its own takes no share of another term.
-        kept = ~stated[rows] | (piece.origins[own.col] == rows)
-        cells.append(((own.data * sds[rows])[kept], places[rows][kept], own.col[kept] + start))
+        kept = ~stated[rows] | (piece.origins[column] == rows)
+        cells.append(((values * sds[rows])[kept], places[rows][kept], column[kept] + start))
         start += piece.origins.size
     values, rows, columns = map(np.concatenate, zip(*cells, strict=True))
-    basis = scipy.sparse.coo_array((values, (rows, columns)), (first + covered.sum(), start))
-    return basis.toarray() if start < MANY_LEVELS else basis.tocsc()
+    shape = first + covered.sum(), start
+    if start >= MANY_LEVELS:
+        return scipy.sparse.csc_array((values, (rows, columns)), shape)
+    np.add.at(basis := np.zeros(shape), (rows, columns), values)
+    return basis
+
+
+def _cells(matrix: Any) -> tuple[Array, Array, Array]:
+    """The rows, columns and values that are not zero. SciPy is slow to read a small array."""
+    if scipy.sparse.issparse(matrix):
+        return scipy.sparse.find(matrix)
+    row, column = matrix.nonzero()
+    return row, column, matrix[row, column]
 
 
 def _blocks(
@@ -85,11 +97,7 @@ def _blocks(
             blocks.append(CoefficientBlock(columns, Gaussian(scale=WIDE * view.unit)))
         else:
             unit = 1.0 if k or settings.standardize else sds[piece.rows]
-            shared: dict[str, Any] = {
-                "unit": unit,
-                "factors": piece.factors,
-                "together": piece.together,
-            }
-            blocks.append(CoefficientBlock(columns, view.prior, shares_scale=True, **shared))
+            own: dict[str, Any] = {"factors": piece.factors, "together": piece.together}
+            blocks.append(CoefficientBlock(columns, view.prior, True, unit, **own))
     stated = ((places[j], prior, sds[j]) for j, prior in settings.term_priors if j in places)
     return blocks + [CoefficientBlock(np.array([at]), prior, unit=sd) for at, prior, sd in stated]

@@ -29,8 +29,6 @@ MOST_COVARIATES = 0.75  # for each row
 def with_confounders(problem: Problem) -> Problem:
     """The problem with the covariates that clearly predict a focus term freed from shrinkage."""
     settings, scaling = problem.settings, problem.scaling
-    if not settings.focus:
-        return problem
     targets, covariates, columns = _regression(problem)
     rows = _rows(problem)
     chosen = columns[
@@ -47,12 +45,8 @@ def with_confounders(problem: Problem) -> Problem:
         priors += tuple(
             (int(j), Gaussian(scale=WIDE / sd)) for j, sd in zip(chosen, sds, strict=True)
         )
-    found = {
-        "penalty_factors": factors,
-        "term_priors": priors,
-        "confounders": tuple(chosen.tolist()),
-    }
-    return problem.restated(replace(settings, **found))  # type: ignore[arg-type]
+    freed = replace(settings, penalty_factors=factors, term_priors=priors)
+    return problem.restated(replace(freed, confounders=tuple(chosen.tolist())))
 
 
 def confounding_directions(problem: Problem) -> list[Piece]:

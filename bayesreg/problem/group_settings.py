@@ -103,9 +103,8 @@ def _refuse_fixed_slopes(term: GroupTerm, codes: Array, Z: Array, intercept: boo
     one_row = np.zeros(term.count, int)
     one_row[codes] = np.arange(len(codes))
     for name, column in zip(term.columns, Z.T, strict=True):
-        if name == "Intercept" or np.abs(column - column[one_row][codes]).max() > 1e-12 * np.ptp(
-            column
-        ):
+        varies = np.abs(column - column[one_row][codes]).max() > 1e-12 * np.ptp(column)
+        if name == "Intercept" or varies:
             continue
         if intercept or term.width > 1 or not np.array_equal(np.unique(column), [0, 1]):
             raise InputError(

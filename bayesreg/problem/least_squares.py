@@ -68,7 +68,9 @@ def _weighted_rows(rows: StandardRows) -> Array:
 
 def _gram(rows: StandardRows) -> tuple[Array, bool]:
     cross = rows.cross(rows.y)
-    gram = np.block([[rows.gram(), cross[:, None]], [cross, rows.weights @ rows.y**2]])
+    gram = np.empty((cross.size + 1,) * 2)
+    gram[:-1, :-1], gram[-1, -1] = rows.gram(), rows.weights @ rows.y**2
+    gram[-1, :-1] = gram[:-1, -1] = cross
     return gram, rows.sparse
 
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from bayesreg.arrays import Array
 from bayesreg.data.design import Design
-from bayesreg.data.rows import Block, Moments, Rows
+from bayesreg.data.rows import Block, Moments
 from bayesreg.data.summary import Summary
 from bayesreg.errors import InputError, listing
 from bayesreg.families import Family
 from bayesreg.families.vector_coding import Purpose
-from bayesreg.machine import require_memory
+from bayesreg.machine import in_threads, require_memory
 from bayesreg.priors import Flat, Gaussian, PenaltyPrior, Prior, ScalePrior
 from bayesreg.problem.blocks import CoefficientBlock, Penalty
 from bayesreg.problem.least_squares import LeastSquares
@@ -26,6 +26,7 @@ from bayesreg.problem.settings import Settings
 
 Result = TypeVar("Result")
 
+FEW_CELLS = 100_000  # so few are kept standardised between passes
 # What a problem has computed that holds for any prior on the slopes.
 _FREE_OF_PRIOR = ("moments", "scaling", "rows", "least_squares", "event_totals", "n", "unit")
 
@@ -80,9 +81,9 @@ class Problem:
 
     def coded_for(self, purpose: Purpose) -> "Problem":
         """The problem with the family's vector, if it has one, under the prior of this purpose."""
-        if (old := self.family.vector and self.scaling.vector) is None:
+        if not self.family.vector or (old := self.scaling.vector) is None:
             return self
-        new = old.for_purpose(purpose)  # type: ignore[union-attr]
+        new = old.for_purpose(purpose)
         return self if new is old else self.rescaled(replace(self.scaling, vector=new))
 
     @classmethod
@@ -108,7 +109,7 @@ class Problem:
 
     @property
     def additive(self) -> bool:
-        """As `Scaling.additive`, without the pass over the rows that a scaling takes."""
+        """Whether y is eta plus noise, so that its mean and the offset can be taken from it."""
         return self.family.location
 
     @cached_property
@@ -202,7 +203,11 @@ class Problem:
     def each_block(self, work: Callable[[StandardRows], Result]) -> Iterator[Result]:
         """One pass over the standardised rows."""
         self.require_independent_rows()
-        return _each_block(self.design.rows, self.scaling, work)
+        rows = self.design.rows
+        if isinstance(rows, Block) and len(rows) * (rows.X.shape[1] + 10) < FEW_CELLS:
+            return in_threads(work, [self.rows])
+        scaling = self.scaling  # a worker gets this alone, and not the problem
+        return rows.map(lambda block: work(scaling.standardise(block)))
 
     @cached_property
     def rows(self) -> StandardRows:
@@ -215,12 +220,13 @@ class Problem:
     @cached_property
     def least_squares(self) -> LeastSquares:
         self.require_independent_rows()
-        rows, plain, gram = self.design.rows, replace(self.scaling, basis=None), None
-        if rows.summary is not None and rows.summary.products is not None:
-            gram = self.n * plain.gram(rows.summary)
-        summed = LeastSquares.of(partial(_each_block, rows, plain), self.n, plain.width, gram)
-        basis = self.scaling.basis
-        return summed if basis is None else replace(summed, root=summed.root @ basis)
+        scaling, summary, gram = self.scaling, self.design.rows.summary, None
+        if scaling.basis is not None:
+            plain = self.rescaled(replace(scaling, basis=None)).least_squares
+            return replace(plain, root=plain.root @ scaling.basis)
+        if summary is not None and summary.products is not None:
+            gram = self.n * scaling.gram(summary)
+        return LeastSquares.of(self.each_block, self.n, scaling.width, gram)
 
     @property
     def sums_squares(self) -> bool:
@@ -319,9 +325,3 @@ class Problem:
 
 def _total_offset(block: Block) -> float:
     return 0.0 if block.offset is None else float(block.exposure @ block.offset)
-
-
-def _each_block(
-    rows: Rows, scaling: Scaling, work: Callable[[StandardRows], Result]
-) -> Iterator[Result]:
-    return rows.map(lambda block: work(scaling.standardise(block)))

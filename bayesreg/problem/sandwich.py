@@ -10,6 +10,7 @@ import scipy.sparse
 
 from bayesreg.arrays import Array
 from bayesreg.data.rows import Block
+from bayesreg.families import Family
 from bayesreg.machine import require_memory
 from bayesreg.problem.likelihood import row_derivatives
 from bayesreg.problem.partial_likelihood import PartialLikelihood
@@ -26,36 +27,44 @@ def score_covariance(problem: Problem, coefs: Array, sigmas: Array) -> Array:
     family, scaling, sampling = problem.family, problem.scaling, problem.settings.sampling_weights
 
     def of_block(block: Block) -> Array:
-        rows, classes = scaling.standardise(block, apart=True), range(family.outputs)
-        if rows.terms is not None:
-            return of_terms(block, rows)
-        if block.time is not None:
-            parts = (PartialLikelihood(rows, x, family.constant).row_scores() for x in coefs)
-            return reduce(np.add, (x.T * rows.weights ** (1 + sampling) @ x for x in parts)) / len(
-                coefs
-            )
-        each = [row_derivatives(family, rows, *at)[0] for at in zip(coefs, sigmas, strict=True)]
-        scores = np.reshape(each, (len(coefs), family.outputs, -1))
-        products = np.einsum("dki,dmi->kmi", scores, scores) / len(coefs)
-        products *= rows.weights if sampling else rows.weights / block.weights
-
-        def gram(signed: Array) -> Array:
-            above = rows.gram(signed.clip(0))
-            return above - rows.gram((-signed).clip(0)) if signed.min() < 0 else above
-
-        return np.block([[gram(products[k, m]) for m in classes] for k in classes])
-
-    def of_terms(block: Block, rows: Any) -> Array:
-        """A row's score sums those of its terms. A prior's terms add their information."""
-        total, owners = np.zeros((problem.size,) * 2), rows.terms.owners
-        for at in zip(coefs, sigmas, strict=True):
-            score, information = row_derivatives(family, rows, *at)
-            summed = _summed(rows, score * rows.weights, owners)
-            total += (summed.T if sampling else summed.T / block.weights) @ summed
-            total += rows.gram(information * (owners < 0))
-        return total / len(coefs)
+        rows = scaling.standardise(block, apart=True)
+        measure = _of_risk_sets if family.timed else _of_terms if rows.terms else _of_rows
+        # A score holds its row's weight once. Its square holds it twice, or once for a frequency.
+        divisors = np.ones(len(block)) if sampling else block.weights
+        return measure(family, rows, divisors, coefs, sigmas) / len(coefs)
 
     return reduce(operator.add, problem.design.rows.map(of_block))
+
+
+def _of_rows(
+    family: Family, rows: StandardRows, divisors: Array, coefs: Array, sigmas: Array
+) -> Array:
+    each = [row_derivatives(family, rows, *at)[0] for at in zip(coefs, sigmas, strict=True)]
+    scores, classes = np.reshape(each, (len(coefs), family.outputs, -1)), range(family.outputs)
+    products = np.einsum("dki,dmi->kmi", scores, scores) * (rows.weights / divisors)
+
+    def gram(signed: Array) -> Array:
+        above = rows.gram(signed.clip(0))
+        return above - rows.gram((-signed).clip(0)) if signed.min() < 0 else above
+
+    return np.block([[gram(products[k, m]) for m in classes] for k in classes])
+
+
+def _of_risk_sets(
+    family: Family, rows: StandardRows, divisors: Array, coefs: Array, _: Array
+) -> Array:
+    each = (PartialLikelihood(rows, coef, family.constant).row_scores() for coef in coefs)
+    return reduce(np.add, (x.T * (rows.weights**2 / divisors) @ x for x in each))
+
+
+def _of_terms(family: Family, rows: Any, divisors: Array, coefs: Array, sigmas: Array) -> Array:
+    """A row's score sums those of its terms. A prior's terms add their information."""
+    total, owners = np.zeros((coefs.shape[1],) * 2), rows.terms.owners
+    for at in zip(coefs, sigmas, strict=True):
+        score, information = row_derivatives(family, rows, *at)
+        summed = _summed(rows, score * rows.weights, owners)
+        total += summed.T / divisors @ summed + rows.gram(information * (owners < 0))
+    return total
 
 
 def _summed(rows: StandardRows, scores: Array, labels: Array) -> Array:

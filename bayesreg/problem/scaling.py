@@ -1,5 +1,6 @@
 """Between the user's units and the standardised ones."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,7 +51,7 @@ class StandardRows:
 
     def eta(self, coefs: Array) -> Array:
         """(..., outputs, rows) linear predictors from (..., outputs * width) coefficients."""
-        coefs2d = coefs.reshape(int(np.prod(coefs.shape[:-1])) * self.outputs, self.Z.shape[1])
+        coefs2d = coefs.reshape(math.prod(coefs.shape[:-1]) * self.outputs, self.Z.shape[1])
         eta = (self.Z @ coefs2d.T).T if self.sparse else coefs2d @ self.Z.T
         if self.offset.any():
             eta += self.offset
@@ -75,14 +76,6 @@ class StandardRows:
         if self.sparse:
             return self.Z.gram(self.weights * information)
         return _weighted_gram(self.Z, self.weights * information)
-
-
-def _of_terms(Z: Array, terms: LikelihoodTerms) -> Array:
-    count, first = terms.columns.shape
-    joined = np.zeros((count, first + Z.shape[1]))
-    joined[:, :first], joined[: len(Z), first:] = terms.columns, Z
-    joined[len(Z) : len(terms.rows), first:] = Z.take(terms.rows[len(Z) :], axis=0)
-    return joined
 
 
 def _weighted_gram(Z: Array, weights: Array) -> Array:
@@ -118,7 +111,7 @@ class Scaling:
     centre: Array
     scale: Array
     y_centre: float
-    additive: bool  # y = eta + noise, so the offset can be taken from y
+    additive: bool  # see `Problem.additive`
     outputs: int
     reference: int | None = None
     basis: Any = None
@@ -141,13 +134,18 @@ class Scaling:
         return self.first + self.scale.size if self.basis is None else self.basis.shape[1]
 
     @property
+    def divisors(self) -> Array:
+        """The `scale`, after a 1 for any intercept."""
+        return np.concatenate([np.ones(int(self.intercept)), self.scale])
+
+    @property
     def positions(self) -> Array:
         """Where each standardised coefficient stands among the original ones.
 
         Those that are not `named` come before 0.
         """
-        present = np.r_[np.ones(int(self.intercept), bool), self.used]
-        return np.r_[-self.named.start : 0, np.flatnonzero(np.tile(present, self.outputs))]
+        present = np.concatenate([np.ones(int(self.intercept), bool), self.used] * self.outputs)
+        return np.concatenate([np.arange(-self.named.start, 0), np.flatnonzero(present)])
 
     def standardise(self, block: Block, apart: bool = False) -> StandardRows:
         """`apart` is as in `VectorCoding.terms`."""
@@ -159,10 +157,10 @@ class Scaling:
             Z = np.empty((len(block), first + self.scale.size))
             Z[:, :first] = 1
             np.subtract(X, self.centre, out=Z[:, first:])
-            Z *= np.r_[np.ones(first), 1 / self.scale]
+            Z *= 1 / self.divisors
         terms = self.vector and self.vector.terms(block.y, block.weights, apart)
         if terms:
-            Z = Z.of_terms(terms) if isinstance(Z, CentredSparse) else _of_terms(Z, terms)
+            Z = Z.of_terms(terms) if isinstance(Z, CentredSparse) else terms.joined(Z)
         if isinstance(Z, CentredSparse) and self.basis is not None:
             Z = Z.rotated(self.basis)
         elif self.basis is not None:
@@ -193,7 +191,7 @@ class Scaling:
         lead, first = coefs.shape[:-1], int(self.intercept)
         if self.basis is not None:
             coefs = coefs.reshape(-1, self.width) @ self.basis.T
-        coefs, sds = coefs[..., self.named], np.r_[np.ones(first), self.scale]
+        coefs, sds = coefs[..., self.named], self.divisors
         coefs = coefs.reshape(*lead, self.outputs, sds.size) / sds
         if self.intercept:
             coefs[..., 0] += shift * self.y_centre - coefs[..., 1:] @ self.centre

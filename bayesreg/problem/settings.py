@@ -3,12 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from bayesreg.arrays import Array
 from bayesreg.data.columns import match_levels, plain
 from bayesreg.data.encoder import Encoder
-from bayesreg.errors import InputError, count, positive, unknown
+from bayesreg.errors import InputError, count, flag, positive, unknown
 from bayesreg.priors import PRIORS, Flat, Gaussian, Laplace, Prior, ScalePrior
 
 
@@ -48,8 +46,7 @@ class Settings:
             raise InputError(
                 f"intercept must be br.Flat() or br.Gaussian(scale=...), not {self.intercept!r}."
             )
-        if not isinstance(self.standardize, bool | np.bool_):
-            raise InputError(f"standardize must be True or False, not {self.standardize!r}.")
+        flag("standardize", self.standardize)
         count("cv_seed", self.cv_seed, low=0)
 
     @property

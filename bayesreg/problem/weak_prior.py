@@ -224,9 +224,8 @@ class WeakRoot:
         centred = replace(
             problem.scaling, intercept=True, used=used, centre=mean[used], scale=self.sds[used]
         )
-        root = problem.rescaled(replace(centred, vector=None)).least_squares.root / math.sqrt(
-            problem.n
-        )
+        summed = problem.rescaled(replace(centred, vector=None)).least_squares
+        root = summed.root / math.sqrt(problem.n)
         root[:, 0] = 0  # a column that does not vary is zero once it is centred
         return root, np.cumsum(used) * used
 

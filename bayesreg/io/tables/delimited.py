@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from clevercsv import Detector
 from pyarrow import csv
 
 from bayesreg.errors import InputError
@@ -82,7 +81,15 @@ def _grid(raw: bytes, options: Options) -> Grid:
 
 def _separator(head: bytes) -> str:
     lines = head[:4000].decode(errors="ignore").replace("\0", "").splitlines()
-    dialect = Detector().detect("\n".join(lines[: max(len(lines) - 1, 2)]), delimiters=SEPARATORS)
+    lines = lines[: max(len(lines) - 1, 2)]
+    found = [sep for sep in SEPARATORS if any(sep in line for line in lines)]
+    if len(found) == 1 and len({line.count(found[0]) for line in lines}) == 1:
+        bare = re.sub('"[^"]*"', "", lines[0])
+        if found[0] in bare and len(lines) > 1:
+            return found[0]
+    from clevercsv import Detector  # slow to import
+
+    dialect = Detector().detect("\n".join(lines), delimiters=SEPARATORS)
     if dialect is None:
         raise InputError("its separator is unclear. Pass sep=, as in sep=';'.")
     return dialect.delimiter or ","

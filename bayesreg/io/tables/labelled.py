@@ -31,10 +31,8 @@ def read_labelled(path: Path, options: Options, findings: Findings) -> pd.DataFr
     import pyreadstat
 
     kind = FORMATS[path.suffix.lower()]
-    read, extra = (
-        getattr(pyreadstat, f"read_{kind}"),
-        {"user_missing": True} if kind == "sav" else {},
-    )
+    read = getattr(pyreadstat, f"read_{kind}")
+    extra = {"user_missing": True} if kind == "sav" else {}
     try:
         _, about = read(path, metadataonly=True, encoding=options.encoding)
         size = 32 * (about.number_rows or 0) * about.number_columns

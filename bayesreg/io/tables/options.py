@@ -64,7 +64,7 @@ class Findings:
     reading: ByColumn = field(default_factory=ByColumn)
 
     def describe(self, column: str, **facts: Any) -> None:
-        """Record how a column was read, by the keys that `design.reading` explains."""
+        """Record how a column was read, by the keys that `data.reading` explains."""
         self.reading.setdefault(column, {}).update({k: fact for k, fact in facts.items() if fact})
 
     def note(self, column: str, text: str) -> None:

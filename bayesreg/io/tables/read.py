@@ -1,6 +1,7 @@
 """The entry point: choose the reader, and refuse a file that it cannot read."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +85,7 @@ def read_table(
         raise InputError(f"cannot read '{path}': it does not fit in memory.") from None
     except (OSError, UnicodeError, pa.ArrowException) as error:
         raise InputError(f"cannot read '{path}': {error}") from error
-    for name in [*(missing if isinstance(missing, dict) else ()), *options.text]:
+    for name in [*(missing if isinstance(missing, Mapping) else ()), *options.text]:
         if name not in table:
             raise unknown("column", name, table.columns)
     for name, dtype in table.dtypes.items():

@@ -39,7 +39,7 @@ def integrated(
         return NormalLikelihood(fixed, layout, coef, reml)
     _refuse_unanimous(problem, layout)
     sigma = known_sigma(fixed, fixed.unit)
-    if fixed.fits_sigma and fixed.scaling.additive:  # outliers would inflate an sd
+    if fixed.fits_sigma and fixed.additive:  # outliers would inflate an sd
         sigma = 1.5 * float(np.median(np.abs(fixed.rows.y - fixed.rows.Z @ coef))) or sigma
     return LaplaceLikelihood(fixed, layout, coef, sigma)
 
