@@ -23,6 +23,7 @@ _MOST_TIMES = 2**_BITS - 1
 _MOST_STEPS = 2**11 - 1  # for one row; the three numbers fill the 53 bits of a float
 DEEPEST = 300.0  # an eta further below the highest counts as that far below
 _AT_RISK, _TIED, _DEATHS, _STEPS = range(4)
+_VALUE, _EXPECTED = 1, 2
 
 
 def packed(time: Array, status: Array, weights: Array, entry: Array | None) -> Array:
@@ -56,12 +57,14 @@ def efron_steps(last: Array, steps: Array, efron: float) -> tuple[Array, Array, 
 
 
 @step
-def _sweep(eta: Array, y: Array, w: Array, efron: float, expected: Array, fill: bool) -> float:
-    """The log-likelihood. Can `fill` in the weighted events that each row expects."""
+def _sweep(eta: Array, y: Array, w: Array, efron: float, expected: Array, wanted: int) -> float:
+    """The log-likelihood, the weighted events that each row expects, or both, as `wanted`."""
     top, times = np.float64(eta[0]), 0
     for i in range(y.size):
         top = eta[i] if eta[i] > top else top
-        times = max(times, unpacked(np.int64(y[i]))[1])
+    for i in range(y.size):
+        last = unpacked(np.int64(y[i]))[1]
+        times = last if last > times else times
     value, sums = 0.0, np.zeros((times + 1, 4))
     for i in range(y.size):
         relative = at_least(eta[i] - top, -DEEPEST)
@@ -69,48 +72,55 @@ def _sweep(eta: Array, y: Array, w: Array, efron: float, expected: Array, fill: 
         value += w[i] * relative * (y[i] >= 4**_BITS)
     for i in range(y.size):
         first, last, steps = unpacked(np.int64(y[i]))
-        sums[last, _AT_RISK] += expected[i]
-        sums[last, _TIED] += expected[i] * (steps > 0)
-        sums[last, _DEATHS] += w[i] * (steps > 0)
-        sums[last, _STEPS] += steps * efron * (w[i] > 0)
+        risk, weight, died = expected[i], np.float64(w[i]), np.float64(steps > 0)
+        sums[last, _AT_RISK] += risk
+        sums[last, _TIED] += risk * died
+        sums[last, _DEATHS] += weight * died
+        sums[last, _STEPS] += steps * efron * (weight > 0)
         if first:
-            sums[first, _AT_RISK] -= expected[i]
-    hazard, spared, running = np.empty(times + 1), np.zeros(times + 1), 0.0
+            sums[first, _AT_RISK] -= risk
+    room, running = np.empty((4, times + 1)), 0.0
+    at_risk, mass, hazard, spared = room[0], room[1], room[2], room[3]
     for k in range(times, -1, -1):
         running += sums[k, _AT_RISK]
-        hazard[k] = at_least(running, sums[k, _TIED] + 1e-300)
-        sums[k, _AT_RISK] = hazard[k]
-    for k in range(times + 1):  # the first step of every time, with vector instructions
-        mass = sums[k, _DEATHS] / at_least(sums[k, _STEPS], 1.0)
-        value -= mass * log(hazard[k])
-        hazard[k] = mass / hazard[k]
-    for k in range(1, times + 1):
-        count = sums[k, _STEPS]
-        hazard[k] += hazard[k - 1]
+        at_risk[k] = at_least(running, sums[k, _TIED] + 1e-300)
+        mass[k] = sums[k, _DEATHS] / at_least(sums[k, _STEPS], 1.0)
+    # The first step of every time, with vector instructions.
+    for k in range(times + 1 if wanted & _VALUE else 0):
+        value -= mass[k] * log(at_risk[k])
+    for k in range(times + 1):
+        hazard[k], spared[k] = mass[k] / at_risk[k], 0.0
+    running = 0.0
+    for k in range(times + 1):
+        count, whole, added, unmet = sums[k, _STEPS], at_risk[k], 0.0, 0.0
         if count > 1:
-            mass, whole, tied = sums[k, _DEATHS] / count, sums[k, _AT_RISK], sums[k, _TIED]
-            added = unmet = 0.0
-            for j in range(1, int(count)):
-                left = whole - j / count * tied
-                value -= mass * log(left)
-                added += mass / left
-                unmet += mass / left * j / count
-            hazard[k], spared[k] = hazard[k] + added, unmet
-    for i in range(y.size if fill else 0):
+            each = sums[k, _TIED] / count
+            for j in range(1, int(count) if wanted & _VALUE else 0):
+                value -= mass[k] * log(whole - j * each)
+            for j in range(1, int(count) if wanted & _EXPECTED else 0):
+                inverse = 1 / (whole - j * each)
+                added, unmet = added + inverse, unmet + inverse * j
+            spared[k] = mass[k] * unmet / count
+        running += hazard[k] + mass[k] * added
+        hazard[k] = running
+    for i in range(y.size if wanted & _EXPECTED else 0):
         first, last, steps = unpacked(np.int64(y[i]))
-        expected[i] *= at_least(hazard[last] - hazard[first] - spared[last] * (steps > 0), 0.0)
+        met = hazard[last] - spared[last] * (steps > 0)
+        if first:
+            met -= hazard[first]
+        expected[i] *= at_least(met, 0.0)
     return value
 
 
 def _log_likelihood(eta: Array, y: Array, w: Array, sigma: float, efron: float) -> float:
-    return _sweep(eta[0], y, w, efron, np.empty(y.size), False)
+    return _sweep(eta[0], y, w, efron, np.empty(y.size), _VALUE)
 
 
 def _derivatives(
     eta: Array, y: Array, w: Array, sigma: float, efron: float, scores: Array, bends: Array
 ) -> float:
     """The expected events bound the curvature from above, in every direction."""
-    value = _sweep(eta[0], y, w, efron, bends[0], True)
+    value = _sweep(eta[0], y, w, efron, bends[0], _VALUE | _EXPECTED)
     for i in range(y.size):
         scores[0, i] = w[i] * (y[i] >= 4**_BITS) - bends[0, i]
     return value
@@ -118,7 +128,7 @@ def _derivatives(
 
 def _force(eta: Array, halves: Array, w: Array, sigma: float, efron: float) -> float:
     y, expected = halves.view(np.float64), np.empty(w.size)
-    _sweep(eta[0], y, w, efron, expected, True)
+    _sweep(eta[0], y, w, efron, expected, _EXPECTED)
     for i in range(y.size):
         eta[0, i] = w[i] * (y[i] >= 4**_BITS) - expected[i]
     return 0.0
