@@ -14,7 +14,7 @@ Cost = Callable[[Array], tuple[float, Array]]
 TOLERANCE = 1e-9  # of the largest entry of the gradient
 
 
-class Descent(NamedTuple):
+class Minimised(NamedTuple):
     """Where a minimiser stopped, with the cost at the start and after each step."""
 
     point: Array
@@ -28,7 +28,7 @@ class DivergenceError(InputError):
     cost_history: Array
 
 
-def gradient_descent(cost: Cost, start: Array, rate: float | None, max_iter: int) -> Descent:
+def gradient_descent(cost: Cost, start: Array, rate: float | None, max_iter: int) -> Minimised:
     """Step against the gradient. Without a `rate`, start at 1 and halve it after an overshoot."""
     point, (value, gradient), size = start, cost(start), rate or 1.0
     costs = [value]
@@ -47,7 +47,7 @@ def gradient_descent(cost: Cost, start: Array, rate: float | None, max_iter: int
         costs.append(value)
         if not value <= costs[0] + rounding:
             raise _diverged(size, costs)
-    return Descent(point, np.array(costs), np.abs(gradient).max(initial=0) <= TOLERANCE)
+    return Minimised(point, np.array(costs), np.abs(gradient).max(initial=0) <= TOLERANCE)
 
 
 def _diverged(rate: float, costs: list[float]) -> DivergenceError:
@@ -59,13 +59,13 @@ def _diverged(rate: float, costs: list[float]) -> DivergenceError:
     return error
 
 
-def scipy_descent(method: str, cost: Cost, start: Array, max_iter: int) -> Descent:
+def scipy_descent(method: str, cost: Cost, start: Array, max_iter: int) -> Minimised:
     """SciPy's "BFGS" or "CG"."""
     from scipy.optimize import minimize
 
     costs = [cost(start)[0]]
     if not start.size:
-        return Descent(start, np.array(costs), True)
+        return Minimised(start, np.array(costs), True)
 
     def record(intermediate_result: Any) -> None:
         costs.append(intermediate_result.fun)
@@ -74,4 +74,4 @@ def scipy_descent(method: str, cost: Cost, start: Array, max_iter: int) -> Desce
     with np.errstate(over="ignore", invalid="ignore"):
         found = minimize(cost, start, jac=True, method=method, callback=record, options=options)
     # Their line search compares costs, which stop changing before the gradient is that small.
-    return Descent(found.x, np.array(costs), np.abs(found.jac).max() <= 1e-6)
+    return Minimised(found.x, np.array(costs), np.abs(found.jac).max() <= 1e-6)
