@@ -64,14 +64,15 @@ def _by_least_squares(post: PosteriorSample, problem: Problem) -> tuple[Array, A
 
 def null_means(family: Family, block: Block) -> tuple[Array, Array]:
     """Each row's expected y without predictors, and its derivative in the intercept."""
-    eta = np.zeros(len(block)) if block.offset is None else block.offset - block.offset.mean()
+    eta = np.zeros(1) if block.offset is None else block.offset - block.offset.mean()
     trials, wanted = (
         block.exposure / block.weights,
         np.average(block.response, weights=block.exposure),
     )
     with np.errstate(all="ignore"):
         for _ in range(20):
-            reached = np.average(family.mean(eta), weights=block.exposure)
+            means = np.broadcast_to(family.mean(eta), len(block))
+            reached = np.average(means, weights=block.exposure)
             step = np.nan_to_num(family.link(wanted) - family.link(reached), posinf=0, neginf=0)
             eta = eta + step
             if block.offset is None:  # the first step is then exact

@@ -9,6 +9,7 @@ from typing import Any
 
 import matplotlib.style
 import pandas as pd
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 from bayesreg.errors import InputError
 from bayesreg.plots.canvas import DETACHED
@@ -58,5 +59,9 @@ def figure(plot: Callable[..., Any], *arguments: Any, caption: str) -> Element:
             drawn = plot(*arguments, ax=DETACHED)
         except InputError as error:
             return Element("paragraph", f"A figure is left out: {error}")
+        # Left to itself, savefig would draw the whole figure once more to lay it out.
+        FigureCanvasSVG(drawn).figure.set_dpi(72)
+        drawn.get_layout_engine().execute(drawn)
+        drawn.set_layout_engine(None)
         drawn.savefig(svg, format="svg", dpi=130, metadata={"Date": None, "Creator": None})
     return Element("figure", base64.b64encode(svg.getvalue()).decode(), caption)
