@@ -71,7 +71,7 @@ class SharedColumns(NamedTuple):
         return cls(Columns.of(rows.Z, order), order, replace(rows, Z=None), problem.scaling)
 
 
-class Descent:
+class CoordinateDescent:
     """The state of one problem's descent, on the shared rows that a mask lets it `train` on.
 
     Its column j is `stretch[j]` times that of `columns`, or 0 if it does not vary in those rows.
@@ -254,7 +254,7 @@ def _extrapolated(model: Parabolas, coefs: Array, changes: Array) -> tuple[Array
 
 
 def descend_together(
-    descents: Sequence[Descent], lams: Array, in_lanes: bool
+    descents: Sequence[CoordinateDescent], lams: Array, in_lanes: bool
 ) -> Generator[None, None, None]:
     """Fill the paths of some descents on the same columns, which may be multiplied `in_lanes`."""
     columns, (outputs, rows) = descents[0].columns, descents[0].eta.shape
@@ -286,6 +286,8 @@ def solve_by_coordinates(
 ) -> Generator[None, None, list[Stretch]]:
     """The path of one problem, on a copy of its columns that is freed when it is done."""
     shared = SharedColumns.of(problem)
-    descent = Descent(problem, shared, np.ones(len(shared.rows.y), bool), tolerance, start)
+    descent = CoordinateDescent(
+        problem, shared, np.ones(len(shared.rows.y), bool), tolerance, start
+    )
     yield from descend_together([descent], lams, False)
     return descent.path

@@ -112,7 +112,7 @@ def shortlist(
             ids[count], gradient[count] = at, slope
             count += index(kept[at] | (abs(slope) > lam * l1[at]))
             at += index(1)
-    return np.int64(count)
+    return int(count)
 
 
 @lean_kernel

@@ -17,7 +17,7 @@ from bayesreg.machine import cores, counter, in_threads, single_threaded_blas
 from bayesreg.mle.extra_parameters import known_sigma
 from bayesreg.mle.newton import null_start
 from bayesreg.path.coordinate_descent import (
-    Descent,
+    CoordinateDescent,
     SharedColumns,
     descend_together,
     solve_by_coordinates,
@@ -219,7 +219,9 @@ def _sparse_folds(
     labels, most = trainings.rows.collect().fold, max(LANES // shared.rows.outputs, 1)
 
     def solve(team: Array) -> Generator[None, None, list[Solution]]:
-        descents = [Descent(problems[k], shared, labels != k, tolerance, starts[k]) for k in team]
+        descents = [
+            CoordinateDescent(problems[k], shared, labels != k, tolerance, starts[k]) for k in team
+        ]
         yield from descend_together(descents, lams, True)
         return [Solution.sparse(each.problem.scaling, each.path) for each in descents]
 
