@@ -88,6 +88,8 @@ def _lengths(l1: Array, l2: Array, size: int, rng: np.random.Generator) -> Array
 
 
 def _single_slopes(l1: Array, l2: Array, rng: np.random.Generator) -> Array:
+    if not l1.any():
+        return rng.standard_normal(l2.shape) / np.sqrt(l2)
     exponential = rng.standard_exponential(shape := l1.shape)
     if not l2.any():
         return rng.choice([-1, 1], shape) * exponential / l1
