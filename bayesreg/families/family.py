@@ -93,6 +93,9 @@ class Family(_Tempering, ABC):
         likelihood, in which each row's term depends on the other rows.
     curvature
         A formula to use in place of the information in compiled Newton steps, if that is quicker.
+    split_kernel
+        A formula for a and b in log_kernel = a - log(b), with b from 1 to 2, wherever y >= 0. Many
+        rows then share one log.
     rough_scores
         A quicker formula, in single precision, for the derivatives in eta and in log(sigma). It is
         given 1 / sigma. HMC stays exact however rough it is.
@@ -112,6 +115,7 @@ class Family(_Tempering, ABC):
     symmetric: ClassVar[bool] = False
     timed: ClassVar[bool] = False
     curvature: ClassVar[Any] = None
+    split_kernel: ClassVar[Any] = None
     rough_scores: ClassVar[Any] = None
 
     @staticmethod

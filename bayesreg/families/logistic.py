@@ -26,6 +26,10 @@ class Logistic(Family):
         return y * eta - at_least(eta, 0.0) - log1p(exp(-abs(eta)))
 
     @staticmethod
+    def split_kernel(y: Any, eta: Any) -> tuple[Any, Any]:
+        return y * eta - at_least(eta, 0.0), 1 + exp(-abs(eta))
+
+    @staticmethod
     def score_and_information(y: Any, eta: Any, sigma: Any, constant: float) -> tuple[Any, Any]:
         tail = exp(-abs(eta))
         larger = 1 / (1 + tail)

@@ -85,6 +85,8 @@ class Ordinal(Family):
         straight = where(y < 0, (eta - at) * (1 / FINEST_GAP), y * eta - at_least(eta, 0.0))
         return straight - sign * log1p(sign * exp(-abs(at)))
 
+    split_kernel = staticmethod(Logistic.split_kernel)
+
     @staticmethod
     def score_and_information(y: Any, eta: Any, sigma: Any, constant: float) -> tuple[Any, Any]:
         at = where(y < 0, at_least(eta, -y), eta)

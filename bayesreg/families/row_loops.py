@@ -4,6 +4,7 @@ Each takes eta (outputs, rows), y (rows,), weights (rows,), sigma and the family
 kernel sees only that signature, so one cached copy of it serves every family.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ SIGNATURES = {
     "derivatives": "f8(f8[:, ::1], f8[::1], f8[::1], f8, f8, f8[:, ::1], f8[:, ::1])",
     "force": "f8(f4[:, ::1], f4[::1], f4[::1], f8, f8)",
 }
+SHARING = 256  # rows whose factors are multiplied before their log is taken
 NUDGE = 1e-5  # in log(sigma), for a central difference
 WIDER, NARROWER = np.exp(NUDGE), np.exp(-NUDGE)
 
@@ -62,6 +64,27 @@ def generated(family: Any, by_class: bool = False) -> RowLoops:
                 total += w[i] * (log_kernel(outcome(y[i], k), eta[k, i], sigma, constant) + each)
         return total
 
+    def with_shared_logs(eta: Any, y: Array, w: Array, sigma: float, constant: float) -> float:
+        total = 0.0
+        for first in range(0, y.size, SHARING):
+            rows, others = range(np.uint64(first), np.uint64(min(first + SHARING, y.size))), 0
+            for i in rows:
+                others += (w[i] != 1) | (y[i] < 0)
+            for k in range(len(eta) if by_class else 1):
+                product = 1.0
+                if others:
+                    for i in rows:
+                        total += w[i] * log_kernel(outcome(y[i], k), eta[k, i], sigma, constant)
+                else:
+                    for i in rows:
+                        plain, factor = split_kernel(outcome(y[i], k), eta[k, i])
+                        total, product = total + plain, product * factor
+                total -= math.log(product)
+        return total
+
+    split_kernel = family.split_kernel and inline_step(family.split_kernel)
+    summed = with_shared_logs if split_kernel else log_likelihood
+
     def derivatives(
         eta: Any, y: Array, w: Array, sigma: float, constant: float, scores: Array, bends: Array
     ) -> float:
@@ -92,7 +115,7 @@ def generated(family: Any, by_class: bool = False) -> RowLoops:
         return total / (2 * NUDGE)
 
     if family.rough_scores is None:
-        return RowLoops(log_likelihood, derivatives, exact_force)
+        return RowLoops(summed, derivatives, exact_force)
     rough_scores = inline_step(family.rough_scores)
 
     def rough_force(eta: Any, y: Array, w: Array, sigma: float, constant: float) -> float:
@@ -104,4 +127,4 @@ def generated(family: Any, by_class: bool = False) -> RowLoops:
                 total += w[i] * by_log_sigma
         return float(total)
 
-    return RowLoops(log_likelihood, derivatives, rough_force)
+    return RowLoops(summed, derivatives, rough_force)

@@ -93,6 +93,18 @@ def test_the_score_is_the_slope_of_the_likelihood_in_every_form(name):
     assert values[0] - values[1] == pytest.approx((rows(eta) - rows(eta / 2)).sum())
 
 
+@pytest.mark.parametrize("name", ["logistic", "one-vs-all", "ordinal"])
+def test_rows_that_share_a_log_add_up_as_single_ones_do(name):
+    family, rng = case(name)[0], np.random.default_rng(1)
+    eta, y = rng.normal(0, 1, (family.outputs, 1500)), rng.integers(2, size=1500) * 1.0
+    eta[:, :256], eta[:, 300:303], weights = 0, [-800, 40, 800], np.ones(1500)
+    weights[600] = 2.5
+    if family.vector:  # a gap between two cutpoints
+        y[900], eta[0, 900] = -0.01, 0.3
+    expected = weights @ family.log_likelihood(y, family.predictors(eta))
+    assert compiled("log_likelihood", family, eta, y, weights) == pytest.approx(expected, rel=1e-13)
+
+
 @pytest.mark.parametrize("name", ["linear", "robust"])
 @pytest.mark.parametrize("sigma", [0.0, 1e-200, np.inf])
 def test_a_runaway_sigma_gets_no_likelihood_that_could_be_accepted(name, sigma):
