@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -127,7 +126,11 @@ class Model:
         reserved = [n for n in (folds, getattr(folds, "groups", None)) if isinstance(n, str)]
         options: dict[str, Any] = {"family": family, "event": event, "functions": functions}
         options |= extras | {"reserved": reserved}
-        build, wanted = partial(design_from_formula, formula, **options), checked_request(missing)
+        wanted = checked_request(missing)
+
+        def build(table: Any) -> Design:
+            return design_from_formula(formula, table, **options)
+
         if is_imputed(data):
             if wanted:
                 raise InputError("a list of tables is imputed already. Leave missing= out.")

@@ -43,11 +43,12 @@ class ArrayEncoder(Encoder):
         **learned: Any,
     ) -> "ArrayEncoder":
         """`labels` name the term of each column, which by default is a term of its own."""
-        terms: dict[str, tuple[int, ...]] = {column: (j,) for j, column in enumerate(columns)}
-        if labels is not None:
+        terms: dict[str, tuple[int, ...]] = {}
+        if labels is None:
+            terms.update(zip(columns, zip(range(len(columns))), strict=True))
+        else:
             if np.shape(labels) != (len(columns),):
                 raise InputError(f"terms needs one label for each of the {len(columns):,} columns.")
-            terms = {}
             for j, label in enumerate(map(str, labels)):
                 terms[label] = (*terms.get(label, ()), j)
         return cls(outcome, intercept, columns, terms, dict.fromkeys(extras), named, **learned)

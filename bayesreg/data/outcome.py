@@ -127,7 +127,7 @@ def is_zero_and_one(column: pd.Series) -> bool:
         return False
     numbers = columns.as_numbers(column)
     ones = np.count_nonzero(numbers == 1)
-    return 0 < ones == np.count_nonzero(numbers) < len(numbers)
+    return bool(0 < ones == np.count_nonzero(numbers) < len(numbers))
 
 
 def learn_outcome(column: pd.Series, family: Family | None, event: Any) -> Outcome:

@@ -89,7 +89,9 @@ class Multinomial(Family):
 
     def derivatives(self, y: Array, eta: Array, sigma: float = 1.0) -> tuple[Array, Array]:
         p = self.mean(eta)
-        return self.indicators(y) - p, p[:, None] * (np.eye(self.classes)[:, :, None] - p)
+        information = np.multiply(p[:, None], -p, order="C")
+        information[np.diag_indices(self.classes)] = p * (1 - p)
+        return self.indicators(y) - p, information
 
     def cdf(self, y: Array, at: Parameters) -> Array:
         reached = np.expand_dims(y, -2) >= np.arange(self.classes)[:, None]

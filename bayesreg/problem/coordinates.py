@@ -7,6 +7,7 @@ original coefficients stays what the prior says.
 
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse
@@ -19,9 +20,21 @@ from bayesreg.problem.grouped_terms import column_sds, orthonormal_terms
 from bayesreg.problem.problem import Problem
 from bayesreg.problem.weak_prior import MANY_LEVELS, Piece, WeakRoot, slope_sd
 
+# Thousands of products take a second to restate, and a fit's checks need the view again.
+_views: WeakKeyDictionary[Problem, Problem] = WeakKeyDictionary()
+
 
 def prior_coordinates(problem: Problem, focus: bool = True) -> Problem:
     """The view that engines solve; the problem itself if its prior needs no other columns."""
+    view = (focus and _views.get(problem)) or _view(problem, focus)
+    if view is problem or view.scaling.basis is None:
+        return view
+    if focus:
+        _views[problem] = view
+    return view.rescaled(view.scaling)  # a copy, whose working rows go when its fit is done
+
+
+def _view(problem: Problem, focus: bool) -> Problem:
     prior, settings, pieces = problem.prior, problem.settings, list[Piece]()
     x, used = problem.moments[0], problem.scaling.used
     sds = column_sds(problem)

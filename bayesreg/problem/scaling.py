@@ -64,6 +64,8 @@ class StandardRows:
     def gram(self, information: Array | float = 1.0) -> Array:
         """Z' W diag(information) Z, or its blocks for (outputs, outputs, rows) information."""
         if isinstance(information, np.ndarray) and information.ndim == 3:
+            if not self.sparse and self.Z.shape[1] <= self.outputs:
+                return _gram_of_many_classes(self.Z, self.weights, information)
             # Classes compete, so the entries off the diagonal are never positive.
             classes = range(self.outputs)
             lower = [[self.gram(np.abs(information[k, m])) for m in range(k + 1)] for k in classes]
@@ -76,6 +78,16 @@ class StandardRows:
         if self.sparse:
             return self.Z.gram(self.weights * information)
         return _weighted_gram(self.Z, self.weights * information)
+
+
+def _gram_of_many_classes(Z: Array, weights: Array, information: Array) -> Array:
+    """Blocks that are small and many come quickest from one product with the pairs of columns."""
+    classes, width = len(information), Z.shape[1]
+    (i, j), pair = np.triu_indices(width), np.empty((width, width), int)
+    pair[i, j] = pair[j, i] = np.arange(i.size)
+    sums = information.reshape(classes**2, len(Z)) @ (Z[:, i] * Z[:, j] * weights[:, None])
+    blocks = sums[:, pair].reshape(classes, classes, width, width)
+    return blocks.swapaxes(1, 2).reshape(classes * width, classes * width)
 
 
 def _weighted_gram(Z: Array, weights: Array) -> Array:

@@ -95,7 +95,7 @@ def test_the_score_is_the_slope_of_the_likelihood_in_every_form(name):
 
 @pytest.mark.parametrize("name", ["logistic", "one-vs-all", "ordinal"])
 def test_rows_that_share_a_log_add_up_as_single_ones_do(name):
-    family, rng = case(name)[0], np.random.default_rng(1)
+    family, rng = FAMILIES[name](), np.random.default_rng(1)
     eta, y = rng.normal(0, 1, (family.outputs, 1500)), rng.integers(2, size=1500) * 1.0
     eta[:, :256], eta[:, 300:303], weights = 0, [-800, 40, 800], np.ones(1500)
     weights[600] = 2.5
