@@ -9,9 +9,7 @@ from bayesreg.arrays import Array, step
 from bayesreg.sample.horseshoe.local_scales import offer_odds, offer_scale, switch_chances
 from bayesreg.sample.horseshoe.mixture_state import (
     BLOCK,
-    ETA,
     LINES,
-    SCORE,
     Chain,
     Joint,
     add,
@@ -66,7 +64,7 @@ def move_block(
     the gradient, and a drift changes b by L'^-1 times the momentum. Returns the chance it had.
     """
     slopes, state, walk = chain.slopes, chain.states[0], chain.walks[BLOCK]
-    fit, trial, length = chain.fits[state.now], chain.fits[1 - state.now], math.pi / 2
+    length = math.pi / 2
     steps = min(math.ceil(length / math.exp(walk.log_step - 0.3 * rng.random())), MOST_STEPS)
     angle = min(length / steps, math.exp(walk.log_step))
     kick, drift, log_odds, offered = math.tan(angle / 2), math.sin(angle), 0.0, 0.0
@@ -75,7 +73,7 @@ def move_block(
         slope.momentum, slope.change = rng.standard_normal(), 0.0
         log_odds += (slope.momentum**2 + slope.precision * (slope.coef - slope.loc) ** 2) / 2
     for leap in range(steps + 1):
-        find_forces(at.columns, slopes, members, trial[SCORE] if leap else fit[SCORE])
+        find_forces(at, chain, members, 1 - state.now if leap else state.now)
         for a in range(members.size):
             slope = slopes[members[a]]
             gap = slope.coef - slope.loc + slope.change
@@ -89,7 +87,7 @@ def move_block(
             _unwhiten(lower, work[: members.size])
             for a in range(members.size):
                 slopes[members[a]].change += work[a]
-            offered = measure(derivatives, at, chain, members, fit[ETA], state.log_sigma)
+            offered = measure(derivatives, at, chain, members, state.log_sigma)
     chance = settle(slopes, members, state, offered, log_odds, rng)[1]
     walk.log_step = min(walk.log_step + state.gain * (chance - BLOCK_ACCEPTANCE), 0.8)
     return chance
@@ -128,7 +126,7 @@ def move_along_lines(
         math.exp(state.log_scale),
         math.exp(walk.log_step),
     )
-    fit, visited = chain.fits[state.now], chain.members[slopes.size :]
+    visited = chain.members[slopes.size :]
     gaps, forces, rising = lines[GAPS, :size], lines[FORCES, :size], rng.random() < 0.5
     count, log_odds, moved = 0, 0.0, False
     for place in range(size):
@@ -150,7 +148,7 @@ def move_along_lines(
         if not (1e8 * bend > max(own.precision, after) and rng.random() < worth):
             continue
         if not count:
-            find_forces(at.columns, slopes, members, fit[SCORE])
+            find_forces(at, chain, members, state.now)
             for b in range(size):
                 slope = slopes[members[b]]
                 gaps[b] = slope.coef - slope.loc
@@ -168,8 +166,8 @@ def move_along_lines(
 
     for a in range(size):
         slopes[members[a]].change = gaps[a] - (slopes[members[a]].coef - slopes[members[a]].loc)
-    offered = measure(derivatives, at, chain, members, fit[ETA], state.log_sigma)
-    find_forces(at.columns, slopes, members, chain.fits[1 - state.now, SCORE])
+    offered = measure(derivatives, at, chain, members, state.log_sigma)
+    find_forces(at, chain, members, 1 - state.now)
     for a in range(size):
         slope = slopes[members[a]]
         after = prior_precision(slope, slope.other, state)

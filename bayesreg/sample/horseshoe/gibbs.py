@@ -5,12 +5,15 @@ import math
 import numpy as np
 
 from bayesreg.arrays import Array
+from bayesreg.problem import LeastSquares, StandardRows
 from bayesreg.sample.approximation import Approximation, first_draws
 from bayesreg.sample.engine import Chains, Output, Progress, Span
 from bayesreg.sample.expansion import expand
 from bayesreg.sample.horseshoe import mixture_moves
 from bayesreg.sample.horseshoe.block_moves import MOST_LINES
+from bayesreg.sample.horseshoe.flat_lines import flat_lines
 from bayesreg.sample.horseshoe.mixture_state import (
+    ETA,
     LINES,
     PAIR,
     SIGMA,
@@ -43,16 +46,17 @@ class Gibbs(Chains):
         progress: Progress,
     ) -> None:
         assert target.mixture is not None
-        rows, size, normal = target.rows, target.size, approximation.normal
+        size, normal = target.size, approximation.normal
         self.target, self.chains, self.passes = target, chains, 4 + size / 2
+        self.rows = rows = self._exact_rows(approximation, rng)
+        self.parabola = LeastSquares(np.zeros((0, size)), np.zeros(0), 0.0, 0.0)  # of the others
         self.first_thinning = 2 if len(rows.y) * size < 100_000 else 1
         self.groups, self.generators = [slice(k, k + 1) for k in range(chains)], rng.spawn(chains)
         self.plug_ins = target.family.compiled("derivatives"), target.mixture.compiled_density()
         self.columns = np.array(rows.dense.T, order="C")
-        self.offset = np.array(rows.eta(np.zeros(size)), float, order="C")
-        self.fits = np.zeros((chains, 2, 3, *self.offset.shape))
+        self.fits = np.zeros((chains, 2, 3, rows.outputs, len(rows.y)))
         # The block has room for a few more coefficients than the rows can determine.
-        most = min(size, LARGEST_BLOCK, self.offset.size + 20)
+        most = min(size, LARGEST_BLOCK, rows.outputs * len(rows.y) + 20)
         self.room = [
             (np.empty((most, most)), np.empty((MOST_LINES + 2, most))) for _ in range(chains)
         ]
@@ -62,8 +66,12 @@ class Gibbs(Chains):
         starts = first_draws(target, normal, rng, *logs)
         self._start(starts._replace(log_scale=logs[1] + rng.normal(-1, 0.5, chains)))
         self._set(normal.centre[None], normal.log_sigma)
+        self.flat = flat_lines(target, self.gram, normal.centre, normal.log_sigma)
         for length in WARM_UP:
             self.retune(self.draw(length, 1, progress, tune=True), progress)
+
+    def _exact_rows(self, approximation: Approximation, rng: np.random.Generator) -> StandardRows:
+        return self.target.rows
 
     def _start(self, starts: States) -> None:
         target, penalty = self.target, self.target.penalty
@@ -83,13 +91,13 @@ class Gibbs(Chains):
         self.walks = [walks.copy() for _ in slopes]
 
     def retune(self, output: Output, progress: Progress) -> None:
-        late = output.draws.latest(1 / 2).pooled()
+        self.last_tuned = late = output.draws.latest(1 / 2).pooled()
         self.slopes["load"] = np.exp(np.log(self.slopes["load"]).mean(axis=0))
         self._set(late.coef, float(np.median(late.log_sigma)))
 
     def _set(self, points: Array, log_sigma: float) -> None:
         """Take the likelihood's curvature, and the sizes of the slopes, from these points."""
-        target, rows, penalty = self.target, self.target.rows, self.target.penalty
+        target, rows, penalty = self.target, self.rows, self.target.penalty
         root = np.array(expand(target, points, log_sigma)[1].root.T, order="C")
         bends = np.square(root).sum(axis=1) + 1e-200
         errors = np.where(penalty.shrunk, penalty.l1, 1) / np.sqrt(bends[penalty.group])
@@ -114,17 +122,28 @@ class Gibbs(Chains):
         self.gram = root @ root.T if target.size <= LARGEST_GRAM else np.zeros((0, 0))
         y, weights = (np.array(part, float) for part in (rows.y, rows.weights))
         exact = target.normal_errors and not target.grouped
-        self.joint = Joint(self.columns, root, y, weights, float(target.family.constant), exact)
+        summed = np.array(self.parabola.root.T, order="C")
+        self.joint = Joint(
+            *(self.columns, root, y, weights, float(target.family.constant), exact),
+            *(summed, float(self.parabola.residual), float(self.parabola.n)),
+        )
+
+    def draw(self, count: int, thin: int, progress: Progress, tune: bool = False) -> Output:
+        """The moves only add to the predictors, so each run sums them afresh."""
+        coef, parabola = np.array(self.slopes["coef"]), self.parabola
+        self.fits[:, :, ETA] = self.rows.eta(coef)[:, None]
+        self.misfits = np.repeat((parabola.target - coef @ parabola.root.T)[:, None], 2, axis=1)
+        return super().draw(count, thin, progress, tune)
 
     def _advance(self, span: Span, out: States, stats: Array, group: int) -> None:
         size, rank = self.joint.root.shape
         chain = Chain(
             *(self.slopes[group], self.states[group], self.walks[group], self.fits[group]),
-            *(np.empty(size + MOST_LINES, np.int64), np.empty(rank)),
+            *(self.misfits[group], np.empty(size + MOST_LINES, np.int64), np.empty(rank)),
         )
         mixture_moves.iterate(
-            *(*self.plug_ins, self.joint, chain, (self.gram, *self.room[group]), self.offset),
-            *(self.pairs, self.target.scales, float(self.mirrored), self.generators[group]),
+            *(*self.plug_ins, self.joint, chain, (self.gram, *self.room[group]), self.pairs),
+            *(self.flat, self.target.scales, float(self.mirrored), self.generators[group]),
             *(span, out, stats),
         )
 

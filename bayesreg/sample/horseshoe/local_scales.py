@@ -21,8 +21,6 @@ from typing import Any
 
 from bayesreg.arrays import Array, step
 from bayesreg.sample.horseshoe.mixture_state import (
-    ETA,
-    SCORE,
     Chain,
     Joint,
     add,
@@ -152,9 +150,9 @@ def move_batch(derivatives: Any, at: Joint, chain: Chain, members: Array, rng: A
     for i in range(image.size):
         image[i] = 0.0
     for back in range(1 if at.exact else 2):
-        fit, sign = chain.fits[state.now ^ back], 1 - 2 * back
-        find_forces(at.columns, slopes, members, fit[SCORE])
-        stiffness = total_curvature(fit) / state.usual_curvature
+        side, sign = state.now ^ back, 1 - 2 * back
+        find_forces(at, chain, members, side)
+        stiffness = total_curvature(at, chain.fits[side], state.log_sigma) / state.usual_curvature
         for a in range(members.size):
             first = members[a if rising else members.size - 1 - a]
             lead = slopes[first]
@@ -205,7 +203,7 @@ def move_batch(derivatives: Any, at: Joint, chain: Chain, members: Array, rng: A
                 for j in range(first, first + lead.members):
                     slopes[j].momentum = dot(at.root[j], image)
         if not back:
-            offered = measure(derivatives, at, chain, members, fit[ETA], state.log_sigma)
+            offered = measure(derivatives, at, chain, members, state.log_sigma)
     if at.exact:
         log_odds = state.value - offered
     chance = settle(slopes, members, state, offered, log_odds, rng)[1]

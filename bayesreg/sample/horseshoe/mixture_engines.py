@@ -10,6 +10,7 @@ from bayesreg.sample.approximation import Approximation
 from bayesreg.sample.engine import Engine, Progress
 from bayesreg.sample.horseshoe.gibbs import Gibbs
 from bayesreg.sample.horseshoe.mixture_hmc import MixtureHMC
+from bayesreg.sample.horseshoe.tall_gibbs import TallGibbs
 from bayesreg.sample.horseshoe.wide_gibbs import WideGibbs
 from bayesreg.sample.target import Target
 
@@ -21,6 +22,7 @@ LEAST_CROSSING = 1e-3
 MOST_INFLATION = 20
 MOST_ROWS = 800  # `WideGibbs`'s work grows with their square
 LEAST_COLUMNS = 300
+MANY_ROWS = 8000  # from here on, `TallGibbs` saves more than its weights cost
 
 
 def mixture_engines(
@@ -31,6 +33,10 @@ def mixture_engines(
     progress: Progress,
 ) -> Iterator[Engine]:
     """Those that suit the target, quickest first."""
+    if _is_tall_mixture(target):
+        tall = TallGibbs(target, approximation, chains or 4, rng, progress)
+        if tall.worthwhile:
+            yield tall
     wide = _is_wide_laplace(target, approximation)
     if wide and target.squares is not None and target.row_count <= MOST_ROWS:
         assert approximation.marginal is not None
@@ -45,6 +51,13 @@ def mixture_engines(
             yield engine
     if target.mixture is not None:
         yield Gibbs(target, approximation, chains or 4, rng, progress)
+
+
+def _is_tall_mixture(target: Target) -> bool:
+    """A linear model's rows are summed already, and Cox's have no likelihoods of their own."""
+    if target.mixture is None or target.normal_errors or target.family.refusal("outcomes"):
+        return False
+    return not target.huge and target.row_count > max(MANY_ROWS, 20 * target.size)
 
 
 def _is_wide_laplace(target: Target, approximation: Approximation) -> bool:

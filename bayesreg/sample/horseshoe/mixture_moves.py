@@ -17,9 +17,9 @@ import numpy as np
 
 from bayesreg.arrays import Array, lean_kernel, step
 from bayesreg.sample.horseshoe.block_moves import GAPS, factor_block, move_along_lines, move_block
+from bayesreg.sample.horseshoe.flat_lines import MOST_TRIES, jump_along
 from bayesreg.sample.horseshoe.local_scales import batch_end, move_batch, move_held, offer_scales
 from bayesreg.sample.horseshoe.mixture_state import (
-    ETA,
     SIGMA,
     Chain,
     Joint,
@@ -57,8 +57,8 @@ def _swap(derivatives: Any, at: Joint, chain: Chain, pairs: Array, rng: Any) -> 
             distance = (distance + two.bend * two.change**2) / sigma**2
             if rng.random() < 0.02 + 0.7 * math.exp(-distance / 10):
                 members[0], members[1] = pair.first, pair.second
-                one.other, two.other, eta = two.scale, one.scale, chain.fits[state.now, ETA]
-                offered = measure(derivatives, at, chain, members, eta, state.log_sigma)
+                one.other, two.other = two.scale, one.scale
+                offered = measure(derivatives, at, chain, members, state.log_sigma)
                 settle(slopes, members, state, offered, 0.0, rng)
 
 
@@ -97,7 +97,7 @@ def _move_global_scale(
     large = 2 + min(slopes.size / (1 + sigma * state.usual_error / tau), most)
     change = walk.direction * math.exp(walk.log_step + noise / 2) / math.sqrt(large)
     if abs(change) >= 1.9 * RAMP:
-        _turn(walk, state, abs(change) < 0, 0.0)
+        _turn(walk, state, abs(change) < 0, 0.0)  # a literal False would compile it again
         return
     growth, reach = math.exp(change), math.exp(log_sigma + REACHES[kind])
     later = 2 + min(slopes.size / (1 + sigma * state.usual_error / (tau * growth)), most)
@@ -126,7 +126,7 @@ def _move_global_scale(
                 chain.members[count], count = j, count + 1
     members, offered, now = chain.members[:count], state.value, state.now
     if count:
-        offered = measure(derivatives, at, chain, members, chain.fits[now, ETA], log_sigma)
+        offered = measure(derivatives, at, chain, members, log_sigma)
     taken, chance = settle(slopes, members, state, offered, log_odds + math.log(odds), rng)
     state.now, state.log_scale = state.now if count else now, log_scale + taken * change
     _turn(walk, state, taken, chance)
@@ -154,7 +154,7 @@ def _move_sigma(
             new = old + math.log(-2 * (state.value / n + old))
         else:
             new = old + walk.direction * math.exp(walk.log_step) * (0.5 + rng.random())
-        offered = measure(derivatives, at, chain, none, chain.fits[state.now, ETA], new)
+        offered = measure(derivatives, at, chain, none, new)
         log_odds = log_hyperprior(scales, new, state.log_scale)[0]
         log_odds -= log_hyperprior(scales, old, state.log_scale)[0]
         taken, chance = settle(chain.slopes, none, state, offered, log_odds, rng)
@@ -170,8 +170,8 @@ def iterate(
     at: Joint,
     chain: Chain,
     block: tuple[Array, Array, Array],
-    offset: Array,
     pairs: Array,
+    flat: Array | None,
     scales: Scales,
     mirrored: float,
     rng: np.random.Generator,
@@ -182,26 +182,28 @@ def iterate(
     """Advance one chain from iteration `first` to `last`."""
     (first, last, thin, tune), (gram, lower, lines) = span, block
     slopes, state, walks = chain.slopes, chain.states[0], chain.walks
+    if first == 0:
+        state.value = measure(derivatives, at, chain, chain.members[:0], state.log_sigma)
+        state.now = 1 - state.now
     for iteration in range(first, last):
         state.gain = tune / math.sqrt(iteration + 4)
-        if iteration % 32 == 0:  # summed afresh, eta gathers no rounding error
-            for j in range(slopes.size):
-                chain.members[j], slopes[j].change = j, slopes[j].coef
-            members = chain.members[: slopes.size]
-            state.value = measure(derivatives, at, chain, members, offset, state.log_sigma)
-            state.now = 1 - state.now
-        curvature = total_curvature(chain.fits[state.now]) * math.exp(2 * state.log_sigma)
+        curvature = total_curvature(at, chain.fits[state.now], state.log_sigma)
+        curvature *= math.exp(2 * state.log_sigma)
         state.seen_curvature += (curvature - state.seen_curvature) * 2 / (iteration + 2)
         state.usual_curvature = state.usual_curvature or curvature
 
         move_held(local_density, slopes, state, rng)
         count = offer_scales(local_density, slopes, chain.members, state, 1 / thin, rng)
-        start = 0 * count
+        start = 0 * count  # a literal 0 would compile `batch_end` twice
         while start < count:
             end = count if at.exact else batch_end(slopes, chain.members[:count], start)
             move_batch(derivatives, at, chain, chain.members[start:end], rng)
             start = end
         _swap(derivatives, at, chain, pairs, rng)
+        if flat is not None:  # or else Numba compiles none of this
+            for k in range(len(flat)):
+                if rng.random() * len(flat) < MOST_TRIES:
+                    jump_along(derivatives, local_density, at, chain, flat[k], rng)
         longest = max(walks[0].log_step, walks[1].log_step, walks[2].log_step)
         for kind in range(len(REACHES)):
             # A kind whose steps are far shorter than another's is seldom worth its pass.

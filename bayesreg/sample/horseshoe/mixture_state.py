@@ -67,6 +67,9 @@ class Joint(NamedTuple):
         root @ root' is the information about the coefficients at sigma = 1.
     exact
         Whether the parabolas that `root` gives are the likelihood.
+    summed : (size, any)
+        The transposed root of a `LeastSquares` that stands for further rows, with its `residual`
+        and its n as `count`. If there are none, they are empty or zero.
     """
 
     columns: Array
@@ -75,6 +78,9 @@ class Joint(NamedTuple):
     weights: Array
     constant: float
     exact: bool
+    summed: Array
+    residual: float
+    count: float
 
 
 class Chain(NamedTuple):
@@ -86,6 +92,8 @@ class Chain(NamedTuple):
         `SLOPE` records, one `STATE` and the `WALK` records.
     fits : (2, 3, outputs, rows)
         The current fit and a trial one, in either order.
+    misfits : (2, any)
+        For each, the summed rows' target less their prediction.
     members, image
         Room to list the coefficients that are moving, and their change times `root`.
     """
@@ -94,6 +102,7 @@ class Chain(NamedTuple):
     states: Array
     walks: Array
     fits: Array
+    misfits: Array
     members: Array
     image: Array
 
@@ -120,32 +129,22 @@ def add(into: Array, factor: float, term: Array) -> None:
 
 
 @step
-def shift(columns: Array, slopes: Array, members: Array, start: Array, eta: Array) -> None:
-    """eta = start + what the members' changes add."""
-    for first in range(0, eta.shape[1], TILE):
-        last = first + TILE
-        for k in range(len(eta)):
-            source, into = start[k, first:last], eta[k, first:last]
-            for i in range(into.size):
-                into[i] = source[i]
-        for j in members:
-            slope = slopes[j]
-            add(eta[slope.output, first:last], slope.change, columns[slope.column, first:last])
-
-
-@step
-def find_forces(columns: Array, slopes: Array, members: Array, score: Array) -> None:
+def find_forces(at: Joint, chain: Chain, members: Array, side: int) -> None:
+    """At the fit on this side."""
+    slopes, score, misfit = chain.slopes, chain.fits[side, SCORE], chain.misfits[side]
+    precision = math.exp(-2 * chain.states[0].log_sigma)
+    for j in members:
+        slopes[j].force = precision * dot(misfit, at.summed[j])
     for first in range(0, score.shape[1], TILE):
-        last = first + TILE
+        tile = slice(first, first + TILE)
         for j in members:
             slope = slopes[j]
-            part = dot(score[slope.output, first:last], columns[slope.column, first:last])
-            slope.force = slope.force + part if first else part
+            slope.force += dot(score[slope.output, tile], at.columns[slope.column, tile])
 
 
 @step
-def total_curvature(fit: Array) -> float:
-    total = 1e-300
+def total_curvature(at: Joint, fit: Array, log_sigma: float) -> float:
+    total = 1e-300 + at.count * math.exp(-2 * log_sigma)
     for k in range(fit.shape[1]):
         for i in range(fit.shape[2]):
             total += fit[CURVATURE, k, i]
@@ -153,14 +152,31 @@ def total_curvature(fit: Array) -> float:
 
 
 @step
-def measure(
-    derivatives: Any, at: Joint, chain: Chain, members: Array, start: Array, log_sigma: float
-) -> float:
-    """Fill in the trial fit, at the eta `start` plus the members' changes, and give its value."""
-    trial = chain.fits[1 - chain.states[0].now]
-    shift(at.columns, chain.slopes, members, start, trial[ETA])
-    sigma, score, curvature = math.exp(log_sigma), trial[SCORE], trial[CURVATURE]
-    return derivatives(trial[ETA], at.y, at.weights, sigma, at.constant, score, curvature)
+def _copy(into: Array, source: Array) -> None:
+    for i in range(into.size):
+        into[i] = source[i]
+
+
+@step
+def measure(derivatives: Any, at: Joint, chain: Chain, members: Array, log_sigma: float) -> float:
+    """Fill in the trial fit, as the current one with the members' changes, and give its value."""
+    now, slopes, sigma = chain.states[0].now, chain.slopes, math.exp(log_sigma)
+    trial, misfit = chain.fits[1 - now], chain.misfits[1 - now]
+    eta = trial[ETA]
+    for first in range(0, eta.shape[1], TILE):
+        tile = slice(first, first + TILE)
+        for k in range(len(eta)):
+            _copy(eta[k, tile], chain.fits[now, ETA, k, tile])
+        for j in members:
+            slope = slopes[j]
+            add(eta[slope.output, tile], slope.change, at.columns[slope.column, tile])
+    value = derivatives(eta, at.y, at.weights, sigma, at.constant, trial[SCORE], trial[CURVATURE])
+    if at.count:
+        _copy(misfit, chain.misfits[now])
+        for j in members:
+            add(misfit, -slopes[j].change, at.summed[j])
+        value -= (at.residual + dot(misfit, misfit)) / (2 * sigma * sigma) + at.count * log_sigma
+    return value
 
 
 @step
