@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.arrays import Array, step
+from bayesreg.arrays import Array, short_loops, step
 from bayesreg.sample.horseshoe.local_scales import offer_odds, offer_scale, switch_chances
 from bayesreg.sample.horseshoe.mixture_state import (
     BLOCK,
@@ -26,6 +26,7 @@ GAPS, FORCES = MOST_LINES, MOST_LINES + 1  # further rows beside the lines
 
 
 @step
+@short_loops
 def factor_block(root: Array, gram: Array, chain: Chain, lower: Array, rng: Any) -> int:
     """List the informed and the undecided coefficients, factor their precision, and count them.
 
@@ -54,6 +55,7 @@ def factor_block(root: Array, gram: Array, chain: Chain, lower: Array, rng: Any)
 
 
 @step
+@short_loops
 def move_block(
     derivatives: Any, at: Joint, chain: Chain, members: Array, lower: Array, work: Array, rng: Any
 ) -> float:
@@ -102,6 +104,7 @@ def _unwhiten(lower: Array, vector: Array) -> None:
 
 
 @step
+@short_loops
 def move_along_lines(
     derivatives: Any,
     local_density: Any,

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from bayesreg.arrays import Array, step
+from bayesreg.arrays import Array, short_loops, step
 from bayesreg.sample.horseshoe.mixture_state import Chain, Joint, measure, prior_precision, settle
 from bayesreg.sample.target import Target
 
@@ -73,6 +73,7 @@ def _tail(y: float) -> float:
 
 
 @step
+@short_loops
 def jump_along(
     derivatives: Any, local_density: Any, at: Joint, chain: Chain, line: Array, rng: Any
 ) -> None:

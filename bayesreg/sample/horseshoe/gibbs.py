@@ -66,7 +66,7 @@ class Gibbs(Chains):
         starts = first_draws(target, normal, rng, *logs)
         self._start(starts._replace(log_scale=logs[1] + rng.normal(-1, 0.5, chains)))
         self._set(normal.centre[None], normal.log_sigma)
-        self.flat = flat_lines(target, self.gram, normal.centre, normal.log_sigma)
+        self.flat_lines = flat_lines(target, self.gram, normal.centre, normal.log_sigma)
         for length in WARM_UP:
             self.retune(self.draw(length, 1, progress, tune=True), progress)
 
@@ -143,7 +143,7 @@ class Gibbs(Chains):
         )
         mixture_moves.iterate(
             *(*self.plug_ins, self.joint, chain, (self.gram, *self.room[group]), self.pairs),
-            *(self.flat, self.target.scales, float(self.mirrored), self.generators[group]),
+            *(self.flat_lines, self.target.scales, float(self.mirrored), self.generators[group]),
             *(span, out, stats),
         )
 

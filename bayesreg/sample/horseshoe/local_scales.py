@@ -19,7 +19,7 @@ them it holds, so the way back has the same batches.
 import math
 from typing import Any
 
-from bayesreg.arrays import Array, step
+from bayesreg.arrays import Array, short_loops, step
 from bayesreg.sample.horseshoe.mixture_state import (
     Chain,
     Joint,
@@ -37,6 +37,7 @@ BATCH_ACCEPTANCE, LOADS = 0.7, (1e-3, 1.5)
 
 
 @step
+@short_loops
 def move_held(local_density: Any, slopes: Array, state: Any, rng: Any) -> None:
     """Move the scales that their slopes pin down, with those held. That needs no likelihood."""
     tau, sigma = math.exp(state.log_scale), math.exp(state.log_sigma)
@@ -99,6 +100,7 @@ def switch_chances(odds: float, evidence: float) -> tuple[float, float]:
 
 
 @step
+@short_loops
 def offer_scales(
     local_density: Any, slopes: Array, members: Array, state: Any, least: float, rng: Any
 ) -> int:
@@ -138,6 +140,7 @@ def batch_end(slopes: Array, members: Array, first: int) -> int:
 
 
 @step
+@short_loops
 def move_batch(derivatives: Any, at: Joint, chain: Chain, members: Array, rng: Any) -> None:
     """Draw the way there, then score the way back by the same steps.
 

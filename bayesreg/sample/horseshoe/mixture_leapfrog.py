@@ -12,14 +12,19 @@ forms no funnel with u either way. The log density of z, u, log(tau) and log(sig
 
 where p(u) is 1 / cosh(u) for the horseshoe, and exp(2 u - exp(2 u)) for a Laplace prior with the sd
 tau. As in `hmc.leapfrog`, the force is rough and the accept step exact.
+
+A position is flat: z for each chain and coefficient, then u likewise, then each chain's log(tau)
+and log(sigma), less their origins. So one long loop serves all chains, however few the slopes.
 """
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
-from bayesreg.arrays import Array, lean_kernel, step
+from bayesreg.arrays import Array, lean_kernel, short_loops, step
 from bayesreg.families.scalar_math import exp, log, rough_exp
 from bayesreg.sample.hmc.gemm import multiply
 from bayesreg.sample.hyperprior import Scales, log_hyperprior
@@ -30,97 +35,107 @@ MOST_STEPS, MOST_TUNING_STEPS = 200, 25
 single = np.float32
 
 STATS = np.dtype([("acceptance_rate", "f8"), ("n_steps", "i8"), ("step_size", "f8")])
+# Of each chain.
+POINT = np.dtype(
+    [
+        ("log_density", "f8"),
+        ("log_factor", "f8"),  # on the step size
+        ("energy", "f8"),  # of the trajectory under way
+        ("step_size", "f8"),
+        ("weibull", "f8"),  # the exponential draw behind that
+    ]
+)
 RATIO, FLOOR, CENTRE, UNIT = range(4)  # in `terms`
-Z, SD, HOLD, LOCAL, CHANGE, PULL = range(6)  # in the room, which is (6, chains, size)
+# In the room: exp(-2 u), P - floor, sqrt(V), the coefficient less its centre, one for work, and
+# the MOVE of the chain's own position.
+LOCAL, HOLD, SD, MOVE, PULL, KEPT = range(6)
+# In the phase: a position and its force, those of the trajectory, and what moves that.
+POSITION, HELD, TRIAL, FORCE, MOMENTUM, VELOCITY, DRIFT, SPREAD = range(8)
 
 
 class Frame(NamedTuple):
-    """The coordinates and the rows, all in one precision.
+    """A group's prior, rows and room to work in, all in one precision.
 
     Attributes
     ----------
-    origin, spread : (2 * size + 2,)
-        z, u, log(tau) and log(sigma) are origin + spread * position, once the first `size` of the
-        position are multiplied by `mixing`, unless that is empty.
-    mixing, matrix
-        Each in tiles, and again transposed. The matrix is that of the rows.
-    terms : (4, size)
-    eta : (outputs, rows)
-        At the centre.
+    terms : (4, chains * size)
+    matrix
+        That of the rows in tiles, and again transposed.
+    origin : (outputs, rows)
+        eta at the centre.
+    room : (6, chains, size)
+    eta : (chains * outputs, rows)
     """
 
-    origin: Array
-    spread: Array
-    mixing: tuple[Array, Array]
-    matrix: tuple[Array, Array]
     terms: Array
-    eta: Array
+    matrix: tuple[Array, Array]
+    origin: Array
     y: Array
     weights: Array
+    room: Array
+    eta: Array
+
+
+class Setting(NamedTuple):
+    """The two logs' origins, the family's constant, the prior's kind, and `iterate`'s crowding."""
+
+    log_scale: float
+    log_sigma: float
+    constant: float
     laplace: bool
+    crowding: float
 
 
-@step
-def _predict(at: Frame, position: Array, room: Array, eta: Array) -> None:
-    """Fill the room and (chains * outputs, rows) eta. HOLD is P - floor; CHANGE, gap - centre."""
-    size, number, mixed = room.shape[2], room.dtype.type, len(at.mixing[0]) > 0
-    for k in range(len(position) * mixed):
-        for j in range(size):
-            room[PULL, k, j] = position[k, j]
-    if mixed:
-        multiply(room[PULL], at.mixing[0], room[Z])
-    one, origin, spread = number(1), at.origin[size:], at.spread[size:]
-    for k in range(len(position)):
-        logs = position[k, size:]
-        inverse = number(exp(-2.0 * (origin[size] + spread[size] * logs[size])))
-        # Few arrays to a loop let the compiler prove that vector instructions are safe.
-        z, sd, hold, local, change = (
-            room[Z, k],
-            room[SD, k],
-            room[HOLD, k],
-            room[LOCAL, k],
-            room[CHANGE, k],
+@intrinsic
+def _matrix(_: Any, array: Any, rows: Any, columns: Any) -> Any:
+    """The first cells of a contiguous array, as a matrix. `reshape` is slow to compile."""
+    kind = types.Array(array.dtype, 2, "C")
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        whole = context.make_array(array)(context, builder, values[0])
+        view, item = context.make_array(kind)(context, builder), whole.itemsize
+        strides = [builder.mul(values[2], item), item]
+        context.populate_array(
+            view, data=whole.data, shape=values[1:], strides=strides, itemsize=item, meminfo=None
         )
-        ratio, floor, centre = at.terms[RATIO], at.terms[FLOOR], at.terms[CENTRE]
-        for j in range(size):
-            z[j] = at.origin[j] + at.spread[j] * (z[j] if mixed else position[k, j])
-        for j in range(size):
-            power = number(-2) * (origin[j] + spread[j] * logs[j])
-            local[j] = rough_exp(power) if isinstance(power, np.float32) else exp(power)  # type: ignore
-        for j in range(size):
-            hold[j] = ratio[j] * inverse * local[j]
-            sd[j] = one / math.sqrt(one + hold[j] + floor[j])
-        for j in range(size):
-            change[j] = sd[j] * (z[j] - centre[j] * sd[j] * (hold[j] + floor[j]))
-        moves, unit = room[PULL, k], at.terms[UNIT]
-        for j in range(size):
-            moves[j] = change[j] * unit[j]
-    multiply(room[PULL].reshape(len(eta), size // len(at.eta)), at.matrix[1], eta)
-    for k in range(len(eta)):
-        row, start = eta[k], at.eta[k % len(at.eta)]
-        for i in range(row.size):
-            row[i] += start[i]
+        return view._getvalue()
+
+    return kind(array, types.intp, types.intp), build
 
 
 @step
-def _logs(at: Frame, position: Array) -> tuple[float, float]:
-    """log(sigma) and log(tau)."""
-    origin, spread = at.origin, at.spread
-    return origin[-1] + spread[-1] * float(position[-1]), origin[-2] + spread[-2] * float(
-        position[-2]
-    )
+def _logs(setting: Setting, position: Array, chains: int, k: int) -> tuple[float, float]:
+    """One chain's log(sigma) and log(tau)."""
+    last = position.size - chains + k
+    return setting.log_sigma + position[last], setting.log_scale + position[last - chains]
+
+
+@step
+def _predict(at: Frame, setting: Setting, position: Array) -> None:
+    """From LOCAL, fill in HOLD, SD, MOVE and eta."""
+    (_, chains, size), terms, number = at.room.shape, at.terms, at.room.dtype.type
+    for k in range(chains):
+        inverse = number(math.exp(-2 * _logs(setting, position, chains, k)[1]))
+        for j in range(size):
+            at.room[HOLD, k, j] = inverse
+    room = _matrix(at.room, len(at.room), chains * size)
+    for i in range(chains * size):
+        hold = room[HOLD, i] * room[LOCAL, i] * terms[RATIO, i]
+        precision = hold + terms[FLOOR, i]
+        sd = number(1) / math.sqrt(number(1) + precision)
+        move = terms[UNIT, i] * sd * (position[i] - terms[CENTRE, i] * sd * precision)
+        room[HOLD, i], room[SD, i], room[MOVE, i] = hold, sd, move
+    outputs, rows = at.origin.shape
+    multiply(_matrix(room[MOVE], len(at.eta), size // outputs), at.matrix[1], at.eta)
+    for k in range(len(at.eta)):
+        start = at.origin[k % outputs]
+        for i in range(rows):
+            at.eta[k, i] += start[i]
 
 
 @step
 def _force(
-    row_force: Any,
-    constant: float,
-    scales: Scales,
-    at: Frame,
-    position: Array,
-    room: Array,
-    eta: Array,
-    out: Array,
+    row_force: Any, scales: Scales, setting: Setting, at: Frame, mixing: Array, phase: Array
 ) -> None:
     """With F the derivative in the gap at fixed P, that in u is, but for u's own prior,
 
@@ -128,87 +143,86 @@ def _force(
 
     and that in log(tau) is their sum.
     """
-    _predict(at, position, room, eta)
-    size, outputs, one, laplace = room.shape[2], len(at.eta), single(1), at.laplace
-    for k in range(len(position)):
-        log_sigma, log_scale = _logs(at, position[k])
-        own = eta[k * outputs : (k + 1) * outputs]
-        by_sigma = row_force(own, at.y, at.weights, math.exp(log_sigma), constant)
-        _, of_sigma, out[k, -2] = log_hyperprior(scales, log_sigma, log_scale)
-        out[k, -1] = at.spread[-1] * (by_sigma + of_sigma)
-    multiply(eta, at.matrix[0], room[PULL].reshape(len(eta), size // outputs))
-    floor, centre, unit, spread = (
-        at.terms[FLOOR],
-        at.terms[CENTRE],
-        at.terms[UNIT],
-        at.spread[size:],
-    )
-    for k in range(len(position)):
-        z, sd, hold, local, change = (
-            room[Z, k],
-            room[SD, k],
-            room[HOLD, k],
-            room[LOCAL, k],
-            room[CHANGE, k],
-        )
-        pull, by_logs, by_scale = room[PULL, k], out[k, size:], single(0)
-        for j in range(size):
-            gap, precision, variance = centre[j] + change[j], hold[j] + floor[j], sd[j] * sd[j]
-            force = pull[j] * unit[j] - precision * gap
-            moved = force * variance * (gap + gap - z[j] * sd[j])
-            hold[j] *= moved + gap * gap - variance / precision
-            pull[j] = force * sd[j] * at.spread[j]
-        for j in range(size):
-            by_scale += hold[j]
-            own_force = (local[j] - one) / (local[j] / single(2) if laplace else local[j] + one)
-            by_logs[j] = spread[j] * (hold[j] + own_force)
-        by_logs[size] = spread[size] * (by_logs[size] + by_scale)
-    if len(at.mixing[1]):
-        multiply(room[PULL], at.mixing[1], room[Z])
-    pulls = room[Z if len(at.mixing[0]) else PULL]
-    for k in range(len(position)):
-        for j in range(size):
-            out[k, j] = pulls[k, j]
+    (_, chains, size), terms, outputs, one = at.room.shape, at.terms, len(at.origin), single(1)
+    count, position, spread, out = chains * size, phase[TRIAL], phase[SPREAD], phase[FORCE]
+    room = _matrix(at.room, len(at.room), count)
+    u, of_u, by_u = position[count:], spread[count:], out[count:]
+    for i in range(count):
+        room[LOCAL, i] = rough_exp(single(-2) * u[i])
+    _predict(at, setting, position)
+    for k in range(chains):
+        log_sigma, log_scale = _logs(setting, position, chains, k)
+        own, place = at.eta[k * outputs : (k + 1) * outputs], count + chains + k
+        by_sigma = row_force(own, at.y, at.weights, math.exp(log_sigma), setting.constant)
+        _, of_sigma, by_u[count + k] = log_hyperprior(scales, log_sigma, log_scale)
+        by_u[place] = of_u[place] * (by_sigma + of_sigma)
+    multiply(at.eta, at.matrix[0], _matrix(room[PULL], len(at.eta), size // outputs))
+    for i in range(count):
+        z, sd, hold, local = position[i], room[SD, i], room[HOLD, i], room[LOCAL, i]
+        gap, precision = sd * (z + terms[CENTRE, i] * sd), hold + terms[FLOOR, i]
+        force = room[PULL, i] * terms[UNIT, i] - precision * gap
+        hold *= sd * sd * (force * (gap + gap - z * sd) - one / precision) + gap * gap
+        own_force = (local - one) / (local / single(2) if setting.laplace else local + one)
+        room[HOLD, i], by_u[i] = hold, of_u[i] * (hold + own_force)
+        room[PULL, i] = out[i] = force * sd * spread[i]
+    for k in range(chains):
+        by_u[count + k] = of_u[count + k] * (by_u[count + k] + _total(at.room[HOLD, k]))
+    if len(mixing):
+        multiply(at.room[PULL], mixing, _matrix(out, chains, size))
 
 
 @step
-def _density(
-    likelihood: Any,
-    constant: float,
-    scales: Scales,
-    at: Frame,
-    position: Array,
-    k: int,
-    room: Array,
-    eta: Array,
-) -> tuple[float, float]:
-    """One chain's log density after `_predict`, and its sum of V: the slopes that the data see."""
-    (log_sigma, log_scale), outputs, seen = _logs(at, position[k]), len(at.eta), 0.0
-    own = eta[k * outputs : (k + 1) * outputs]
-    value = likelihood(own, at.y, at.weights, math.exp(log_sigma), constant)
-    for j in range(room.shape[2]):
-        gap, local = at.terms[CENTRE, j] + room[CHANGE, k, j], room[LOCAL, k, j]
-        precision, variance = room[HOLD, k, j] + at.terms[FLOOR, j], room[SD, k, j] ** 2
-        inverse = 1 / (local if at.laplace else 1 + local)
-        height = precision * variance * (inverse if at.laplace else local * inverse) * inverse
-        value += (log(height) - precision * gap * gap) / 2 - at.laplace * inverse
-        seen += variance
-    return value + log_hyperprior(scales, log_sigma, log_scale)[0], seen
+def _total(values: Array) -> float:
+    total = single(0)
+    for i in range(values.size):
+        total += values[i]
+    return total
+
+
+@step
+def _leap(phase: Array, mixing: Array, chains: int, size: int, kick: float) -> None:
+    """A share of a step's kick, then its drift."""
+    for i in range(phase.shape[1]):
+        momentum = phase[MOMENTUM, i] + single(kick) * phase[DRIFT, i] * phase[FORCE, i]
+        phase[MOMENTUM, i] = phase[VELOCITY, i] = momentum
+    if len(mixing):
+        multiply(
+            _matrix(phase[MOMENTUM], chains, size), mixing, _matrix(phase[VELOCITY], chains, size)
+        )
+    for i in range(phase.shape[1]):
+        phase[TRIAL, i] += phase[DRIFT, i] * phase[SPREAD, i] * phase[VELOCITY, i]
+
+
+@step
+def _weigh(at: Frame, setting: Setting, position: Array) -> None:
+    """Predict exactly, and leave each coefficient's part of the log density in PULL."""
+    count, laplace = at.terms.shape[1], setting.laplace
+    room, u = _matrix(at.room, len(at.room), count), position[count:]
+    for i in range(count):
+        room[LOCAL, i] = exp(-2.0 * u[i])
+    _predict(at, setting, position)
+    for i in range(count):
+        sd, local, precision = room[SD, i], room[LOCAL, i], room[HOLD, i] + at.terms[FLOOR, i]
+        gap = sd * (position[i] + at.terms[CENTRE, i] * sd)
+        inverse = 1 / (local if laplace else 1 + local)
+        height = precision * sd * sd * (inverse if laplace else local * inverse) * inverse
+        room[PULL, i] = (log(height) - precision * gap * gap) / 2 - laplace * inverse
 
 
 @lean_kernel
+@short_loops
 def iterate(
     likelihood: Any,
     row_force: Any,
-    constant: float,
     scales: Scales,
+    setting: Setting,
     exact: Frame,
     rough: Frame,
-    rooms: tuple[Array, Array, Array, Array],
+    mixing: tuple[Array, Array],
     phase: Array,
+    layout: Array,
     points: Array,
     tuning: Any,
-    crowding: float,
     rng: np.random.Generator,
     span: tuple[int, int, int, bool],
     out: States,
@@ -217,68 +231,75 @@ def iterate(
 ) -> None:
     """Advance a group of chains from iteration `first` to `last`. Iteration -1 only takes stock.
 
-    `phase` is (5, chains, coordinates): the position and its force, then those of the trajectory,
-    and its momentum. `points` is (chains, size + 5): the gaps less their centres, the log density
-    and the log of the factor on the step size, then the trajectory's energy, step size and its
-    Weibull draw. While tuning, `trace` takes each position and force.
+    `layout` is (chains, coordinates): their places in the `phase`. A position moves by SPREAD times
+    the momentum, whose part for z is first multiplied by `mixing`, unless that is empty. It is in
+    tiles, and again transposed. While tuning, `trace` takes each position and force.
 
     Where the slopes that the data see outnumber the rows, eta is wide and the likelihood steep. So
     the step size falls with their number times `crowding`. It is drawn from a Weibull law, whose
     densities at the two ends join the Metropolis ratio. Its short steps free a chain from a corner.
     """
-    (first, last, thin, tune), (room, eta, rough_room, rough_eta) = span, rooms
-    position, held, trial, force, momentum = phase[0], phase[1], phase[2], phase[3], phase[4]
-    (chains, count), size = position.shape, room.shape[2]
-    shape = 2.0 if crowding else 3.5
+    (first, last, thin, tune), room, outputs = span, exact.room, len(exact.origin)
+    (chains, count), size, shape = layout.shape, room.shape[2], 2.0 if setting.crowding else 3.5
     for iteration in range(first - (first == 0), last):
         length = tuning.length * (0.7 + 0.6 * rng.random()) / math.exp(tuning.log_step)
-        steps = 1 + min(int(length), MOST_TUNING_STEPS if tune else MOST_STEPS)
+        most = MOST_TUNING_STEPS if tune else MOST_STEPS
+        steps = 1 if iteration < 0 else 1 + int(length if length < most else most)
         for k in range(chains):
-            point, kinetic = points[k, size:], 0.0
-            for i in range(count):
-                momentum[k, i] = rng.standard_normal()
-                trial[k, i], force[k, i] = position[k, i], held[k, i]
-                kinetic += float(momentum[k, i]) ** 2 / 2
-            point[2], point[4] = kinetic - point[0], rng.standard_exponential()
-            angle = math.exp(tuning.log_step + point[1] + log(point[4]) / shape)
-            point[3] = min(angle, 1.5) * (iteration >= 0)
-        for leap in range(steps if iteration >= 0 else 1):
-            for k in range(chains):
-                drift = single(points[k, size + 3])
-                kick = drift if leap else drift / single(2)
-                for i in range(count if iteration >= 0 else 0):
-                    momentum[k, i] += kick * force[k, i]
-                    trial[k, i] += drift * momentum[k, i]
-            _force(row_force, constant, scales, rough, trial, rough_room, rough_eta, force)
-        _predict(exact, trial, room, eta)
+            point = points[k]
+            point.energy, point.weibull = -point.log_density, -math.log(1 - rng.random())
+            angle = math.exp(tuning.log_step + point.log_factor + math.log(point.weibull) / shape)
+            point.step_size, kinetic = single(angle if angle < 1.5 else 1.5), 0.0
+            for a in range(count):
+                i = layout[k, a]
+                phase[MOMENTUM, i], phase[DRIFT, i] = rng.standard_normal(), point.step_size
+                phase[TRIAL, i], phase[FORCE, i] = phase[POSITION, i], phase[HELD, i]
+                kinetic += np.float64(phase[MOMENTUM, i]) ** 2 / 2
+            point.energy += kinetic
+        for leap in range(steps):
+            if iteration >= 0:
+                _leap(phase, mixing[0], chains, size, 1.0 if leap else 0.5)
+            _force(row_force, scales, setting, rough, mixing[1], phase)
+        _weigh(exact, setting, phase[TRIAL])
 
         accepted = 0.0
         for k in range(chains):
-            point, kinetic = points[k, size:], 0.0
-            for i in range(count):
-                kinetic += (momentum[k, i] + point[3] / 2 * force[k, i]) ** 2 / 2
-            value, seen = _density(likelihood, constant, scales, exact, trial, k, room, eta)
-            factor = -log(1 + crowding * seen) / 2
-            back = shape * (point[1] - factor)
-            error = kinetic - value - point[2] + point[4] * (math.exp(back) - 1) - back
+            point, (log_sigma, log_scale) = points[k], _logs(setting, phase[TRIAL], chains, k)
+            eta, sigma = exact.eta[k * outputs : (k + 1) * outputs], math.exp(log_sigma)
+            value = likelihood(eta, exact.y, exact.weights, sigma, setting.constant)
+            value += log_hyperprior(scales, log_sigma, log_scale)[0]
+            kinetic, seen = 0.0, 0.0  # the slopes that the data see
+            for j in range(size):
+                value, seen = value + room[PULL, k, j], seen + room[SD, k, j] ** 2
+            for a in range(count):
+                i = layout[k, a]
+                kinetic += (phase[MOMENTUM, i] + point.step_size / 2 * phase[FORCE, i]) ** 2 / 2
+            factor = -math.log(1 + setting.crowding * seen) / 2
+            back = shape * (point.log_factor - factor)
+            error = kinetic - value - point.energy + point.weibull * (math.exp(back) - 1) - back
             chance = 1.0 if -np.inf < error <= 0 else (math.exp(-error) if error > 0 else 0.0)
             accepted += chance / chains
             if iteration < 0 or rng.random() < chance:
-                point[0], point[1] = value, factor
-                for i in range(count):
-                    position[k, i], held[k, i] = trial[k, i], force[k, i]
+                point.log_density, point.log_factor = value, factor
+                for a in range(count):
+                    i = layout[k, a]
+                    phase[POSITION, i], phase[HELD, i] = phase[TRIAL, i], phase[FORCE, i]
                 for j in range(size):
-                    points[k, j] = room[CHANGE, k, j]
+                    room[KEPT, k, j] = room[MOVE, k, j]
             if iteration >= 0 and (iteration + 1) % thin == 0:
                 draw = iteration // thin
                 for j in range(size):
-                    out.coef[k, draw, j] = points[k, j]
-                out.log_sigma[k, draw], out.log_scale[k, draw] = _logs(exact, position[k])
+                    out.coef[k, draw, j] = room[KEPT, k, j]
+                logs = _logs(setting, phase[POSITION], chains, k)
+                out.log_sigma[k, draw], out.log_scale[k, draw] = logs
                 record = stats[k, draw]
-                record.acceptance_rate, record.n_steps, record.step_size = chance, steps, point[3]
-                for i in range(count * tune):
-                    trace[k, draw, 0, i], trace[k, draw, 1, i] = position[k, i], held[k, i]
+                record.acceptance_rate, record.n_steps = chance, steps
+                record.step_size = point.step_size
+                for a in range(count * tune):
+                    i = layout[k, a]
+                    trace[k, draw, 0, a], trace[k, draw, 1, a] = phase[POSITION, i], phase[HELD, i]
         if tune and iteration >= 0:
-            miss = 1.5 / math.sqrt(iteration + 2) * (accepted - WANTED_ACCEPTANCE)
-            tuning.log_step = min(tuning.log_step + miss, 0.0)
+            tuning.log_step += 1.5 / math.sqrt(iteration + 2) * (accepted - WANTED_ACCEPTANCE)
+            if tuning.log_step > 0:
+                tuning.log_step = 0.0
             tuning.mean_log_step += (tuning.log_step - tuning.mean_log_step) * 2 / (iteration + 2)

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.arrays import Array, lean_kernel, step
+from bayesreg.arrays import Array, lean_kernel, short_loops, step
 from bayesreg.sample.horseshoe.block_moves import GAPS, factor_block, move_along_lines, move_block
 from bayesreg.sample.horseshoe.flat_lines import MOST_TRIES, jump_along
 from bayesreg.sample.horseshoe.local_scales import batch_end, move_batch, move_held, offer_scales
@@ -164,6 +164,7 @@ def _move_sigma(
 
 
 @lean_kernel
+@short_loops
 def iterate(
     derivatives: Any,
     local_density: Any,

@@ -18,12 +18,12 @@ from bayesreg.sample.approximation import Approximation, first_draws
 from bayesreg.sample.engine import Output, Progress
 from bayesreg.sample.expansion import MOST_POINTS, expand
 from bayesreg.sample.horseshoe.gibbs import Gibbs
-from bayesreg.sample.independence import LAST_RESORT_EXCESS, PROBE_DISTANCE
+from bayesreg.sample.independence import LAST_RESORT_EXCESS, PROBE_DISTANCE, judged
 from bayesreg.sample.target import Target
 
 KEPT_ROWS = 400
 LEAST_STATES = 500  # resampling has a bias of the order of one over their number
-LEAST_EFFICIENCY = 0.5
+LEAST_OVERLAP = 0.6  # as the share of proposals that independence Metropolis would take
 
 
 class TallGibbs(Gibbs):
@@ -65,16 +65,12 @@ class TallGibbs(Gibbs):
     @property
     def worthwhile(self) -> bool:
         """Whether the weights are even, and not far larger four sds out along any coefficient."""
-        coef, log_sigma, _ = self.last_tuned
-        weights = self._log_weights(coef, log_sigma)
-        shares, points = softmax(weights), np.c_[coef, log_sigma]
+        points = np.column_stack(self.last_tuned[:2])
         covariance = np.cov(points.T)
         steps = PROBE_DISTANCE * covariance / np.sqrt(covariance.diagonal() + 1e-24)[:, None]
-        probes = points.mean(axis=0) + np.vstack([steps, -steps])
-        excess = self._log_weights(probes[:, :-1], probes[:, -1]).max() - shares @ weights
-        return bool(
-            1 / (shares @ shares) > LEAST_EFFICIENCY * shares.size and excess < LAST_RESORT_EXCESS
-        )
+        tried = np.vstack([points, points.mean(axis=0) + steps, points.mean(axis=0) - steps])
+        overlap, excess = judged(self._log_weights(tried[:, :-1], tried[:, -1]), len(points))
+        return overlap > LEAST_OVERLAP and excess < LAST_RESORT_EXCESS
 
     def draw(self, count: int, thin: int, progress: Progress, tune: bool = False) -> Output:
         if tune:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dtrsm, dtrsv
-from scipy.linalg.lapack import dpotrf, dpotrs
+from scipy.linalg.lapack import dpotrs
 
 from bayesreg.arrays import Array
 from bayesreg.sample.engine import Chains, Progress, Span
@@ -151,8 +151,6 @@ def _variances(rng: np.random.Generator, slopes: Array) -> Array:
 def _cycled(rng: np.random.Generator, slopes: Array, information: Array, evidence: Array) -> Array:
     """Draw a few slopes' variances and then them, in turns. `evidence` is their score at zero."""
     for _ in range(CYCLES):
-        precision = information + np.diag(1 / _variances(rng, slopes))
-        upper, failed = dpotrf(precision)
-        upper = triangle(precision) if failed else upper
+        upper = triangle(information + np.diag(1 / _variances(rng, slopes)))
         slopes = dpotrs(upper, evidence + rng.standard_normal(slopes.size) @ upper)[0]
     return slopes
