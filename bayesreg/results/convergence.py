@@ -96,7 +96,7 @@ def _diagnose(series: Array, orders: Array, scores: Array, chains: int, figures:
         low, high, median = 0, count - 1, (rising[count // 2 - 1] + rising[count // 2]) / 2
         for i in range(count - 1, -1, -1):
             below, above = median - rising[low], rising[high] - median
-            left = np.int64(below > above)
+            left = int(below > above)
             distances[i] = below if below > above else above
             outward[i] = order[high + left * (low - high)]
             low, high = low + left, high - 1 + left

@@ -175,5 +175,5 @@ def _with_room(at: Operands, chains: int, direct: bool) -> Operands:
     shapes = at.data.shape, at.data.shape, at.gap.shape, at.base.shape
     sd, q, change, eta = (np.empty((chains, *shape), at.data.dtype) for shape in shapes)
     flat = chains * len(at.base), -1
-    views = {"source": q if direct else change.reshape(flat), "products": eta.reshape(flat)}
-    return at._replace(points=np.empty(chains, POINT), sd=sd, q=q, change=change, eta=eta, **views)
+    at = at._replace(points=np.empty(chains, POINT), sd=sd, q=q, change=change, eta=eta)
+    return at._replace(source=q if direct else change.reshape(flat), products=eta.reshape(flat))
