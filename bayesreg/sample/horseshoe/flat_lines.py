@@ -54,7 +54,7 @@ def _sums(gram: Array) -> Array:
 def _one_sided(target: Target, gram: Array, centre: Array, log_sigma: float) -> Array:
     """Single slopes that can go far at little cost, while the intercept holds the usual rows."""
     matrix, outputs = target.rows.dense, target.family.outputs
-    lines = np.eye(matrix.shape[1])
+    lines: Array = np.eye(matrix.shape[1])
     free = np.flatnonzero(~target.penalty.shrunk[: len(lines)])
     for j, column in enumerate(matrix.T):
         if j not in free:

@@ -172,7 +172,7 @@ def _force(
 
 
 @step
-def _total(values: Array) -> float:
+def _total(values: Array) -> np.float32:
     total = single(0)
     for i in range(values.size):
         total += values[i]

@@ -69,7 +69,7 @@ class Joint(NamedTuple):
         Whether the parabolas that `root` gives are the likelihood.
     summed : (size, any)
         The transposed root of a `LeastSquares` that stands for further rows, with its `residual`
-        and its n as `count`. If there are none, they are empty or zero.
+        and `n`. If there are none, they are empty or zero.
     """
 
     columns: Array
@@ -80,7 +80,7 @@ class Joint(NamedTuple):
     exact: bool
     summed: Array
     residual: float
-    count: float
+    n: float
 
 
 class Chain(NamedTuple):
@@ -144,7 +144,7 @@ def find_forces(at: Joint, chain: Chain, members: Array, side: int) -> None:
 
 @step
 def total_curvature(at: Joint, fit: Array, log_sigma: float) -> float:
-    total = 1e-300 + at.count * math.exp(-2 * log_sigma)
+    total = 1e-300 + at.n * math.exp(-2 * log_sigma)
     for k in range(fit.shape[1]):
         for i in range(fit.shape[2]):
             total += fit[CURVATURE, k, i]
@@ -171,11 +171,11 @@ def measure(derivatives: Any, at: Joint, chain: Chain, members: Array, log_sigma
             slope = slopes[j]
             add(eta[slope.output, tile], slope.change, at.columns[slope.column, tile])
     value = derivatives(eta, at.y, at.weights, sigma, at.constant, trial[SCORE], trial[CURVATURE])
-    if at.count:
+    if at.n:
         _copy(misfit, chain.misfits[now])
         for j in members:
             add(misfit, -slopes[j].change, at.summed[j])
-        value -= (at.residual + dot(misfit, misfit)) / (2 * sigma * sigma) + at.count * log_sigma
+        value -= (at.residual + dot(misfit, misfit)) / (2 * sigma * sigma) + at.n * log_sigma
     return value
 
 
