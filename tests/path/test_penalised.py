@@ -213,7 +213,7 @@ def test_a_tuned_lambda_needs_no_second_solver(monkeypatch):
 @pytest.mark.parametrize("variant", ["outlier", "no intercept", "cox"])
 def test_sparse_folds_that_share_a_matrix_score_as_dense_ones(variant, monkeypatch):
     X, y, options = simulate("poisson", 110, 12)
-    if variant == "outlier":  # its predictor would overflow in the fold that leaves it out
+    if variant == "outlier":  # the fold that leaves it out has a very different scale
         X[0, 2] = 1e5
     elif variant == "cox":
         y = np.c_[np.exp(-X[:, 0] + 3 * options["offset"]), y > 0]
