@@ -23,13 +23,15 @@ from numba.core import (
 )
 from numba.core.codegen import ll as llvm
 from numba.core.compiler_machinery import register_pass
+from numba.core.runtime.context import NRTContext
 from numba.core.targetconfig import ConfigStack
 from numba.core.types.functions import BaseFunction
+from numba.core.untyped_passes import InlineClosureLikes
 
 from bayesreg.kernel_lowering import KernelLower
 
 NEWEST_TESTED = (0, 68)
-_USUAL_PIPELINES = compiler.Compiler.define_pipelines
+_USUAL_PIPELINES, _USUAL_OWNERS = compiler.Compiler.define_pipelines, NRTContext.get_meminfos
 _USUAL_RESOLVE, _USUAL_ANALYSIS = typeinfer.CallConstraint.resolve, postproc.PostProcessor.run
 
 
@@ -126,7 +128,7 @@ class _LoweringPass(typed_passes.NativeLowering):
 
 
 def _short_pipelines(self: Any) -> list[Any]:
-    """Numba's passes, with our lowering."""
+    """Numba's passes, with our lowering, and without those that have nothing to do."""
     state, (pipeline,) = self.state, _USUAL_PIPELINES(self)
     if state.flags.force_pyobject or state.flags.auto_parallel.enabled:
         return [pipeline]
@@ -139,10 +141,13 @@ def _short_pipelines(self: Any) -> list[Any]:
     if state.flags.no_cpython_wrapper and not state.flags.no_compile:
         state.flags.no_cfunc_wrapper = True
     # Fusing array expressions saves no time in code that is written as loops.
+    idle = {typed_passes.NopythonRewrites}
+    if state.bc and not {"MAKE_FUNCTION", "BUILD_LIST"} & {line.opname for line in state.bc}:
+        idle.add(InlineClosureLikes)
     pipeline.passes = [
         (_LoweringPass if each is typed_passes.NativeLowering else each, purpose)
         for each, purpose in pipeline.passes
-        if each is not typed_passes.NopythonRewrites
+        if each not in idle
     ]
     pipeline.finalize()
     return [pipeline]
@@ -183,6 +188,13 @@ def _analyse_lazily(self: Any, emit_dels: bool = False, extend_lifetimes: bool =
         self.func_ir.variable_lifetime = postproc.VariableLifetime(self.func_ir.blocks)
 
 
+def _array_owners(self: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """To count a reference, Numba takes out every field of an array, down to each stride."""
+    if type(kind) is types.Array:
+        return [(kind, builder.extract_value(value, 0))]
+    return _USUAL_OWNERS(self, builder, kind, value)
+
+
 class _KernelCompiler(compiler.Compiler):
     def compile_extra(self, function: Any) -> Any:
         """Compile a function and all that it calls. Numba holds its lock, so no other thread does.
@@ -198,6 +210,7 @@ class _KernelCompiler(compiler.Compiler):
                 (BaseFunction, "get_call_type", _remembering(BaseFunction.get_call_type)),
                 (typeinfer.CallConstraint, "resolve", _resolve_once),
                 (postproc.PostProcessor, "run", _analyse_lazily),
+                (NRTContext, "get_meminfos", _array_owners),
                 (base, "_has_loc", cache(base._has_loc)),
             ):
                 undo.callback(setattr, owner, name, getattr(owner, name))

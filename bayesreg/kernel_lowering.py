@@ -6,6 +6,7 @@ proportion to them. What kernels do most is written out here, and the rest is le
 
 import operator
 from collections import defaultdict
+from functools import cache
 from typing import Any
 
 from numba.core import cgutils, ir, lowering, types
@@ -27,6 +28,8 @@ class _BorrowingLower(lowering.Lower):
     """
 
     def init(self) -> None:
+        models = self.context.data_model_manager
+        self._counted = cache(lambda kind: bool(models[kind].contains_nrt_meminfo()))
         self._assigned = defaultdict(list)
         for block in self.blocks.values():
             for assignment in block.find_insts(ir.Assign):
@@ -42,9 +45,6 @@ class _BorrowingLower(lowering.Lower):
         if isinstance(line, ir.Del):
             return line.value not in self._borrowed and self._counted(self.typeof(line.value))
         return not isinstance(line, ir.Assign) or line.target.name not in self._borrowed
-
-    def _counted(self, kind: Any) -> bool:
-        return bool(self.context.data_model_manager[kind].contains_nrt_meminfo())
 
     def _path(self, name: str) -> list[int] | None:
         """The argument that a variable always is, followed by the fields within it, if any."""
@@ -96,6 +96,10 @@ class _DirectLower(_BorrowingLower):
     def alloca_lltype(self, name: str, kind: Any, datamodel: Any = None) -> Any:
         """Without asking LLVM for its size, which only a debugger needs."""
         return cgutils.alloca_once(self.builder, kind, name=name)
+
+    def decref(self, kind: Any, value: Any) -> None:
+        if self._counted(kind):
+            super().decref(kind, value)
 
     def lower_inst(self, line: Any) -> None:
         if isinstance(line, ir.Assign):

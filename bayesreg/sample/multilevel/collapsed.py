@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesreg.arrays import Array, step
+from bayesreg.arrays import Array, short_loops, step
 from bayesreg.families.scalar_math import log
 
 FAR = 1e8  # a squared number of standard errors
@@ -55,6 +55,7 @@ class BlockRoots(NamedTuple):
 
 
 @step
+@short_loops
 def move_origin(sums: BlockSums, precision: float, gap: Array, start: Array) -> None:
     """Move the origin from the present coefficients to the prior's centre, and note `start`.
 
@@ -77,7 +78,7 @@ def move_origin(sums: BlockSums, precision: float, gap: Array, start: Array) -> 
 def empty_roots(sums: BlockSums, start: Array) -> BlockRoots:
     width, size, groups = sums.cross.shape
     return BlockRoots(
-        np.zeros((width, width)),
+        np.empty((width, width)),
         np.empty((width, width, groups)),
         np.empty((width, size + 1, groups)),
         np.empty((size + 1, size + 1)),
@@ -86,11 +87,13 @@ def empty_roots(sums: BlockSums, start: Array) -> BlockRoots:
 
 
 @step
+@short_loops
 def fill_population(places: Array, hyper: Array, root: Array) -> None:
-    """L, as `StandardTerm.root` has it. `places` finds each entry's parameter, or is -1."""
+    """L's lower triangle, as in `StandardTerm.root`. `places` finds each parameter, or is -1."""
     for a in range(len(root)):
         left = math.exp(hyper[places[a, a]])
         for b in range(a):
+            root[a, b] = 0.0
             if places[a, b] >= 0:
                 root[a, b] = left * math.tanh(hyper[places[a, b]])
                 left /= math.cosh(hyper[places[a, b]])
@@ -200,6 +203,7 @@ def colour(roots: BlockRoots, z_coef: Array, z: Array, change: Array, effects: A
 
 
 @step
+@short_loops
 def spherical(root: Array, effects: Array, out: Array) -> None:
     """L^-1 times (width, groups) effects."""
     for a in range(len(root)):
@@ -211,6 +215,7 @@ def spherical(root: Array, effects: Array, out: Array) -> None:
 
 
 @step
+@short_loops
 def whiten(roots: BlockRoots, effects: Array, z_coef: Array, z: Array) -> None:
     """The inverse of `colour`, at the present b."""
     L, R, E, T, start = roots
@@ -232,9 +237,9 @@ def whiten(roots: BlockRoots, effects: Array, z_coef: Array, z: Array) -> None:
 
 
 @step
-def pull_back(roots: BlockRoots, by_coef: Array, by_effects: Array) -> None:
-    """Turn derivatives in b and in the effects into those in `z_coef`, left in `by_coef`."""
-    L, R, E, T, _ = roots
+@short_loops
+def _pull_back_groups(L: Array, R: Array, by_effects: Array) -> None:
+    """Multiply each group's derivatives by R_j^-1 L'."""
     width, groups = by_effects.shape
     for a in range(width):
         for j in range(groups):
@@ -244,6 +249,13 @@ def pull_back(roots: BlockRoots, by_coef: Array, by_effects: Array) -> None:
             for k in range(a):
                 value -= R[a, k, j] * by_effects[k, j]
             by_effects[a, j] = value * R[a, a, j]
+
+
+@step
+def pull_back(roots: BlockRoots, by_coef: Array, by_effects: Array) -> None:
+    """Turn derivatives in b and in the effects into those in `z_coef`, left in `by_coef`."""
+    (L, R, E, T, _), (width, groups) = roots, by_effects.shape
+    _pull_back_groups(L, R, by_effects)
     for p in range(by_coef.size):
         value = by_coef[p]
         for a in range(width):

@@ -24,6 +24,8 @@ from bayesreg.sample.multilevel.remainder import (
     compiled_remainder,
 )
 from bayesreg.sample.multilevel.slope_variances import (
+    KINK,
+    L1,
     LOG_SCALE,
     LOG_SIGMA,
     MEMBERS,
@@ -75,8 +77,7 @@ class CollapsedGibbs(Engine):
         table[:] = rows.y, 0 * rows.y, rows.weights, rows.y, rows.weights
         constant = float(target.family.constant)
         self.rows = ParabolicRows(table, columns, exact, target.sigma_is_noise, problem.n, constant)
-        density = (target.mixture or Horseshoe).compiled_density()
-        self.plug_ins = compiled_remainder(type(target.family)), density
+        self.remainder = compiled_remainder(type(target.family))
 
         penalty, priors = target.penalty, np.zeros((7, len(columns)))
         priors[:MEMBERS, : target.size], priors[MEMBERS, : target.size] = (
@@ -93,7 +94,10 @@ class CollapsedGibbs(Engine):
         mixture = target.mixture is not None
         slab = float(target.slab) if mixture else math.inf
         least = math.log(finest) if scales.free_sigma and target.sigma_is_noise else -math.inf
-        self.prior = SlopePrior(priors, scales, mixture, slab, least)
+        shrunk = float(scales.counts @ scales.sizes)
+        self.prior = SlopePrior(priors, scales, shrunk, mixture, slab, least)
+        latent = mixture or priors[[L1, KINK]].any()
+        self.density = (target.mixture or Horseshoe).compiled_density() if latent else None
         if mixture:
             self.first_thinning, self.most_thinning = 4, 256
 
@@ -234,7 +238,8 @@ class CollapsedGibbs(Engine):
         out = np.empty((self.chains, count, len(self.rows.columns) + self.moving.shape[1]))
         kept = math.ceil(count / stride) if stride else 0
         effects = np.empty((self.chains, kept, self.packed.effect_count))
-        model = *self.plug_ins, self.rows, self.packed.factors, self.prior, self.proposals
+        parts = self.remainder, self.density, self.packed.links
+        model = *parts, self.rows, self.packed.factors, self.prior, self.proposals
 
         def advance(span: Span, k: int) -> None:
             sweep(*model, self.states[k], self.generators[k], span, stride, out[k], effects[k])

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesreg.arrays import Array, kernel, step
+from bayesreg.arrays import Array, kernel, short_loops, step
+from bayesreg.families.scalar_math import log
 from bayesreg.priors.scales import folded_log_density
 from bayesreg.sample.engine import Span
 from bayesreg.sample.multilevel.collapsed import (
@@ -60,6 +61,8 @@ from bayesreg.sample.multilevel.sweep_records import (
 
 DEGREES = 6  # of freedom of the proposals for the scales
 TURN, MOST_STEPS = 1.65, 12  # the angle of an HMC trajectory
+# The rows of `GroupChain.work` for the remainder at each end of a trajectory, and at another point.
+FIRST, OTHER, LAST = np.arange(1, 4)
 
 
 class _Point(NamedTuple):
@@ -72,9 +75,11 @@ class _Point(NamedTuple):
 
 
 @kernel
+@short_loops
 def sweep(
     remainder: Any,
     density: Any,
+    links: Any,
     rows: ParabolicRows,
     factors: Factors,
     prior: SlopePrior,
@@ -86,14 +91,18 @@ def sweep(
     out: Array,
     out_effects: Array,
 ) -> None:
-    """Each row of `out` gets the coefficients and hyperparameters of a draw."""
+    """Each row of `out` gets the coefficients and hyperparameters of a draw.
+
+    Where `density` or `links` is None, the moves that need it are not compiled.
+    """
     first, last, thin, tune = span
     size, hyper = chain.coef.size, chain.hyper
     for iteration in range(first, last):
         gain = 1 / math.sqrt(2.0 + iteration) if tune else 0.0
         for v in range(len(proposals.visits)):
-            _visit(remainder, rows, factors, prior, proposals, v, chain, rng, gain)
-        draw_latent(density, prior, hyper, chain.coef, chain.latent, rng)
+            _visit(remainder, density, links, rows, factors, prior, proposals, v, chain, rng, gain)
+        if density is not None:
+            draw_latent(density, prior, hyper, chain.coef, chain.latent, rng)
         if tune and not rows.exact and iteration % 2:
             sigma, precision = math.exp(hyper[LOG_SIGMA]), precision_at(rows, hyper[LOG_SIGMA])
             remainder(chain.d, rows.table, sigma, precision, rows.constant, TALLY, chain.tally)
@@ -106,6 +115,7 @@ def sweep(
 
 
 @step
+@short_loops
 def _copy(source: Array, out: Array) -> None:
     for i in range(source.size):
         out[i] = source[i]
@@ -118,8 +128,11 @@ def _effects_of(factor: Any, effects: Array) -> Array:
 
 
 @step
+@short_loops
 def _visit(
     remainder: Any,
+    density: Any,
+    links: Any,
     rows: ParabolicRows,
     factors: Factors,
     prior: SlopePrior,
@@ -134,15 +147,14 @@ def _visit(
     width, count, effects = layout.width, layout.count, _effects_of(layout, chain.effects)
     own = slice(layout.column, layout.column + width)
     factor = FactorRows(factors.codes[visit.factor], factors.columns[own], chain.d)
-    if nested:
-        sums = _nested_sums(factors, visit, chain)
+    if links is not None and nested:
+        sums = _nested_sums(factors, links[visit.link :], visit, chain)
     else:
         add_effects(factor, effects, -1.0, chain.d)
         sums = _row_sums(rows, factors, layout, factor, chain.work[0])
     size, exact, moving = len(sums.gram), nested or rows.exact, proposals.moving[v]
-    point = _Point(
-        np.empty(size), np.empty((width, count)), np.empty(size), np.empty((width, count))
-    )
+    shape = width, count
+    point = _Point(np.empty(size), np.empty(shape), np.empty(size), np.empty(shape))
     gap, start, precisions = np.empty(size), np.empty(size), np.empty(size)
     for p in range(size):
         gap[p] = chain.coef[p] - prior.table[LOC, p]
@@ -150,7 +162,7 @@ def _visit(
     roots, spare = empty_roots(sums, start), empty_roots(sums, start)
 
     # Attempt -1 measures the present scales. Then come the leaps, and a step for each scale.
-    new, height, left_over = np.empty(hyper.size), 0.0, 0.0
+    new, height = np.empty(hyper.size), 0.0
     for attempt in range(-1, visit.leaps + hyper.size):
         walker, odds = attempt - visit.leaps, 0.0
         if walker >= 0 and (not moving[walker] or rng.random() > visit.walks):
@@ -163,39 +175,39 @@ def _visit(
         value, precision = _log_population_prior(factors.priors, new, moving), 1.0
         if not nested:
             precision = precision_at(rows, new[LOG_SIGMA])
-            value += fill_precisions(prior, new, chain.latent, precisions)
+            value += fill_precisions(density, prior, new, chain.latent, precisions)
             value -= rows.n * new[LOG_SIGMA] if exact else 0.0
         fill_population(factors.places[own], new, spare.population)
         value += factorise(sums, precision, precisions, gap, spare)
-        if attempt < 0:
-            roots, spare, height = spare, roots, value
-            if not exact:
-                whiten(roots, effects, point.z_coef, point.z)
-                left_over = _move_point(remainder, rows, factor, roots, point, v, chain, rng, gain)
-            continue
-        odds, left = odds + value - height, 0.0
-        if not exact:
-            left = _left_over(remainder, rows, factor, spare, point, new, VALUES, chain.work, 1)
-        accepted = np.inf > odds + left - left_over > -rng.standard_exponential()
+        left = 0.0
+        if not exact and attempt < 0:
+            whiten(spare, effects, point.z_coef, point.z)
+            left = _move_point(remainder, rows, factor, spare, point, v, chain, rng, gain)
+        elif not exact:
+            left = _left_over(remainder, rows, factor, spare, point, new, VALUES, chain.work, FIRST)
+        accepted = attempt < 0 or np.inf > odds + value + left - height > np.log(rng.random())
         if accepted:
-            roots, spare, height, left_over = spare, roots, value, left
+            roots, spare = spare, roots
+            height = value + left
             _copy(new, hyper)
         if walker >= 0:
             chain.log_steps[v, walker] += 2 * gain * (accepted - 0.44)
-        else:
+        elif attempt >= 0:
             chain.leapt[v] += accepted
 
     if exact:
         _fill_normal(point.z_coef, rng)
-        _fill_normal(point.z.reshape(-1), rng)
+        for a in range(width):
+            _fill_normal(point.z[a], rng)
     colour(roots, point.z_coef, point.z, point.change, point.effects)
-    if nested:
-        _compensate(factors, visit, chain, point.effects)
+    if links is not None and nested:
+        _compensate(factors, links[visit.link :], visit, chain, point.effects)
     else:
         distances(rows, factor, point.change, point.effects, chain.d)
     for p in range(size):
         chain.coef[p] += point.change[p]
-    _copy(point.effects.reshape(-1), effects.reshape(-1))
+    for a in range(width):
+        _copy(point.effects[a], effects[a])
 
 
 @step
@@ -223,15 +235,12 @@ def _row_sums(
 
 
 @step
-def _nested_sums(factors: Factors, visit: Any, chain: GroupChain) -> BlockSums:
+@short_loops
+def _nested_sums(factors: Factors, links: Array, visit: Any, chain: GroupChain) -> BlockSums:
     """An inner group's spherical effects are v - F (change in the outer effects)."""
     outer, inner = factors.layout[visit.factor], factors.layout[visit.inner]
-    width, links, effects = (
-        outer.width,
-        factors.links[visit.link :],
-        _effects_of(outer, chain.effects),
-    )
-    root, chosen = np.zeros((inner.width, inner.width)), np.zeros((inner.width, width))
+    width, effects = outer.width, _effects_of(outer, chain.effects)
+    root, chosen = np.empty((inner.width, inner.width)), np.zeros((inner.width, width))
     fill_population(factors.places[inner.column : inner.column + inner.width], chain.hyper, root)
     for a in range(width):
         chosen[links[a], a] = 1
@@ -251,13 +260,11 @@ def _nested_sums(factors: Factors, visit: Any, chain: GroupChain) -> BlockSums:
 
 
 @step
-def _compensate(factors: Factors, visit: Any, chain: GroupChain, new: Array) -> None:
+@short_loops
+def _compensate(factors: Factors, links: Array, visit: Any, chain: GroupChain, new: Array) -> None:
     """Take from the inner effects what the outer ones gain."""
     old = _effects_of(factors.layout[visit.factor], chain.effects)
-    inner, links = (
-        _effects_of(factors.layout[visit.inner], chain.effects),
-        factors.links[visit.link :],
-    )
+    inner = _effects_of(factors.layout[visit.inner], chain.effects)
     for a in range(len(old)):
         for m in range(inner.shape[1]):
             j = links[len(old) + m]
@@ -278,13 +285,15 @@ def _log_population_prior(priors: Array, hyper: Array, moving: Array) -> float:
 
 
 @step
+@short_loops
 def _leap(proposals: ScaleProposals, v: int, hyper: Array, new: Array, rng: Any) -> float:
     """Propose from the t distribution. Returns the log of its density at `hyper` over `new`."""
     moving, mean, size = proposals.moving[v], proposals.mean, hyper.size
-    gap, chi, free, before, after = np.zeros(size), 0.0, 0, 0.0, 0.0
+    gap, chi, free, before, after = np.empty(size), 0.0, 0, 0.0, 0.0
     for _ in range(DEGREES // 2):
-        chi += 2 * rng.standard_exponential()
+        chi -= 2 * np.log(rng.random())
     for a in range(size):
+        gap[a] = 0.0
         if moving[a]:
             new[a] = mean[a]
             for b in range(size):
@@ -320,6 +329,7 @@ def _left_over(
 
 
 @step
+@short_loops
 def _move_point(
     remainder: Any,
     rows: ParabolicRows,
@@ -344,7 +354,7 @@ def _move_point(
     _copy(z, start)
     before = after = odds = 0.0
     for k in range(steps + 1):
-        slot = 3 if k else 1
+        slot = LAST if k else FIRST
         after = _left_over(remainder, rows, factor, roots, point, hyper, SLOPES, work, slot)
         before = before if k else after
         cross_products(rows, factor, work[slot + 1], force, point.effects)
@@ -355,25 +365,26 @@ def _move_point(
             if k < steps:
                 momentum[p] = math.cos(angle) * kicked - math.sin(angle) * z[p]
                 z[p] = math.cos(angle) * z[p] + math.sin(angle) * kicked
-    accepted = np.inf > odds + after - before > -rng.standard_exponential()
+    accepted = np.inf > odds + after - before > np.log(rng.random())
     chain.log_steps[v, -1] = min(chain.log_steps[v, -1] + gain * (accepted - 0.7), math.log(TURN))
     if not accepted:
         _copy(start, z)
-    total, present = (after, work[3]) if accepted else (before, work[1])
+    total, present = (after, work[LAST]) if accepted else (before, work[FIRST])
 
     # Most groups propose afresh. Random steps free those in a tail that the normal lacks.
     other = _Point(z, np.empty((width, count)), point.change, point.effects)
-    bars, gains = np.empty(count), np.zeros(count)
-    _fill_normal(other.z.reshape(-1), rng)
+    bars, gains = np.empty(count), np.empty(count)
+    for a in range(width):
+        _fill_normal(other.z[a], rng)
     for j in range(count):
-        bars[j] = -rng.standard_exponential()
+        bars[j], gains[j] = log(1 - rng.random()), 0.0
     for j in range(int(8 * rng.random()), count, 8):
         for a in range(width):
             other.z[a, j] = point.z[a, j] + 1.5 * other.z[a, j] / width
             bars[j] += (other.z[a, j] ** 2 - point.z[a, j] ** 2) / 2
-    _left_over(remainder, rows, factor, roots, other, hyper, VALUES, work, 2)
+    _left_over(remainder, rows, factor, roots, other, hyper, VALUES, work, OTHER)
     for i in range(present.size):
-        gains[factor.codes[i]] += work[2, i] - present[i]
+        gains[factor.codes[i]] += work[OTHER, i] - present[i]
     for j in range(count):
         if gains[j] > bars[j]:
             total += gains[j]

@@ -21,6 +21,9 @@ class PackedFactors:
         the coefficients, after the `size` fixed ones.
     owned : (visits, hyperparameters) of bool
         The parameters of each visit's factor.
+    links
+        For each nesting, the inner column of each outer one, then each inner group's outer group.
+        None if there is no nesting.
     """
 
     def __init__(self, terms: tuple[StandardTerm, ...], size: int, rows: int) -> None:
@@ -60,15 +63,13 @@ class PackedFactors:
                 self.effects[k] = slice(effect, effect := effect + width * count)
                 column += width
 
-        visits, links = [(f, -1, 0, 0, 1.0) for f in range(len(members))], [np.empty(0, int)]
-        self.factors = Factors(
-            layout, codes, columns, places, np.empty(sums), np.empty(0), links[0], priors
-        )
+        visits, links = [(f, -1, 0, 0, 1.0) for f in range(len(members))], list[Array]()
+        self.factors = Factors(layout, codes, columns, places, np.empty(sums), np.empty(0), priors)
         for outer, inner in permutations(range(len(members)), 2):
             if (link := self._link(outer, inner)) is not None:
                 visits.append((outer, inner, sum(map(len, links)), 0, 1.0))
                 links.append(link)
-        self.factors = self.factors._replace(links=np.concatenate(links))
+        self.links = np.concatenate(links) if links else None
         self.visits, self.effect_count = np.array(visits, VISIT), effect
         self.owned = owned[self.visits["factor"]]
 

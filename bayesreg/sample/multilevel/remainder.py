@@ -14,7 +14,7 @@ from bayesreg.families import Family
 
 # The rows of `ParabolicRows.table`, and what the compiled loop can be asked for.
 CENTRE, SLOPE, BEND, OUTCOME, WEIGHT = range(5)
-VALUES, SLOPES, TALLY = range(3)
+VALUES, SLOPES, TALLY = np.arange(3)  # for each plain integer, a step is compiled anew
 
 
 class ParabolicRows(NamedTuple):

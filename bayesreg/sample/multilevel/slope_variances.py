@@ -2,7 +2,7 @@
 
 Under a penalty that number is 1 / w in exp(-a |b|) ~ integral of exp(-(a b)^2 / 2w - w / 2) /
 sqrt(w) dw, which holds for the length of a group of slopes too. Under a scale mixture it is the
-local scale.
+local scale, which has the `density`. That is None if the prior is normal as it stands.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesreg.arrays import Array, step
+from bayesreg.arrays import Array, short_loops, step
 from bayesreg.sample.hyperprior import (
     Scales,
     implied_scale,
@@ -24,10 +24,14 @@ L1, L2, LOC, FIXED, KINK, MEMBERS, SMOOTH = range(7)
 
 
 class SlopePrior(NamedTuple):
-    """`table` has the rows of a `Penalty`, and the place of a smooth's log sd, or 0."""
+    """`table` has the rows of a `Penalty`, and the place of a smooth's log sd, or 0.
+
+    `shrunk` counts the slopes that the prior's scale applies to.
+    """
 
     table: Array
     scales: Scales
+    shrunk: float
     mixture: bool
     slab: float
     least_log_sigma: float
@@ -40,11 +44,16 @@ def _rate(scales: Scales, hyper: Array) -> float:
 
 
 @step
-def fill_precisions(prior: SlopePrior, hyper: Array, latent: Array, out: Array) -> float:
+@short_loops
+def fill_precisions(
+    density: Any, prior: SlopePrior, hyper: Array, latent: Array, out: Array
+) -> float:
     """Returns the log of the normalising constant, plus the log prior of sigma and the scale."""
     table, rate, tau = prior.table, _rate(prior.scales, hyper), math.exp(hyper[LOG_SCALE])
     total = log_hyperprior(prior.scales, hyper[LOG_SIGMA], hyper[LOG_SCALE])[0]
-    if not prior.mixture:
+    if density is None:
+        total += 0.5 * prior.shrunk * math.log(rate)
+    elif not prior.mixture:
         total += log_normaliser(prior.scales, rate)[0]
     for p in range(out.size):
         if table[SMOOTH, p]:
@@ -61,6 +70,7 @@ def fill_precisions(prior: SlopePrior, hyper: Array, latent: Array, out: Array) 
 
 
 @step
+@short_loops
 def draw_latent(
     density: Any, prior: SlopePrior, hyper: Array, coef: Array, latent: Array, rng: Any
 ) -> None:
@@ -81,7 +91,7 @@ def draw_latent(
                 own = (
                     np.log(density(new) * new) + (size * np.log(precision) - precision * square) / 2
                 )
-                if own - height > -rng.standard_exponential():
+                if own - height > np.log(rng.random()):
                     value, height = new, own
         else:
             # 1 / w is inverse Gaussian: one of the two roots that give a chi-squared draw.
@@ -95,6 +105,7 @@ def draw_latent(
 
 
 @step
+@short_loops
 def _trade_scales(density: Any, prior: SlopePrior, hyper: Array, latent: Array, rng: Any) -> None:
     """Move the global scale against the local ones, which leaves every variance as it is."""
     table, shift, height = prior.table, 0.0, -np.inf
@@ -105,7 +116,7 @@ def _trade_scales(density: Any, prior: SlopePrior, hyper: Array, latent: Array, 
         for p in range(latent.size):
             if table[L1, p] and table[MEMBERS, p]:
                 own += np.log(density(latent[p] * factor) * factor)
-        if own - height > -rng.standard_exponential():
+        if own - height > np.log(rng.random()):
             shift, height = new, own
     hyper[LOG_SCALE] += shift
     for p in range(latent.size):

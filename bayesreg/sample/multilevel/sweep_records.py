@@ -8,7 +8,7 @@ from bayesreg.arrays import Array
 
 # A factor's size, and where its columns, effects and sums start among those of all factors.
 FACTOR = np.dtype([(name, np.int64) for name in ("width", "count", "column", "effect", "sums")])
-# `inner` is -1 unless the visit is to a nesting, whose entries in `Factors.links` start at `link`.
+# `inner` is -1 unless the visit is to a nesting, whose entries in the links start at `link`.
 VISIT = np.dtype(
     [(name, np.int64) for name in ("factor", "inner", "link", "leaps")] + [("walks", float)]
 )
@@ -28,8 +28,6 @@ class Factors(NamedTuple):
     sums
         For each factor, A and then B, flat.
     gram : (size, size)
-    links
-        For each nesting, the inner column of each outer one, then each inner group's outer group.
     priors : (3, hyperparameters)
         The SCALE and HEAVY tail of an sd's prior, or the SHAPE of a partial correlation's.
     """
@@ -40,7 +38,6 @@ class Factors(NamedTuple):
     places: Array
     sums: Array
     gram: Array
-    links: Array
     priors: Array
 
 
