@@ -69,11 +69,8 @@ class _LazyLibrary(codegen.JITCodeLibrary):
 
     def finalize(self) -> None:
         # All that the function reaches, with callees before their callers.
-        callees, reached = dict.fromkeys(self._linking_libraries), []
-        for each in callees:
-            reached += (
-                [*each._linking_libraries, each] if isinstance(each, _LazyLibrary) else [each]
-            )
+        callees = dict.fromkeys(self._linking_libraries)
+        reached = [x for each in callees for x in (*each._linking_libraries, each)]
         self._linking_libraries: list[Any] = list(dict.fromkeys(reached))
         self._waiting = self._finalized = True
         # Functions that call each other in a circle do so by address.

@@ -38,7 +38,7 @@ def patched():
     return (
         *(GENERATOR._library_class, core.compiler.Compiler.define_pipelines, core.base._has_loc),
         *(core.typeinfer.CallConstraint.resolve, core.postproc.PostProcessor.run),
-        numba.types.Function.get_call_type,
+        *(numba.types.Function.get_call_type, core.runtime.context.NRTContext.get_meminfos),
     )
 
 

@@ -73,6 +73,7 @@ CASES = {
     "sample(), wide horseshoe": sampling(f"y ~ ({X})**2", prior=br.Horseshoe(), rows=60),
     "sample(), wide LASSO": sampling(f"y ~ arm + ({X})**3", prior=LASSO, rows=40),
     "sample(), with groups": sampling("event ~ x0 + (1 | site)"),
+    "sample(), with nested groups": sampling("event ~ x0 + (1 | site) + (1 | site:arm)"),
     "loo()": lambda s: posterior(s).loo,
     "select()": lambda s: posterior(s).select,
     "validate()": lambda s: model("event ~ x0 + x1", s).mle().validate,
