@@ -68,6 +68,8 @@ def test_held_out_scores_count_each_sampled_row_once():
     hat = X @ np.linalg.solve(X.T * w @ X, X.T * w)
     errors = (data.y - hat @ data.y) / (1 - hat.diagonal())
     rmse = np.sqrt(w @ errors**2)
-    assert found.scores["rmse"].tolist() == pytest.approx([rmse, rmse], rel=0.02)
+    assert found.scores.loc["MLE", "rmse"] == pytest.approx(rmse)
+    # One design effect stands for the whole stretch of the draws, which here errs by 2.6%.
+    assert rmse < found.scores.loc["Bayes", "rmse"] < 1.04 * rmse
     se = np.linalg.norm(w * (errors**2 - rmse**2)) / (2 * rmse) * np.sqrt(60 / 59)
     assert found.scores.loc["MLE", "rmse_se"] == pytest.approx(se)

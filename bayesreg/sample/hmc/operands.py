@@ -151,11 +151,8 @@ def operands(target: Target, normal: Normal, groups: list[int]) -> list[tuple]:
 
     exact = forth(np.float64, matrix, y)
     rough = forth(np.float32, short, target.family.rough_outcome(y))
-    r, count, rate = (
-        len(normal.basis),
-        normal.data.size,
-        rate_at(target.scales, normal.log_scale)[0],
-    )
+    r, count = len(normal.basis), normal.data.size
+    rate = rate_at(target.scales, normal.log_scale)[0]
     overlap = np.zeros((len(normal.overlap), count + 2))
     overlap[:, r:count] = normal.overlap.reshape(len(overlap), count - r)
     sharpness = np.float32(1 / (normal.sd * np.where(penalty.kink > 0, 1, rate)))
