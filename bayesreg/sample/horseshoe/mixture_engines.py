@@ -22,7 +22,7 @@ LEAST_CROSSING = 1e-3
 MOST_INFLATION = 20
 MOST_ROWS = 800  # `WideGibbs`'s work grows with their square
 LEAST_COLUMNS = 300
-MANY_ROWS = 8000  # from here on, `TallGibbs` saves more than its weights cost
+MANY_ROWS = 5000  # from here on, `TallGibbs` saves more than its weights cost
 
 
 def mixture_engines(
