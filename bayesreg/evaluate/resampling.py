@@ -77,7 +77,7 @@ def as_unseen(training: Problem, problem: Problem) -> Block:
     block, table = design.rows.collect(), design.table
     if training is problem or not design.learns_transforms:
         return block
-    return replace(block, X=encoder.matrix(table), Z=encoder.effect_columns(table))  # type: ignore[attr-defined]
+    return encoder.refilled(block, table)  # type: ignore[attr-defined]
 
 
 def _with_copies(sample: Problem, units: Array, weights: Array) -> Problem:

@@ -32,7 +32,7 @@ def slope_layouts(parsed: Formula, scope: Scope) -> tuple[Layout, ...]:
     return tuple(layouts)
 
 
-def term_columns(
+def bar_columns(
     parsed: Formula, layouts: Sequence[Layout]
 ) -> Iterator[tuple[tuple[str, ...], tuple[str, ...]]]:
     """The grouping columns, and the names in Z, of each term that is no smooth."""
@@ -50,7 +50,7 @@ def learned_terms(
     labels = {bar.by: learn_groups(scope.table, bar.by)[1] for bar in parsed.bars}
     terms = [
         GroupTerm(":".join(by), names, len(labels[by]), labels[by], by=by)
-        for by, names in term_columns(parsed, layouts)
+        for by, names in bar_columns(parsed, layouts)
     ]
     for smooth in parsed.smooths:
         if not (width := wiggles(np.empty(0), scope.state(smooth)).shape[1]):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -180,7 +180,7 @@ class _FitPart:
         points = self.points.setdefault(name, _percentiles(x, block.weights))
         some = np.zeros(len(points), int)
         table = table.iloc[some].assign(**{name: points})
-        rows = replace(block.take(some), X=encoder.matrix(table), Z=encoder.effect_columns(table))
+        rows = encoder.refilled(block.take(some), table)
         probes = fit.probes(groups="typical")
         eta = probes.product(rows).reshape(len(probes), -1, len(points))
         middle = len(points) // 2

@@ -152,7 +152,7 @@ def _formula_encoder(state: Any, outcome: Outcome, intercept: bool, functions: A
     # Formulaic loads only for a model that has a formula.
     from bayesreg.formula.expression import Expression, call_to
     from bayesreg.formula.formula_encoder import FormulaEncoder
-    from bayesreg.formula.group_effects import smooth_term, term_columns
+    from bayesreg.formula.group_effects import bar_columns, smooth_term
     from bayesreg.formula.interpreter import learned_calls, used_functions
     from bayesreg.formula.parser import Bar, Formula
     from bayesreg.formula.term_columns import Layout
@@ -210,7 +210,7 @@ def _formula_encoder(state: Any, outcome: Outcome, intercept: bool, functions: A
         for call, learned in state["transforms"].items()
     }
     _require(set(learned_calls(parsed.expressions, functions)) <= set(states))
-    columns = term_columns(parsed, slopes)
+    columns = bar_columns(parsed, slopes)
     groups = [GroupTerm(":".join(by), names, *known[by], by=by) for by, names in columns]
     learned = {
         "kinds": kinds,
