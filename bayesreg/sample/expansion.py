@@ -26,6 +26,7 @@ def expand(target: Target, points: Array, log_sigma: float) -> tuple[float, Leas
     """
     if target.squares is not None:
         return math.nan, target.squares
+    points = some_points(points)
     sigma, centre = math.exp(log_sigma), points.mean(axis=0)
     wide = target.row_count * target.family.outputs < target.size
     if (len(points) == 1 or target.family.timed) and not wide:
@@ -65,14 +66,18 @@ def _completed_square(
     return LeastSquares(sigma * root, sigma * (root @ centre + step), residual, n)
 
 
+def some_points(points: Array) -> Array:
+    """Those to average over. A mean score belongs to the mean of the very same points."""
+    return points[:: math.ceil(len(points) / MOST_POINTS)]
+
+
 def mean_derivatives(target: Target, points: Array, sigma: float) -> tuple[Array, Array]:
-    """Each row's score and information, averaged over some of the points."""
-    rows, chosen = target.rows, points[:: math.ceil(len(points) / MOST_POINTS)]
+    """Each row's score and information, averaged over the points."""
     score, curvature = np.zeros(()), np.zeros(())
-    for point in chosen:
-        slope, bend = row_derivatives(target.family, rows, point, sigma)
+    for point in points:
+        slope, bend = row_derivatives(target.family, target.rows, point, sigma)
         score, curvature = score + slope, curvature + bend
-    return score / len(chosen), curvature / len(chosen)
+    return score / len(points), curvature / len(points)
 
 
 def _row_roots(target: Target, score: Array, curvature: Array) -> tuple[Array, Array]:

@@ -18,7 +18,7 @@ import scipy.sparse.linalg
 
 from bayesreg.arrays import Array
 from bayesreg.problem import LeastSquares
-from bayesreg.sample.expansion import mean_derivatives
+from bayesreg.sample.expansion import mean_derivatives, some_points
 from bayesreg.sample.target import States, Target
 
 
@@ -219,6 +219,7 @@ def uncorrelated(
     target: Target, points: Array, precision: Array, log_sigma: float, log_scale: float
 ) -> Normal:
     """For huge data: independent coefficients around a Newton step from the points' mean."""
+    points = some_points(points)
     rows, penalty, point = target.rows, target.penalty, points.mean(axis=0)
     score, curvature = mean_derivatives(target, points, math.exp(log_sigma))
     curvature = curvature.reshape(rows.outputs, rows.outputs, -1)

@@ -90,14 +90,7 @@ def theirs(model, name, seed, our_rate=None, longest=math.inf):
             yield best, f"nutpie, {adaptation.replace('_', ' ')}"
 
 
-def compile_kernels():
-    data = make("items-logistic")
-    for prior in (br.Laplace(), br.Horseshoe()):
-        br.Model.from_arrays(data.X, data.y, prior=prior).sample(seed=1)
-
-
 def run(seed, cases=TARGETS):
-    compile_kernels()
     for case in cases:
         name, _, learned = case.partition(":")
         data = make(name, seed)
@@ -106,8 +99,7 @@ def run(seed, cases=TARGETS):
             prior = prior_of(data, learned)
             return br.Model.from_arrays(data.X, data.y, data.family, prior, trials=data.trials)
 
-        if name.startswith("small"):
-            build().sample(seed=seed)  # compiles this family's likelihood
+        build().sample(seed=seed)  # compiles whatever engine this case gets
         rate, remark = ours(build, seed)
         peer = max(theirs(build(), name, seed, rate))
         yield Row(case, rate, *peer, "ESS/s", TARGETS[case], remark)

@@ -16,7 +16,7 @@ from bayesreg.problem import StandardRows
 from bayesreg.problem.likelihood import row_derivatives
 from bayesreg.sample.approximation import Approximation, first_draws
 from bayesreg.sample.engine import Output, Progress
-from bayesreg.sample.expansion import MOST_POINTS, expand
+from bayesreg.sample.expansion import expand
 from bayesreg.sample.horseshoe.gibbs import Gibbs
 from bayesreg.sample.independence import LAST_RESORT_EXCESS, PROBE_DISTANCE, judged
 from bayesreg.sample.target import Target
@@ -53,9 +53,7 @@ class TallGibbs(Gibbs):
         return few.rows
 
     def _set(self, points: Array, log_sigma: float) -> None:
-        # The parabola's centre must be the mean of the very points whose scores are averaged.
-        few = points[:: math.ceil(len(points) / MOST_POINTS)]
-        self.parabola = expand(self.others, few, log_sigma)[1]
+        self.parabola = expand(self.others, points, log_sigma)[1]
         super()._set(points, log_sigma)
 
     def _log_weights(self, coef: Array, log_sigma: Array) -> Array:
