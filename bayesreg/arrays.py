@@ -11,14 +11,20 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from bayesreg.kernel_cache import KernelCache
-from bayesreg.kernel_compiler import PIPELINE
+
+# A later release of Numba gets its own compiler. It may lack even the names that ours imports.
+NEWEST_TESTED = (0, 68)
+if numba.version_info.short <= NEWEST_TESTED:
+    from bayesreg.kernel_compiler import KernelCompiler as Compiler
+else:
+    from numba.core.compiler import Compiler  # type: ignore[no-redef]
 
 Array = NDArray[Any]
 
 # Sums may be reordered, which lets loops use vector instructions. NaN and infinity keep their
 # meaning, because the samplers reject a proposal by comparing with them.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
-_JIT_OPTIONS = _OPTIONS | {"no_cfunc_wrapper": True, "pipeline_class": PIPELINE}
+_JIT_OPTIONS = _OPTIONS | {"no_cfunc_wrapper": True, "pipeline_class": Compiler}
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
@@ -68,7 +74,7 @@ def plug_in(signature: str) -> Callable[[Callable[..., Any]], Any]:
 
 def callback(function: Callable[..., Any], signature: str, cached: bool = True) -> Any:
     """Compile a function at once, for a kernel to take as an argument."""
-    compiled = CFunc(function, normalize_signature(signature), {}, dict(_OPTIONS), PIPELINE)
+    compiled = CFunc(function, normalize_signature(signature), {}, dict(_OPTIONS), Compiler)
     if cached:
         compiled._cache = KernelCache(function, _JIT_OPTIONS)
     compiled.compile()

@@ -1,8 +1,8 @@
-"""Numba's compiler, without the work that our kernels do not need. That halves a first call.
+"""Numba's compiler, without the work that our kernels do not need. That shortens a first call.
 
-All that reaches into Numba's pipeline is here. None of it changes what a function means, and other
-people's functions are compiled as usual, unless a kernel calls them. A release of Numba that this
-was not tested on gets its own compiler.
+All that reaches into Numba is here and in `kernel_lowering`, and is in place only while a kernel
+is compiled. None of it changes what a function means, and other people's functions are compiled as
+usual, unless a kernel calls them.
 """
 
 import gc
@@ -10,7 +10,6 @@ from contextlib import ExitStack
 from functools import cache
 from typing import Any
 
-import numba
 from numba.core import (
     base,
     codegen,
@@ -30,7 +29,6 @@ from numba.core.untyped_passes import InlineClosureLikes
 
 from bayesreg.kernel_lowering import KernelLower
 
-NEWEST_TESTED = (0, 68)
 _USUAL_PIPELINES, _USUAL_OWNERS = compiler.Compiler.define_pipelines, NRTContext.get_meminfos
 _USUAL_RESOLVE, _USUAL_ANALYSIS = typeinfer.CallConstraint.resolve, postproc.PostProcessor.run
 
@@ -177,8 +175,9 @@ def _resolve_once(call: Any, inference: Any, variables: Any, fnty: Any) -> None:
 
 
 def _analyse_lazily(self: Any, emit_dels: bool = False, extend_lifetimes: bool = False) -> None:
-    """Numba works out where variables live after most passes, and needs it after the last."""
-    if emit_dels or self.func_ir.is_generator:
+    """Numba works out where variables live after most passes. Kernels need it after the last."""
+    ours = str(self.func_ir.func_id.modname).startswith(f"{__package__}.")
+    if emit_dels or self.func_ir.is_generator or not ours:
         _USUAL_ANALYSIS(self, emit_dels, extend_lifetimes)
     else:
         self.func_ir.blocks = transforms.canonicalize_cfg(self.func_ir.blocks)
@@ -192,7 +191,7 @@ def _array_owners(self: Any, builder: Any, kind: Any, value: Any) -> Any:
     return _USUAL_OWNERS(self, builder, kind, value)
 
 
-class _KernelCompiler(compiler.Compiler):
+class KernelCompiler(compiler.Compiler):
     def compile_extra(self, function: Any) -> Any:
         """Compile a function and all that it calls. Numba holds its lock, so no other thread does.
 
@@ -216,6 +215,3 @@ class _KernelCompiler(compiler.Compiler):
                 undo.callback(gc.enable)
                 gc.disable()
             return super().compile_extra(function)
-
-
-PIPELINE = _KernelCompiler if numba.version_info.short <= NEWEST_TESTED else compiler.Compiler

@@ -102,20 +102,14 @@ class _DirectLower(_BorrowingLower):
             super().decref(kind, value)
 
     def lower_inst(self, line: Any) -> None:
-        if isinstance(line, ir.Assign):
-            name = line.target.name
-            self.storevar(self.lower_assign(self.typeof(name), line), name)
-        elif (
-            isinstance(line, ir.SetItem | ir.StaticSetItem)
-            and isinstance(self.typeof(line.value.name), _NUMBER)
-            and self._integers(line.target, index := _index(line))
-            == getattr(kind := self.typeof(line.target.name), "ndim", None)
-        ):
-            value = self._cast_var(line.value, kind.dtype)
-            address = self._address(line.target, index)
-            arrayobj.store_item(self.context, self.builder, kind, value, address)
-        else:
-            super().lower_inst(line)
+        if isinstance(line, ir.SetItem | ir.StaticSetItem):
+            kind, count = self.typeof(line.target.name), self._integers(line.target, _index(line))
+            if count and count == kind.ndim and isinstance(self.typeof(line.value.name), _NUMBER):
+                value = self._cast_var(line.value, kind.dtype)
+                address = self._address(line.target, _index(line))
+                arrayobj.store_item(self.context, self.builder, kind, value, address)
+                return
+        super().lower_inst(line)
 
     def lower_expr(self, result: Any, expression: Any) -> Any:
         builder, operation = self.builder, expression.op
@@ -128,11 +122,13 @@ class _DirectLower(_BorrowingLower):
             return super().lower_expr(result, expression)
         kind = self.typeof(source.name)
         if operation in ("getitem", "static_getitem"):
-            if count := self._integers(source, _index(expression)):
+            count = self._integers(source, _index(expression))
+            if count and (count == kind.ndim or type(result) is types.Array):
                 return self._item(source, _index(expression), count, result)
         elif operation == "getattr" and type(kind) is types.Array:
             if field := {"shape": "shape", "size": "nitems"}.get(expression.attr):
-                return self._field(source, field)
+                own = self.context.data_model_manager[kind].get_type(field)
+                return self.context.cast(builder, self._field(source, field), own, result)
         elif operation == "getiter" and kind in _RANGES:
             start, stop, step = cgutils.unpack_tuple(builder, self.loadvar(source.name), 3)
             if step == _ONE:
@@ -143,6 +139,7 @@ class _DirectLower(_BorrowingLower):
         elif operation == "iternext" and kind in [x.iterator_type for x in _RANGES]:
             place, _, step, left = cgutils.unpack_tuple(builder, self.loadvar(source.name), 4)
             value, count = builder.load(place), builder.load(left)
+            # Only a `for` has this operation. Nothing else enters the first block of its body.
             with builder.goto_block(body := self.blkmap[self._cur_ir_block.terminator.truebr]):
                 builder.position_at_start(body)
                 # Without overflow, LLVM sees that an index is never negative.

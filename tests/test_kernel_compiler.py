@@ -3,6 +3,7 @@
 import gc
 import re
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -88,16 +89,70 @@ def indexing(x, first, last):
     for k in steps:
         if k == 1:
             break
-    return total, visited, next(steps), x[1], x[-1, 2]
+    for k in range(first, last):
+        if k == 0:
+            continue
+        if k == 2:
+            break
+        visited = 3 * visited + k
+    else:
+        visited = -visited
+    for k in range(last):
+        last += k
+    return total, visited, last, next(steps), x[1], x[-1, 2]
 
 
-def test_indices_and_ranges_mean_what_they_do_in_python():
+@pytest.mark.parametrize(
+    "arranged",
+    [
+        np.copy,
+        np.asfortranarray,
+        lambda x: np.repeat(x, 2, axis=1)[:, ::-2],
+        lambda x: x % 7 < 3,
+        pytest.param(lambda x: x.astype(np.float32), marks=pytest.mark.thorough),
+    ],
+)
+def test_indices_and_ranges_mean_what_they_do_in_python(arranged):
     compiled, x = kernel(indexing), np.arange(120.0).reshape(4, 5, 6)
-    for arranged in (np.copy, lambda x: np.repeat(x, 2, axis=1)[:, ::-2]):
-        for ends in ((-2, 3), (2, 2), (3, -3)):
-            ours, theirs = arranged(x), arranged(x)
-            np.testing.assert_equal(compiled(ours, *ends), indexing(theirs, *ends))
-            np.testing.assert_equal(ours, theirs)
+    for ends in ((-2, 3), (-3, 2), (2, 2), (3, -3)):
+        ours, theirs = arranged(x), arranged(x)
+        references = sys.getrefcount(ours)
+        np.testing.assert_equal(compiled(ours, *ends), indexing(theirs, *ends))
+        np.testing.assert_equal(ours, theirs)
+        assert sys.getrefcount(ours) == references
+
+
+def unusual(x, scalar):
+    total = 0
+    for k in range(3):
+        while True:
+            total += k + 1
+            if total % 2:
+                break
+            k = 0
+    try:
+        for k in range(4):
+            total += x[k]
+            if k == 2:
+                raise ValueError
+    except Exception:
+        total *= 2
+    scalar[()] = total
+    return total
+
+
+def test_loops_within_other_control_flow_and_arrays_without_axes_work_too():
+    scalar = np.array(0)
+    assert kernel(unusual)(np.arange(4), scalar) == scalar == unusual(np.arange(4), np.array(0))
+
+
+def test_a_row_keeps_its_array_alive_and_no_longer():
+    compiled, x = kernel(lambda x: x[-1][1]), np.arange(8).reshape(2, 2, 2).copy()
+    row, alive = compiled(x), weakref.ref(x)
+    del x
+    assert (alive() is not None, row.tolist()) == (True, [6, 7])
+    del row
+    assert alive() is None
 
 
 def test_only_loops_that_are_called_short_go_without_vector_instructions():
