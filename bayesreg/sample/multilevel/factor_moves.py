@@ -208,26 +208,6 @@ def _visit(
         chain.coef[p] += point.change[p]
     for a in range(width):
         _copy(point.effects[a], effects[a])
-    if width == 1 and not exact:
-        _redraw_sd(factors.priors, moving, factors.places[layout.column, 0], effects[0], hyper, rng)
-
-
-@step
-@short_loops
-def _redraw_sd(
-    priors: Array, moving: Array, place: int, effects: Array, hyper: Array, rng: Any
-) -> None:
-    """Move an sd with its effects held, which helps where the parabolas fit the groups poorly.
-
-    Under a flat prior on its log, sum(effects^2) / sd^2 is chi-squared. The real prior decides.
-    """
-    squares = chi = 0.0
-    for j in range(effects.size):
-        squares, chi = squares + effects[j] ** 2, chi + rng.standard_normal() ** 2
-    old, before = hyper[place], _log_population_prior(priors, hyper, moving)
-    hyper[place] = 0.5 * math.log(squares / chi)
-    if not _log_population_prior(priors, hyper, moving) - before > np.log(rng.random()):
-        hyper[place] = old
 
 
 @step
