@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from bayesreg.arrays import Array, kernel, step
+from bayesreg.arrays import Array, kernel, short_loops, step
 from bayesreg.machine import in_threads
 
 MOST_R_HAT = 1.01
@@ -116,6 +116,7 @@ def _diagnose(series: Array, orders: Array, scores: Array, chains: int, figures:
 
 
 @step
+@short_loops
 def _rank(rising: Array, order: Array, scores: Array, firsts: Array, out: Array) -> None:
     """Score sorted values, in their first order. Ties are too many for a branch to guess them."""
     first, last = 0, rising.size - 1
