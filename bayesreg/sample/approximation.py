@@ -152,7 +152,12 @@ def _refuse_collapse(target: Target, log_sigma: float) -> None:
 def first_draws(
     target: Target, normal: Normal, rng: np.random.Generator, log_sigma: Array, log_scale: Array
 ) -> States:
-    """Where chains start. From crossed cutpoints, even a divergence would be accepted."""
+    """Where chains start. From crossed cutpoints, even a divergence would be accepted.
+
+    So it would from the wall that a tempered sigma's prior sets, just above its middle.
+    """
+    if target.family.sigma_power > 1:
+        log_sigma = np.minimum(log_sigma, normal.log_sigma)
     first = normal.draw(rng, log_sigma, log_scale)
     if target.family.vector:
         own = target.problem.design.encoder.constants

@@ -101,3 +101,11 @@ def test_overdispersed_poisson_counts_are_pointed_here():
     found = br.Model(FORMULA, TITANIC, "poisson").mle().diagnostics().checks["overdispersion"]
     assert found.status != "ok"
     assert "family='negative-binomial'" in found.advice
+
+
+def test_no_chain_starts_beyond_the_wall_of_sigmas_prior():
+    rng = np.random.default_rng(20)
+    X = rng.normal(size=(150, 3))
+    y = rng.poisson(np.exp(0.3 * X[:, 0] - 0.6))
+    model = br.Model.from_arrays(X, y, "negative-binomial", br.Gaussian(), sigma=br.HalfNormal(1))
+    assert model.sample(seed=1).converged
