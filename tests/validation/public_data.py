@@ -73,12 +73,15 @@ def mle_verdict(model, table, outcome, event):
         assert np.abs(basis @ theirs.params).max() > 18, "separation is claimed falsely"
         return "separated"
     found, scale = ours.predict(rows), y.std()
+    with np.errstate(all="ignore"):  # statsmodels overflows in rows that it is sure of
+        means, peer = theirs.mu, sm.OLS(y, basis).fit() if event is None else theirs
+        wanted = peer.get_prediction().conf_int()
     assert ours.df == basis.shape[1]
-    np.testing.assert_allclose(found["mean"], theirs.mu, atol=1e-6 * scale)
+    if event is not None and np.abs(theirs.params).max() > 1e10:
+        assert np.abs(basis.T @ (y - found["mean"])).max() < 1e-8, "the score is not zero"
+        return "only ours"
+    np.testing.assert_allclose(found["mean"], means, atol=1e-6 * scale)
     if ours.deviance > 1e-12 * scale**2:
-        with np.errstate(all="ignore"):  # statsmodels overflows in rows that it is sure of
-            peer = sm.OLS(y, basis).fit() if event is None else theirs
-            wanted = peer.get_prediction().conf_int()
         np.testing.assert_allclose(found["mean_upper"], wanted[:, 1], atol=1e-4 * scale)
     return "aliased" if ours.aliases else "agrees"
 
