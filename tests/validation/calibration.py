@@ -26,13 +26,12 @@ from scipy.special import expit, logit, ndtri
 import bayesreg as br
 from bayesreg import families
 from bayesreg.families import Parameters
-from bayesreg.problem.coordinates import prior_coordinates
 from bayesreg.sample.approximation import approximate
+from bayesreg.sample.fit_posterior import proper_target
 from bayesreg.sample.hmc.lockstep_hmc import LockstepHMC
 from bayesreg.sample.horseshoe.gibbs import Gibbs
 from bayesreg.sample.independence import Independence
 from bayesreg.sample.run_chains import engines, surrogate_proposer
-from bayesreg.sample.target import Target
 from bayesreg.sample.tempering import tempered
 
 FAMILIES = [name for name in families.FAMILIES if name not in ("one-vs-all", "cox")]
@@ -175,7 +174,7 @@ def simulate(rng, pairing):
 
 def native(problem, rng, route):
     """Nearly independent draws of the coefficients and sigma."""
-    target, quiet = tempered(Target(prior_coordinates(problem))), lambda _: None
+    target, quiet = tempered(proper_target(problem)), lambda _: None
     if route == "hmc":
         engine = LockstepHMC(target, approximate(target), 16, rng, quiet)
     elif route == "gibbs":
