@@ -14,12 +14,14 @@ from bayesreg.families.scalar_math import (
     at_most,
     exp,
     log,
-    log_gamma,
     rough_exp,
     rough_stirling_slope,
+    stirling_error,
+    where,
 )
 
-LARGEST_ETA = 300.0
+LARGEST_ETA, LARGEST_GAP = 300.0, 400.0
+LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,14 @@ class Gamma(Family):
 
     @staticmethod
     def log_kernel(y: Any, eta: Any, sigma: Any, constant: float) -> Any:
-        return (1 + log(y) - eta - y * exp(at_most(-eta, LARGEST_ETA))) / sigma**2
+        """Where y is all but its mean, a series keeps the digits of exp(gap) - 1 - gap."""
+        gap = log(y) - eta
+        series = gap * gap * (1 / 2 + gap * (1 / 6 + gap * (1 / 24 + gap / 120)))
+        return -where(abs(gap) < 2e-3, series, exp(at_most(gap, LARGEST_GAP)) - 1 - gap) / sigma**2
 
     @staticmethod
     def normaliser(sigma: Any, constant: float) -> Any:
-        shape = 1 / sigma**2
-        return shape * log(shape) - shape - log_gamma(shape)
+        return -log(sigma) - LOG_ROOT_TWO_PI - stirling_error(1 / sigma**2)
 
     def log_constant(self, y: Array) -> Array:
         return -np.log(y)
@@ -53,7 +57,6 @@ class Gamma(Family):
 
     @staticmethod
     def rough_scores(log_y: Any, eta: Any, inverse: Any, constant: Any) -> tuple[Any, Any]:
-        """Where y is near its mean, a series keeps the digits of exp(gap) - 1 - gap."""
         one, shape, gap = np.float32(1), inverse * inverse, log_y - eta
         series = gap * gap * (np.float32(1 / 2) + gap * (np.float32(1 / 6) + gap / np.float32(24)))
         excess = series if abs(gap) < np.float32(0.05) else rough_exp(gap) - one - gap

@@ -26,7 +26,7 @@ from bayesreg.families.scalar_math import (
     log,
     log_near_one,
     rough_stirling_slope,
-    where,
+    stirling_error,
 )
 
 LARGEST_ETA, LARGEST_LOG_SHAPE = 200.0, 60.0
@@ -51,16 +51,6 @@ def _shape(sigma: Any, power: float) -> Any:
 @formula
 def _mean(eta: Any) -> Any:
     return exp(at_most(at_least(eta, -LARGEST_ETA), LARGEST_ETA))
-
-
-@formula
-def _stirling_error(x: Any) -> Any:
-    """Its series; for a small x, that at x + 6, carried back by Gamma(x + 1) = x Gamma(x)."""
-    far = 1 / where(x < 6, x + 6, x)
-    v = far * far
-    series = 1 / 12 - v * (1 / 360 - v * (1 / 1260 - v * (1 / 1680 - v * (1 / 1188 - v / 521.5))))
-    rising = x * (x + 1) * (x + 2) * (x + 3) * (x + 4) * (x + 5) * (v * v * v)
-    return far * series + where(x < 6, (x - 0.5) * log(1 + 6 / x) - log(rising) - 6, 0.0)
 
 
 @formula
@@ -94,12 +84,12 @@ class NegativeBinomial(Family):
     @staticmethod
     def log_kernel(y: Any, eta: Any, sigma: Any, power: float) -> Any:
         shape = _shape(sigma, power)
-        perfect = _stirling_error(y + shape) - log(1 + y / shape) / 2
+        perfect = stirling_error(y + shape) - log(1 + y / shape) / 2
         return perfect - _half_deviance(y, _mean(eta), shape)
 
     @staticmethod
     def normaliser(sigma: Any, power: float) -> Any:
-        return -_stirling_error(_shape(sigma, power))
+        return -stirling_error(_shape(sigma, power))
 
     def log_constant(self, y: Array) -> Array:
         return xlogy(y, y) - y - gammaln(y + 1)

@@ -11,7 +11,6 @@ from typing import Any
 
 import numba
 import numpy as np
-import scipy.special
 from numba.extending import overload
 
 # No reordering here: it would undo the two-part subtraction in `exp`.
@@ -94,11 +93,6 @@ def log1p(x: float) -> float:
     return log(1 + x)
 
 
-@_beside(scipy.special.gammaln)
-def log_gamma(x: float) -> float:
-    return math.lgamma(x)
-
-
 @_beside(np.where)
 def where(condition: bool, yes: float, no: float) -> float:
     return yes if condition else no
@@ -112,6 +106,19 @@ def at_least(x: float, bound: float) -> float:
 @_beside(np.minimum)
 def at_most(x: float, bound: float) -> float:
     return bound if x > bound else x
+
+
+@formula
+def stirling_error(x: Any) -> Any:
+    """log Gamma(x) - (x - 1/2) log(x) + x - log(2 pi) / 2, whose terms would cancel for a large x.
+
+    It is a series; for a small x, that at x + 6, carried back by Gamma(x + 1) = x Gamma(x).
+    """
+    far = 1 / where(x < 6, x + 6, x)
+    v = far * far
+    series = 1 / 12 - v * (1 / 360 - v * (1 / 1260 - v * (1 / 1680 - v * (1 / 1188 - v / 521.5))))
+    rising = x * (x + 1) * (x + 2) * (x + 3) * (x + 4) * (x + 5) * (v * v * v)
+    return far * series + where(x < 6, (x - 0.5) * log(1 + 6 / x) - log(rising) - 6, 0.0)
 
 
 @formula

@@ -3,6 +3,8 @@ import pytest
 from scipy import stats
 
 import bayesreg as br
+from bayesreg.families import Gamma, Parameters
+from bayesreg.families import Parameters
 
 PATIENTS = br.datasets.diabetes()
 
@@ -56,3 +58,17 @@ def test_intervals_for_new_costs_hold_what_they_promise_and_survive_a_file(tmp_p
 def test_an_outcome_of_zero_is_refused():
     with pytest.raises(br.InputError, match="gamma family needs a number above zero"):
         br.Model("y ~ 1", {"y": [1.0, 0.0, 2.5]}, "gamma")
+
+
+def test_a_gamma_outcome_that_a_predictor_gives_away_keeps_its_digits():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3))
+    y = np.exp(X[:, 0] + 1e-7 * rng.normal(size=200))
+    post = br.Model.from_arrays(X, y, "gamma").sample(seed=1)
+    assert post.converged
+    assert np.median(post.draws["shape"]) == pytest.approx(1e14, rel=0.3)
+    # So large a shape makes the density that of a normal log(y).
+    density = Gamma().log_density(y, Parameters(X[:, 0], 1e-7))
+    assert np.allclose(density, stats.lognorm.logpdf(y, 1e-7, scale=np.exp(X[:, 0])), atol=1e-5)
+    with pytest.raises(br.InputError, match="fitted exactly"):
+        br.Model.from_arrays(X, np.exp(X[:, 0]), "gamma", br.Horseshoe()).sample(seed=1)
