@@ -60,7 +60,7 @@ class LockstepHMC(Chains):
         self._locate(first_draws(target, approximation.normal, rng, *logs))
         self._warm_up(math.ceil(250 / chains), progress)
         # Short steps come from kinks or walls, with which a single round seldom passes the check.
-        self.first_thinning = 1 if self.step_size > 0.8 and not target.tiny else 2
+        self.first_thinning = 1 if self.step_size > (1.1 if target.tiny else 0.8) else 2
 
     @property
     def step_size(self) -> float:
