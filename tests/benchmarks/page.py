@@ -26,7 +26,7 @@ from tests.benchmarks.workloads import SHAPES
 
 ROOT = Path(__file__).parents[2]
 PAGE, RECORDS = ROOT / "docs" / "benchmarks.md", ROOT / "build" / "benchmarks"
-SEED = 4711
+SEED = 9103
 SECTIONS = {
     "real_tables": "Sampling on real tables",
     "posterior": "Sampling",

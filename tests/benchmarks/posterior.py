@@ -4,11 +4,13 @@ Ours is timed from arrays to a checked `Posterior`, with defaults, once its kern
 The peer is nutpie on the same model from `to_pymc()`: 4 chains of 1,000 draws, with its default
 warm-up, on the same cores, and with its compiling left out. It counts with the better of its
 diagonal and low-rank mass matrices. Where one of them takes minutes only the other is run:
-low-rank for the tall and large cases, and diagonal for the wide. ArviZ measures both sides.
+low-rank for the tall and large cases, and diagonal for the wide. ArviZ measures both sides,
+and each starts with the other's garbage collected. Ours is the rate over up to five runs.
 nutpie is stopped once the lead would exceed 100, or a higher target, even if all its draws were
 effective. It then counts as if it had just finished with 4,000 effective draws.
 """
 
+import gc
 import math
 import time
 import warnings
@@ -51,6 +53,7 @@ def least_ess(draws):
 def ours(build, seed):
     """The rate over up to five runs, and the last run's engine and time."""
     ess, seconds, runs = 0.0, 0.0, 0
+    gc.collect()
     while runs < 5 and seconds < 2:
         start = time.perf_counter()
         post = build().sample(seed=seed + runs)
@@ -71,6 +74,7 @@ def theirs(model, name, seed, our_rate=None, longest=math.inf):
         for adaptation in adaptations.get(name.split("-")[0], ["low_rank", "diag"]):
             # After this long, it could not beat its own other run.
             hopeless = DRAWS / best if best else math.inf
+            gc.collect()
             start, wait = time.perf_counter(), min(limit, hopeless, 1e6)
             sampler = nutpie.sample(
                 compiled,
