@@ -4,7 +4,6 @@ from scipy import stats
 
 import bayesreg as br
 from bayesreg.families import Gamma, Parameters
-from bayesreg.families import Parameters
 
 PATIENTS = br.datasets.diabetes()
 
